@@ -1,0 +1,74 @@
+# Every target installs what it needs under .env/. A new machine needs only make, python3 and pip.
+
+BUILD_ENV := $(CURDIR)/.env/build
+TEST_BIN := $(CURDIR)/.env/test/bin
+CMAKE := PATH="$(BUILD_ENV)/bin:$$PATH" cmake
+CTEST := $(BUILD_ENV)/bin/ctest --output-on-failure --no-tests=error
+JOBS ?= $(shell nproc)
+BUILD = $(CMAKE) --build build/$(1) --parallel $(JOBS)
+
+.PHONY: demo build test test-cpp test-python lint format check-all wheel bench clean
+.PHONY: build-env test-env lint-env configure install-for-tests
+.NOTPARALLEL:
+
+demo: configure
+	$(call BUILD,release) --target layerprof_installed
+	build/release/bin/layerprof run --demo
+
+build: configure
+	$(call BUILD,release)
+
+test: test-cpp test-python
+
+test-cpp: build
+	$(CTEST) --test-dir build/release
+
+test-python: install-for-tests
+	$(TEST_BIN)/python -m pytest -q
+
+lint: configure lint-env test-env
+	$(TEST_BIN)/ruff format --check .
+	$(TEST_BIN)/ruff check .
+	$(TEST_BIN)/mypy
+	python3 tools/lint_cpp.py
+
+format: lint-env test-env
+	$(TEST_BIN)/ruff format .
+	python3 tools/lint_cpp.py --format
+
+check-all: lint test
+	$(TEST_BIN)/python -m pytest -q -m slow
+	python3 tools/lint_cpp.py --analyze
+	$(CMAKE) --preset asan
+	$(call BUILD,asan)
+	$(CTEST) --test-dir build/asan
+
+# The wheel holds no Python extension, so the one wheel serves whichever PYTHON=3.x is asked for.
+# It is packed from the same build folder as everything else, so nothing compiles twice.
+wheel: configure
+	rm -f dist/layerprof-*.whl
+	PATH="$(BUILD_ENV)/bin:$$PATH" CMAKE_BUILD_PARALLEL_LEVEL=$(JOBS) \
+	  python -m pip wheel --quiet --no-build-isolation --no-deps --wheel-dir dist \
+	  --config-settings=build-dir=build/release .
+
+bench: install-for-tests
+	$(TEST_BIN)/python bench/wall_time.py
+
+clean:
+	rm -rf build dist
+
+install-for-tests: wheel test-env
+	PIP_ROOT_USER_ACTION=ignore $(TEST_BIN)/python -m pip install --quiet --force-reinstall \
+	  --no-deps dist/layerprof-*.whl
+
+configure: build-env
+	@test -f build/release/build.ninja || $(CMAKE) --preset release
+
+build-env:
+	@python3 tools/make_env.py environment.yml .env/build
+
+test-env:
+	@python3 tools/make_env.py tests/environment.yml .env/test
+
+lint-env:
+	@python3 tools/make_env.py tools/lint-environment.yml .env/lint

@@ -1,0 +1,36 @@
+# How our libraries and tests are declared. Each folder of src/ is one library, so that a
+# dependency which points the wrong way fails to link.
+
+add_library(layerprof_options INTERFACE)
+target_include_directories(layerprof_options INTERFACE "${PROJECT_SOURCE_DIR}/src")
+target_compile_options(layerprof_options INTERFACE
+  -Wall -Wextra -Wshadow -Wno-missing-field-initializers
+  # g++ 12 reports overlaps and overflows in std::string and std::vector code that has none.
+  -Wno-restrict -Wno-stringop-overflow -Wno-stringop-overread
+  $<$<BOOL:${LAYERPROF_WARNINGS_AS_ERRORS}>:-Werror>)
+if(LAYERPROF_SANITIZE)
+  target_compile_options(layerprof_options INTERFACE
+    -fsanitize=${LAYERPROF_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  target_link_options(layerprof_options INTERFACE -fsanitize=${LAYERPROF_SANITIZE})
+endif()
+
+# layerprof_library(graph SOURCES graph.cpp USES layerprof::other PRIVATE vendor::library)
+function(layerprof_library name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;USES;PRIVATE")
+  add_library(layerprof_${name} STATIC ${arg_SOURCES})
+  add_library(layerprof::${name} ALIAS layerprof_${name})
+  target_link_libraries(layerprof_${name} PUBLIC layerprof_options ${arg_USES} PRIVATE ${arg_PRIVATE})
+endfunction()
+
+# layerprof_test(graph SOURCES graph_test.cpp USES layerprof::graph)
+function(layerprof_test name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;USES")
+  add_executable(${name}_test ${arg_SOURCES})
+  target_include_directories(${name}_test PRIVATE "${PROJECT_SOURCE_DIR}/tests")
+  target_link_libraries(${name}_test PRIVATE
+    ${arg_USES} GTest::gmock GTest::gtest_main rapidcheck)
+  # Optimising test code triples its compile time and buys nothing.
+  target_compile_options(${name}_test PRIVATE -O0)
+  add_test(NAME ${name} COMMAND ${name}_test --gtest_brief=1)
+  set_tests_properties(${name} PROPERTIES ENVIRONMENT "RC_PARAMS=seed=1")
+endfunction()

@@ -1,0 +1,3 @@
+add_subdirectory(platform)
+add_subdirectory(graph)
+add_subdirectory(measure)

@@ -1,0 +1,1 @@
+layerprof_library(graph SOURCES graph.cpp USES layerprof::platform)

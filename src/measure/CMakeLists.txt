@@ -1,0 +1,3 @@
+layerprof_library(measure
+  SOURCES clock.cpp interleave.cpp statistics.cpp
+  USES layerprof::platform)

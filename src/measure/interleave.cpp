@@ -1,0 +1,107 @@
+#include "measure/interleave.h"
+
+#include <algorithm>
+#include <cassert>
+
+#include "measure/statistics.h"
+
+namespace layerprof::measure {
+namespace {
+
+// A contender's turn: short against the machine's drift, long against refilling the caches.
+constexpr Nanoseconds turn_time = 100 * millisecond;
+// More runs than this tell nothing new about a tiny model, and only make its profile large.
+constexpr int64_t most_runs_in_turn = 200;
+// Settled: each mean is known to this share, over enough runs and turns to have seen some drift.
+constexpr double settled_error = 0.005;
+constexpr size_t settled_runs = 10;
+constexpr int settled_rounds = 8;
+// The default time limit yields to this many runs, so that a slow model still gets a spread.
+constexpr size_t fewest_default_runs = 3;
+
+bool has_settled(const Timings& timings) {
+  return std::ranges::all_of(timings.nanoseconds, [](const std::vector<double>& series) {
+    return series.size() >= settled_runs &&
+           summarize(series).relative_error().value_or(0) <= settled_error;
+  });
+}
+
+std::optional<StopReason> reason_to_stop(const Timings& timings, const Budget& budget, int rounds,
+                                         Nanoseconds elapsed) {
+  const size_t runs = timings.nanoseconds.front().size();
+  if (budget.runs && runs >= static_cast<size_t>(*budget.runs)) return StopReason::runs_done;
+  if (budget.time && elapsed >= *budget.time) return StopReason::time_up;
+  if (budget.runs || budget.time) return std::nullopt;
+  if (rounds >= settled_rounds && has_settled(timings)) return StopReason::settled;
+  if (elapsed >= default_time_limit && runs >= fewest_default_runs) return StopReason::time_up;
+  return std::nullopt;
+}
+
+// A small budget is still split into several turns, or it would be all of A, then all of B.
+int64_t runs_in_turn(Nanoseconds run_time, size_t contenders, const Budget& budget) {
+  constexpr int fewest_rounds = 4;
+  Nanoseconds time = turn_time;
+  if (budget.time) {
+    time = std::min(time, *budget.time / (fewest_rounds * static_cast<int64_t>(contenders)));
+  }
+  int64_t runs = std::min(time / std::max<Nanoseconds>(run_time, 1), most_runs_in_turn);
+  if (budget.runs) runs = std::min<int64_t>(runs, *budget.runs / fewest_rounds);
+  return std::max<int64_t>(runs, 1);
+}
+
+}  // namespace
+
+std::optional<Nanoseconds> warm_up(const Contender& contender, const Budget& budget,
+                                   const Clock& clock) {
+  constexpr Nanoseconds most_time = 500 * millisecond;
+  constexpr int most_runs = 200;
+  // Warm: this many runs in a row that are no more than 2% faster than the best before them.
+  constexpr int steady_runs = 3;
+  constexpr double improvement = 0.98;
+
+  std::optional<Nanoseconds> last;
+  if (budget.warmup_runs) {
+    for (int run = 0; run < *budget.warmup_runs; ++run) last = contender(RunPurpose::warm_up);
+    return last;
+  }
+  const Nanoseconds start = clock();
+  last = contender(RunPurpose::warm_up);
+  Nanoseconds best = *last;
+  int steady = 0;
+  for (int run = 1; run < most_runs && steady < steady_runs && clock() - start < most_time; ++run) {
+    last = contender(RunPurpose::warm_up);
+    steady = static_cast<double>(*last) < improvement * static_cast<double>(best) ? 0 : steady + 1;
+    best = std::min(best, *last);
+  }
+  return last;
+}
+
+Timings interleave(std::span<const Contender> contenders, Nanoseconds run_time,
+                   const Budget& budget, const Clock& clock, const ProgressListener& listener) {
+  assert(!contenders.empty());
+  Timings timings{.nanoseconds = std::vector<std::vector<double>>(contenders.size())};
+  const int64_t full_turn = runs_in_turn(run_time, contenders.size(), budget);
+  // The previous turn filled the caches with another's data. A long run hardly notices.
+  const bool rewarm = contenders.size() > 1 && run_time < turn_time && budget.warmup_runs != 0;
+
+  const Nanoseconds start = clock();
+  for (int rounds = 1;; ++rounds) {
+    const int64_t done = std::ssize(timings.nanoseconds.front());
+    const int64_t turn = budget.runs ? std::min(full_turn, *budget.runs - done) : full_turn;
+    for (size_t index = 0; index < contenders.size(); ++index) {
+      if (rewarm) contenders[index](RunPurpose::warm_up);
+      for (int64_t run = 0; run < turn; ++run) {
+        const Nanoseconds time = contenders[index](RunPurpose::measure);
+        timings.nanoseconds[index].push_back(static_cast<double>(time));
+      }
+    }
+    const Nanoseconds elapsed = clock() - start;
+    if (listener) listener(timings.nanoseconds.front().size(), elapsed);
+    if (const auto reason = reason_to_stop(timings, budget, rounds, elapsed)) {
+      timings.stop_reason = *reason;
+      return timings;
+    }
+  }
+}
+
+}  // namespace layerprof::measure

@@ -1,0 +1,35 @@
+// How much memory there is, how much we use, and how to run out of it gracefully.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+namespace layerprof {
+
+// What could be taken now without swapping, within a container's limit.
+std::optional<int64_t> available_memory_bytes();
+
+// Tells how far resident memory has risen, at its highest, since construction.
+class PeakMemoryMeter {
+ public:
+  PeakMemoryMeter();
+  std::optional<int64_t> peak_bytes() const;
+
+ private:
+  std::optional<int64_t> baseline_bytes_;
+};
+
+// While it lives, the process can allocate only `allowance_bytes` more. Linux promises memory that
+// it does not have and kills whoever then touches it; under this limit malloc fails instead.
+class AllocationLimit {
+ public:
+  explicit AllocationLimit(int64_t allowance_bytes);
+  AllocationLimit(const AllocationLimit&) = delete;
+  AllocationLimit& operator=(const AllocationLimit&) = delete;
+  ~AllocationLimit();
+
+ private:
+  std::optional<uint64_t> previous_limit_;
+};
+
+}  // namespace layerprof
