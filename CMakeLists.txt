@@ -36,6 +36,7 @@ target_include_directories(onnxruntime_headers SYSTEM INTERFACE
   "${LAYERPROF_ENV}/include/onnxruntime/core/session")
 
 add_subdirectory(src)
+include(cmake/install.cmake)
 
 if(LAYERPROF_TESTS)
   enable_testing()

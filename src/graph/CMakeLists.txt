@@ -1,1 +1,3 @@
-layerprof_library(graph SOURCES graph.cpp USES layerprof::platform)
+layerprof_library(graph
+  SOURCES cost.cpp flops.cpp graph.cpp layers.cpp module_scopes.cpp
+  USES layerprof::platform)

@@ -51,6 +51,11 @@ int64_t runs_in_turn(Nanoseconds run_time, size_t contenders, const Budget& budg
 
 }  // namespace
 
+std::string_view stop_reason_name(StopReason reason) {
+  if (reason == StopReason::settled) return "settled";
+  return reason == StopReason::runs_done ? "runs" : "time";
+}
+
 std::optional<Nanoseconds> warm_up(const Contender& contender, const Budget& budget,
                                    const Clock& clock) {
   constexpr Nanoseconds most_time = 500 * millisecond;

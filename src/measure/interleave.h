@@ -4,6 +4,7 @@
 #include <functional>
 #include <optional>
 #include <span>
+#include <string_view>
 #include <vector>
 
 #include "measure/clock.h"
@@ -27,6 +28,9 @@ struct Budget {
 inline constexpr Nanoseconds default_time_limit = 5 * second;
 
 enum class StopReason { settled, runs_done, time_up };
+
+// As reports and saved profiles spell it: "settled", "runs" or "time".
+std::string_view stop_reason_name(StopReason reason);
 
 struct Timings {
   // For each contender, equally many; the i-th of each were taken side by side.

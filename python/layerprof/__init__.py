@@ -1,0 +1,13 @@
+"""Where a neural network's time goes, layer by layer.
+
+    report = layerprof.run("resnet18.onnx", shapes=[(1, 3, 224, 224)])
+    print(report)
+
+The work is done by the `layerprof` program, in a process of its own.
+"""
+
+from layerprof._program import Error
+from layerprof._report import Report, load
+from layerprof._run import run
+
+__all__ = ["Error", "Report", "load", "run"]

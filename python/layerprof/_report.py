@@ -1,0 +1,82 @@
+"""A profile, and the ways to look at it."""
+
+from __future__ import annotations
+
+import json
+import os
+from typing import TYPE_CHECKING, Any
+
+from layerprof import _program
+from layerprof._program import StrPath
+
+if TYPE_CHECKING:
+    import pandas
+
+TABLES = ("layers", "nodes", "ops", "kernels", "api", "findings", "warnings", "changes")
+
+
+class Report:
+    """What `run` and `load` return. It holds the whole profile, and no file."""
+
+    def __init__(self, profile: bytes) -> None:
+        self._profile = profile
+
+    def _show(self, *flags: StrPath) -> str:
+        return _program.output_of(["show", *flags, "-"], self._profile)
+
+    def table(
+        self,
+        view: str | None = None,
+        *,
+        depth: int | None = None,
+        top: int | None = None,
+        sort: str | None = None,
+        filter: str | None = None,
+        events: bool = False,
+        all: bool = False,
+        format: str = "text",
+    ) -> str:
+        """The report as the command prints it; the arguments are its flags."""
+        values = {"view": view, "depth": depth, "top": top, "sort": sort, "filter": filter}
+        flags = [f"--{name}={value}" for name, value in values.items() if value is not None]
+        flags += [flag for flag, is_set in (("--events", events), ("--all", all)) if is_set]
+        return self._show(f"--format={format}", *flags)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Every table, as `--format json` gives them."""
+        report: dict[str, Any] = json.loads(self.table(format="json"))
+        return report
+
+    def to_pandas(self, view: str = "layers") -> pandas.DataFrame:
+        """One table. Its `label` column tells apart the shapes of a sweep."""
+        if view not in TABLES:
+            raise ValueError(f"there is no table {view!r}; there are {', '.join(TABLES)}")
+        try:
+            import pandas
+        except ImportError as error:
+            raise ImportError("to_pandas needs pandas: pip install pandas") from error
+        report = self.to_dict()
+        if view == "changes":
+            return pandas.DataFrame(report[view])
+        return pandas.DataFrame(
+            {"label": result["label"], **row}
+            for result in report["results"]
+            for row in result[view]
+        )
+
+    def save(self, path: StrPath) -> None:
+        """Write the profile to an `.lprof`, or the report to a `.json`, `.csv`, `.md` or `.txt`."""
+        self._show(f"--output={os.fspath(path)}")
+
+    def __str__(self) -> str:
+        return self.table().rstrip("\n")
+
+    __repr__ = __str__
+
+    def _repr_markdown_(self) -> str:
+        return self.table(format="markdown")
+
+
+def load(path: StrPath, *more_paths: StrPath) -> Report:
+    """Read saved profiles, as `layerprof show` does."""
+    return Report(_program.profile_from("show", ["--", path, *more_paths]))

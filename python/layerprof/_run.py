@@ -1,0 +1,81 @@
+"""`layerprof run`, as a function."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, SupportsIndex, Union
+
+from layerprof import _program
+from layerprof._program import StrPath
+from layerprof._report import Report
+
+Sizes = Union[str, Sequence[int]]
+Shape = Union[Sizes, Mapping[str, Sizes]]
+
+
+def _listed(values: Any) -> list[Any]:
+    """One value where a list was expected is a list of one."""
+    if values is None:
+        return []
+    is_single = isinstance(values, (str, os.PathLike, Mapping)) or not isinstance(values, Iterable)
+    return [values] if is_single else list(values)
+
+
+def _spell(shape: Shape) -> str:
+    if isinstance(shape, Mapping):
+        return ",".join(f"{name}={_spell(sizes)}" for name, sizes in shape.items())
+    return shape if isinstance(shape, str) else f"({', '.join(map(str, shape))})"
+
+
+def run(
+    model: StrPath | None = None,
+    shapes: Sequence[Shape] | Shape | None = None,
+    backends: Sequence[str] | str | None = None,
+    *,
+    demo: bool = False,
+    dims: Mapping[str, int | Iterable[int]] | None = None,
+    inputs: Mapping[str, StrPath] | StrPath | None = None,
+    threads: int | None = None,
+    warmup: int | None = None,
+    runs: int | None = None,
+    time: float | None = None,
+    fuse: bool = True,
+    precision: str | None = None,
+    provider_options: Mapping[str, object] | None = None,
+    session_options: Mapping[str, object] | None = None,
+    custom_ops: Sequence[StrPath] | StrPath | None = None,
+) -> Report:
+    """Measure an ONNX model, or with `demo=True` the built-in one.
+
+    Several `shapes`, or several sizes in `dims`, make a sweep. A shape is a tuple of sizes, or a
+    dictionary of them by input name. `inputs` names .npy or .npz files. A shape that fails has an
+    `error` in the report; if all do, or anything else goes wrong, `layerprof.Error` is raised.
+    """
+    shape_list = _listed(shapes)
+    if shape_list and all(isinstance(size, SupportsIndex) for size in shape_list):
+        shape_list = [shape_list]
+    files = _listed(inputs)
+    if isinstance(inputs, Mapping):
+        files = [f"{name}={os.fspath(path)}" for name, path in inputs.items()]
+    values: dict[str, Iterable[object]] = {
+        "shape": map(_spell, shape_list),
+        "dim": (f"{name}={_spell(_listed(sizes))}" for name, sizes in (dims or {}).items()),
+        "input": files,
+        "backend": _listed(backends),
+        "threads": _listed(threads),
+        "warmup": _listed(warmup),
+        "runs": _listed(runs),
+        "time": _listed(time),
+        "precision": _listed(precision),
+        "provider-option": (f"{key}={value}" for key, value in (provider_options or {}).items()),
+        "session-option": (f"{key}={value}" for key, value in (session_options or {}).items()),
+        "custom-ops": _listed(custom_ops),
+    }
+    arguments: list[StrPath] = [
+        f"--{flag}={value}" for flag, listed in values.items() for value in listed
+    ]
+    arguments += [flag for flag, is_set in (("--demo", demo), ("--no-fuse", not fuse)) if is_set]
+    if model is not None:
+        arguments += ["--", model]
+    return Report(_program.profile_from("run", arguments))

@@ -1,0 +1,21 @@
+// The table of layers: a row for each of the profile's, in its order.
+#pragma once
+
+#include <vector>
+
+#include "analyze/report.h"
+#include "analyze/tally.h"
+
+namespace layerprof::analyze {
+
+std::vector<LayerRow> make_layer_table(const profile::Profile& profile, const Tally& tally);
+
+struct SpannedLayer {
+  profile::LayerId layer;
+  profile::StringId op;  // Of the first of its nodes that the site replaced.
+};
+
+// For each site, the layers whose work it does, each once, in the model's order.
+std::vector<std::vector<SpannedLayer>> find_spanned_layers(const profile::Profile& profile);
+
+}  // namespace layerprof::analyze

@@ -1,0 +1,87 @@
+#include "analyze/node_table.h"
+
+#include <algorithm>
+
+#include "analyze/layer_table.h"
+#include "analyze/roofline.h"
+
+namespace layerprof::analyze {
+namespace {
+
+using profile::Profile;
+using profile::Site;
+
+std::vector<profile::Shape> input_shapes(const Site& site) {
+  std::vector<profile::Shape> shapes;
+  shapes.reserve(site.inputs.size());
+  for (const profile::TensorInfo& input : site.inputs) shapes.push_back(input.shape);
+  return shapes;
+}
+
+}  // namespace
+
+std::vector<NodeRow> make_node_table(const Profile& profile, const Tally& tally) {
+  const auto path_of = [&](profile::LayerId id) {
+    return profile.strings[profile.layers[id].path];
+  };
+  const std::vector<std::vector<SpannedLayer>> spanned = find_spanned_layers(profile);
+  std::vector<NodeRow> rows;
+  for (size_t index = 0; index < profile.sites.size(); ++index) {
+    const Site& site = profile.sites[index];
+    const Times& times = tally.sites[index];
+    if (site.kind != profile::SiteKind::node) continue;
+    WorkSum work;
+    work.add(profile, site, times.calls.mean(), times.self_ms.mean());
+    NodeRow& row = rows.emplace_back(NodeRow{.name = profile.strings[site.name],
+                                             .op = profile.strings[site.op],
+                                             .input_shapes = input_shapes(site),
+                                             .provider = profile.strings[site.provider],
+                                             .kernel = profile.strings[site.kernel],
+                                             .calls = times.calls.mean(),
+                                             .self_ms = times.self_ms.mean(),
+                                             .total_ms = times.total_ms.mean(),
+                                             .stddev_ms = times.total_ms.stddev(),
+                                             .executed = work.throughput()});
+    if (site.layer != profile::no_layer) row.layer = path_of(site.layer);
+    for (const SpannedLayer& layer : spanned[index]) row.layers.push_back(path_of(layer.layer));
+    for (const profile::ModelNodeId source : site.sources) {
+      row.sources.push_back(profile.strings[profile.model_nodes[source].name]);
+    }
+  }
+  return rows;
+}
+
+std::vector<OpRow> make_op_table(const Profile& profile, const Tally& tally) {
+  struct Group {
+    WorkSum work;
+    const Site* first = nullptr;
+    bool has_one_shape = true;
+  };
+  std::map<profile::StringId, Group> groups;
+  for (size_t index = 0; index < profile.sites.size(); ++index) {
+    const Site& site = profile.sites[index];
+    Group& group = groups[site.op];
+    group.work.add(profile, site, tally.sites[index].calls.mean(),
+                   tally.sites[index].self_ms.mean());
+    if (group.first == nullptr) group.first = &site;
+    group.has_one_shape = group.has_one_shape && site.inputs == group.first->inputs;
+  }
+
+  std::vector<OpRow> rows;
+  for (const auto& [op, times] : tally.ops) {
+    const Group& group = groups[op];
+    rows.push_back({.name = profile.strings[op],
+                    .calls = times.calls.mean(),
+                    .self_ms = times.self_ms.mean(),
+                    .total_ms = times.total_ms.mean(),
+                    .stddev_ms = times.self_ms.stddev(),
+                    .executed = group.work.throughput()});
+    if (group.has_one_shape) rows.back().input_shapes = input_shapes(*group.first);
+  }
+  std::ranges::sort(rows, [](const OpRow& first, const OpRow& second) {
+    return std::tie(second.self_ms, first.name) < std::tie(first.self_ms, second.name);
+  });
+  return rows;
+}
+
+}  // namespace layerprof::analyze

@@ -1,0 +1,17 @@
+// The tables of what was executed: node by node, and operator by operator.
+#pragma once
+
+#include <vector>
+
+#include "analyze/report.h"
+#include "analyze/tally.h"
+
+namespace layerprof::analyze {
+
+// In the order in which they ran.
+std::vector<NodeRow> make_node_table(const profile::Profile& profile, const Tally& tally);
+
+// By falling own time.
+std::vector<OpRow> make_op_table(const profile::Profile& profile, const Tally& tally);
+
+}  // namespace layerprof::analyze

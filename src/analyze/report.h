@@ -1,0 +1,145 @@
+// What the analysis makes of profiles: the tables that every output format is written from.
+//
+// Times and calls are means per run. What a source does not know is absent, never 0.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "measure/statistics.h"
+#include "profile/profile.h"
+
+namespace layerprof::analyze {
+
+using Figure = std::optional<double>;
+
+inline constexpr double nanoseconds_per_ms = 1e6;
+
+// The work that was done in a row's time, and how fast.
+struct Throughput {
+  Figure flops;
+  Figure bytes;
+  Figure gflops_per_s;
+  Figure roofline;  // The least time in which this machine could do it, over the time taken.
+};
+
+struct LayerRow {
+  std::string path;
+  std::string type;
+  int parent = -1;  // A row before this one; the root has none.
+  Figure calls;
+  Figure self_ms;
+  Figure total_ms;
+  Figure stddev_ms;
+  Figure backward_self_ms;
+  Figure backward_ms;
+  Figure device_self_ms;
+  Figure device_ms;
+  Figure allocated_bytes;
+  // Of the layer's own nodes and its children's, wherever they ran: the same on any back end.
+  Figure flops;
+  Figure bytes;
+  // Of what ran in the layer's time, which includes whatever was fused into it.
+  Throughput executed;
+  std::vector<std::string> fused_into;  // Layers in whose time some of this one's nodes ran.
+  std::vector<std::string> absorbed;    // Short names of what else ran in this one's time.
+};
+
+struct NodeRow {
+  std::string name;
+  std::string op;
+  std::optional<std::string> layer;
+  std::vector<std::string> layers;  // All that it spans.
+  std::vector<std::string> sources;
+  std::vector<profile::Shape> input_shapes;
+  std::string provider;
+  std::string kernel;
+  Figure calls;
+  Figure self_ms;  // Less than the total only for a node with a body.
+  Figure total_ms;
+  Figure stddev_ms;
+  Figure device_ms;
+  Figure tuning_s;
+  Throughput executed;
+};
+
+struct OpRow {
+  std::string name;
+  std::vector<profile::Shape> input_shapes;  // If all of its calls have the same.
+  Figure calls;
+  Figure self_ms;
+  Figure total_ms;
+  Figure stddev_ms;  // Of self_ms.
+  Figure device_ms;
+  Throughput executed;
+};
+
+// A GPU kernel, copy or fill, or a function of a GPU's API.
+struct CallRow {
+  std::string name;
+  std::string kind;
+  Figure calls;
+  Figure total_ms;
+  Figure min_ms;
+  Figure max_ms;
+};
+
+struct DeviceTime {
+  std::optional<int64_t> device;  // None for the sum over all.
+  Figure busy_ms;
+  Figure span_ms;
+  Figure unattributed_ms;
+};
+
+struct Finding {
+  std::string kind;
+  std::vector<std::string> rows;
+  Figure ms;
+  std::string text;
+};
+
+struct Result {
+  profile::Context context;  // With the warnings of the analysis added.
+
+  std::optional<int64_t> runs;              // Profiled, and as many plain.
+  int64_t dropped_runs = 0;                 // Profiled ones that were disturbed.
+  std::optional<measure::Summary> wall_ms;  // Of the plain runs.
+  bool is_device_clock = false;
+  Figure profiled_ms;
+  Figure profiled_stddev_ms;
+  Figure unattributed_ms;
+  Figure unattributed_stddev_ms;
+  Figure overhead;  // What the profiler adds, as a share of a plain run.
+
+  DeviceTime device;
+  std::vector<DeviceTime> devices;
+  std::vector<LayerRow> layers;
+  std::vector<NodeRow> nodes;
+  std::vector<OpRow> ops;
+  std::vector<CallRow> kernels;
+  std::vector<CallRow> api;
+  std::vector<Finding> findings;
+
+  // The subject, and the variant if there is one.
+  std::string label() const;
+  Figure ms_per_item() const;
+};
+
+// A layer under two back ends, or before and after a change.
+struct Change {
+  std::string path;
+  Figure before_ms;
+  Figure after_ms;
+  Figure ratio;
+  Figure ratio_low;
+  Figure ratio_high;
+  std::string verdict;
+};
+
+struct Report {
+  std::vector<Result> results;
+  std::vector<Change> changes;
+};
+
+}  // namespace layerprof::analyze

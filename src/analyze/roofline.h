@@ -1,0 +1,36 @@
+// Sets the work that was done against the most that the machine can do.
+#pragma once
+
+#include "analyze/report.h"
+#include "profile/profile.h"
+
+namespace layerprof::analyze {
+
+// The least time for one call: that of its arithmetic or that of its traffic, whichever is longer.
+// Traffic is given the bandwidth of the fastest level of memory that could hold it.
+double least_time_ms(const profile::Ceilings& ceilings, double flops, double bytes,
+                     bool is_integer);
+
+// Adds up the work of the sites that make a row.
+class WorkSum {
+ public:
+  void add(const profile::Profile& profile, const profile::Site& site, double calls,
+           double self_ms);
+  void add(const WorkSum& other);
+
+  // Sites whose work is unknown are left out of the rates, with their time.
+  Throughput throughput() const;
+
+ private:
+  Figure flops_;
+  Figure bytes_;
+  Figure least_ms_;
+  double counted_ms_ = 0;
+};
+
+// Adds `term` if it is known; the sum is unknown until one term is.
+inline void accumulate(Figure& sum, Figure term, double factor = 1) {
+  if (term) sum = sum.value_or(0) + *term * factor;
+}
+
+}  // namespace layerprof::analyze

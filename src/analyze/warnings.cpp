@@ -1,0 +1,119 @@
+#include "analyze/warnings.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <set>
+
+#include "analyze/attach_model.h"
+#include "platform/text.h"
+
+namespace layerprof::analyze {
+namespace {
+
+using Text = std::optional<std::string>;
+
+int64_t lost(const Result& result, const std::string& counter) {
+  const auto found = result.context.lost.find(counter);
+  return found == result.context.lost.end() ? 0 : found->second;
+}
+
+Text noisy(const Result& result) {
+  // An idle machine keeps threads waiting for well under 1% of the time.
+  constexpr double most_waiting = 0.05;
+  constexpr double most_error = 0.03;
+  constexpr double most_dropped = 0.25;
+  if (result.context.waiting_share.value_or(0) > most_waiting) {
+    return fmt::format(
+        "The model's threads waited for a core {:.0f}% of the time, so these times are too long. "
+        "Stop whatever else is using the processor, or try fewer --threads.",
+        100 * *result.context.waiting_share);
+  }
+  if (!result.wall_ms) return std::nullopt;
+  const measure::Summary& wall = *result.wall_ms;
+  const size_t runs = wall.kept + wall.dropped;
+  if (static_cast<double>(wall.dropped) > most_dropped * static_cast<double>(runs)) {
+    return fmt::format(
+        "{} of {} runs were far slower than the rest, and were dropped. Something else is probably "
+        "using the machine; measure again when it is quiet.",
+        wall.dropped, runs);
+  }
+  if (wall.relative_error().value_or(0) > most_error) {
+    return fmt::format(
+        "Runs differ so much that their mean is uncertain by {:.0f}%. Measure for longer with "
+        "--time, or on a quieter machine.",
+        100 * *wall.relative_error());
+  }
+  return std::nullopt;
+}
+
+// The plain runs calibrate the profiler. What falls between the nodes is unattributed, and the
+// rest of its cost must lie inside them.
+Text overhead(const Result& result) {
+  constexpr double most_overhead = 0.15;
+  if (result.overhead.value_or(0) <= most_overhead) return std::nullopt;
+  const double cost_ms = *result.profiled_ms - result.wall_ms->mean;
+  const double doubt_ms = 2 * result.wall_ms->relative_error().value_or(0) * *result.profiled_ms;
+  double calls = 0;
+  for (const NodeRow& node : result.nodes) calls += node.calls.value_or(0);
+  if (calls == 0 || cost_ms < doubt_ms || result.runs < 2) return std::nullopt;
+  const double inside_ms = std::max(cost_ms - *result.unattributed_ms, 0.0);
+  return fmt::format(
+      "A profiled run takes {:.2f} times as long as a plain one: the profiler costs {:.1f} µs a "
+      "node, at least {:.1f} µs of it inside the node's own time. Small layers look slower than "
+      "they are; the headline is not affected. A larger batch makes it matter less.",
+      1 + *result.overhead, 1000 * cost_ms / calls, 1000 * inside_ms / calls);
+}
+
+Text unmapped(const Result& result) {
+  const int64_t count = lost(result, "unmapped_nodes");
+  if (count == 0) return std::nullopt;
+  return fmt::format(
+      "{} could not be traced to the model's own, so the time is under {}. --view nodes lists "
+      "them, and --no-fuse avoids them.",
+      counted(count, "executed node"), unmapped_path);
+}
+
+Text events_lost(const Result& result) {
+  const int64_t runs = lost(result, "runs_over_event_cap");
+  if (runs == 0) return std::nullopt;
+  return fmt::format(
+      "In {} the runtime reached its limit of a million events, and what came after is "
+      "unattributed. Give the model's loops fewer iterations, with --shape or --input.",
+      counted(runs, "run"));
+}
+
+Text flops_unknown(const Result& result) {
+  constexpr double least_share = 0.02;
+  constexpr size_t most_names = 5;
+  std::set<std::string> ops;
+  double time_ms = 0;
+  for (const NodeRow& node : result.nodes) {
+    if (node.executed.flops || node.sources.empty()) continue;
+    if (ops.size() < most_names) ops.insert(node.op);
+    time_ms += node.self_ms.value_or(0);
+  }
+  if (ops.empty() || time_ms < least_share * *result.profiled_ms) return std::nullopt;
+  return fmt::format(
+      "FLOPs and rates leave out {:.0f}% of the time, spent in nodes whose operator has no formula "
+      "or whose shapes vary: {}.",
+      100 * time_ms / *result.profiled_ms, fmt::join(ops, ", "));
+}
+
+}  // namespace
+
+void add_warnings(Result& result) {
+  using Rule = Text (*)(const Result&);
+  constexpr std::pair<std::string_view, Rule> rules[] = {{"events-lost", events_lost},
+                                                         {"noisy", noisy},
+                                                         {"overhead", overhead},
+                                                         {"unmapped", unmapped},
+                                                         {"flops-unknown", flops_unknown}};
+  for (const auto& [kind, rule] : rules) {
+    if (Text text = rule(result)) {
+      result.context.warnings.push_back({std::string(kind), std::move(*text)});
+    }
+  }
+}
+
+}  // namespace layerprof::analyze

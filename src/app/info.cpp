@@ -1,0 +1,127 @@
+#include "app/info.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <filesystem>
+
+#include "app/ceilings_cache.h"
+#include "collect/onnx/runtime.h"
+#include "measure/peak_loops.h"
+#include "platform/files.h"
+#include "platform/processor.h"
+#include "platform/text.h"
+#include "profile/json_writer.h"
+
+namespace layerprof::app {
+namespace {
+
+struct Machine {
+  Processor processor = detect_processor();
+  int threads = 1;
+  MachineCeilings measured;
+  std::optional<std::string> runtime_version;
+  std::optional<std::string> runtime_library;
+  std::optional<std::string> runtime_error;
+  std::vector<std::string> providers;
+  std::vector<std::string> gpus;
+};
+
+// NVIDIA's driver lists them here, so it need not be loaded.
+std::vector<std::string> find_gpus() {
+  constexpr std::string_view label = "Model:";
+  std::vector<std::string> gpus;
+  std::error_code ignored;
+  for (const auto& gpu : std::filesystem::directory_iterator("/proc/driver/nvidia/gpus", ignored)) {
+    const std::string listing = try_read_file(gpu.path() / "information").value_or("");
+    for (const std::string_view line : split(listing, '\n')) {
+      if (line.starts_with(label)) gpus.emplace_back(trim(line.substr(label.size())));
+    }
+  }
+  return gpus;
+}
+
+Machine survey(const InfoRequest& request) {
+  Machine machine{.gpus = find_gpus()};
+  machine.threads =
+      std::min(request.threads.value_or(machine.processor.cores), machine.processor.cores);
+  machine.measured = machine_ceilings(machine.threads, request.measure_again);
+  try {
+    const collect::Runtime runtime = collect::Runtime::load();
+    machine.runtime_version = runtime.version();
+    machine.runtime_library = runtime.library_path();
+    machine.providers = runtime.providers();
+  } catch (const Error& error) {
+    machine.runtime_error = error.what();
+  }
+  return machine;
+}
+
+std::string to_text(const Machine& machine) {
+  const profile::Ceilings& ceilings = machine.measured.ceilings;
+  std::string text;
+  const auto line = [&text](std::string_view label, const std::string& value) {
+    text += fmt::format("{:<14}{}\n", label, value);
+  };
+  line("Processor",
+       fmt::format("{}, {}, {} available", machine.processor.name, measure::instruction_set(),
+                   counted(machine.processor.cores, "core")));
+  line("Arithmetic",
+       fmt::format("{:.0f} GFLOP/s in float32, {:.0f} GOP/s in int8, on {}", ceilings.gflops,
+                   ceilings.int8_gops, counted(machine.threads, "thread")));
+  line("Bandwidth",
+       fmt::format("{:.1f} GB/s from memory", ceilings.bandwidths.back().gbytes_per_s));
+  for (size_t level = ceilings.bandwidths.size() - 1; level-- > 0;) {
+    const profile::Bandwidth& cache = ceilings.bandwidths[level];
+    line("", fmt::format("{:.0f} GB/s from {} of cache", cache.gbytes_per_s,
+                         format_bytes(static_cast<double>(cache.working_set_bytes))));
+  }
+  if (machine.measured.was_disturbed) {
+    line("", "Something else was using the processor: these are too low, and were not cached.");
+  }
+  if (machine.runtime_error) {
+    line("ONNX Runtime", *machine.runtime_error);
+  } else {
+    line("ONNX Runtime",
+         fmt::format("{}, from {}", *machine.runtime_version, *machine.runtime_library));
+    line("Providers", fmt::format("{}", fmt::join(machine.providers, ", ")));
+  }
+  line("NVIDIA GPUs",
+       machine.gpus.empty() ? "none" : fmt::format("{}", fmt::join(machine.gpus, ", ")));
+  return text;
+}
+
+std::string to_json(const Machine& machine) {
+  const profile::Ceilings& ceilings = machine.measured.ceilings;
+  profile::JsonWriter json;
+  json.begin_object();
+  json.key("processor").value(machine.processor.name);
+  json.key("instruction_set").value(measure::instruction_set());
+  json.key("cores").value(machine.processor.cores);
+  json.key("threads").value(machine.threads);
+  json.key("ceilings").begin_object();
+  json.key("gflops").value(ceilings.gflops);
+  json.key("gbytes_per_s").value(ceilings.bandwidths.back().gbytes_per_s);
+  json.key("int8_gops").value(ceilings.int8_gops);
+  json.key("disturbed").value(machine.measured.was_disturbed);
+  json.end_object();
+  json.key("onnxruntime").begin_object();
+  json.key("version").value(machine.runtime_version);
+  json.key("library").value(machine.runtime_library);
+  json.key("providers").value(machine.providers);
+  json.key("error").value(machine.runtime_error);
+  json.end_object();
+  json.key("gpus").value(machine.gpus);
+  json.end_object();
+  json.end_line();
+  return json.text();
+}
+
+}  // namespace
+
+std::string describe_machine(const InfoRequest& request) {
+  const Machine machine = survey(request);
+  return request.as_json ? to_json(machine) : to_text(machine);
+}
+
+}  // namespace layerprof::app

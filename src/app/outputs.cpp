@@ -1,0 +1,50 @@
+#include "app/outputs.h"
+
+#include <fmt/format.h>
+
+#include "platform/error.h"
+#include "platform/files.h"
+#include "platform/text.h"
+#include "profile/lprof.h"
+#include "report/formats.h"
+
+namespace layerprof::app {
+namespace {
+
+constexpr std::string_view profile_ending = ".lprof";
+
+// Nothing for the profile itself. The longest ending wins.
+const report::Format* format_for(const std::filesystem::path& path) {
+  const std::string name = to_lower(path.filename().string());
+  if (name.ends_with(profile_ending)) return nullptr;
+  const report::Format* best = nullptr;
+  std::string endings(profile_ending);
+  for (const report::Format& format : report::formats()) {
+    const bool is_longer = best == nullptr || format.ending.size() > best->ending.size();
+    if (name.ends_with(format.ending) && is_longer) best = &format;
+    endings += fmt::format(", {}", format.ending);
+  }
+  if (best != nullptr) return best;
+  throw UsageError(fmt::format("-o {}: a file's ending chooses its format; use one of {}",
+                               path.string(), endings));
+}
+
+}  // namespace
+
+void check_outputs(std::span<const std::filesystem::path> paths) {
+  for (const std::filesystem::path& path : paths) {
+    format_for(path);
+    check_writable(path);
+  }
+}
+
+void save_output(const std::filesystem::path& path, std::span<const profile::Profile> profiles,
+                 const analyze::Report& report, report::Options options) {
+  options.width = report::Options().width;
+  options.color = false;
+  const report::Format* const format = format_for(path);
+  write_file(path,
+             format == nullptr ? profile::to_lprof(profiles) : format->write(report, options));
+}
+
+}  // namespace layerprof::app

@@ -1,0 +1,21 @@
+// Saves profiles and reports to the files that -o names.
+#pragma once
+
+#include <filesystem>
+#include <span>
+#include <vector>
+
+#include "analyze/report.h"
+#include "profile/profile.h"
+#include "report/options.h"
+
+namespace layerprof::app {
+
+// Throws now what would go wrong later: an ending that names no format, or an unwritable place.
+void check_outputs(std::span<const std::filesystem::path> paths);
+
+// Writes the profiles themselves to an .lprof, and to any other file the report.
+void save_output(const std::filesystem::path& path, std::span<const profile::Profile> profiles,
+                 const analyze::Report& report, report::Options options);
+
+}  // namespace layerprof::app

@@ -1,0 +1,152 @@
+#include "app/run.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "analyze/attach_model.h"
+#include "app/ceilings_cache.h"
+#include "collect/onnx/demo_model.h"
+
+namespace layerprof::app {
+namespace {
+
+using collect::ShapeCase;
+using profile::Profile;
+
+collect::Model load_model(const RunRequest& request) {
+  collect::Model model =
+      request.model ? collect::Model::load(*request.model) : collect::demo_model();
+  if (!model.non_tensor_inputs().empty()) {
+    throw Error(
+        fmt::format("input '{}' of {} is a sequence or a map, and layerprof feeds only "
+                    "tensors; export the model with a tensor there",
+                    model.non_tensor_inputs().front(), model.name()));
+  }
+  return model;
+}
+
+class Sweep {
+ public:
+  Sweep(const RunRequest& request, const collect::StatusListener& status)
+      : request_(request), status_(status), model_(load_model(request)) {
+    data_ = collect::read_inputs(model_.graph(), request.input_files);
+    collect::ShapeRequest data_shapes;
+    for (const auto& [name, tensor] : data_) data_shapes[name] = tensor.shape;
+    cases_ = collect::plan_shapes(model_.graph(), request.shapes, request.dimensions, data_shapes);
+    for (const std::string& backend : request.backends) {
+      configs_.push_back(configure_backend(runtime_, backend, request.backend_options));
+    }
+    const auto is_on_cpu = [](const auto& config) { return config.provider.is_cpu(); };
+    if (!request.backend_options.provider_options.empty() &&
+        std::ranges::all_of(configs_, is_on_cpu)) {
+      throw UsageError(
+          "the CPU provider takes no --provider-option; did you mean --session-option?");
+    }
+  }
+
+  std::vector<Profile> run() {
+    std::vector<Profile> profiles;
+    for (size_t index = 0; index < cases_.size(); ++index) {
+      std::vector<Profile> measured = measure(index);
+      for (size_t backend = 0; backend < configs_.size(); ++backend) {
+        describe(cases_[index], backend, measured[backend].context);
+        profiles.push_back(std::move(measured[backend]));
+      }
+    }
+    const auto has_failed = [](const Profile& profile) { return !profile.context.error.empty(); };
+    if (std::ranges::all_of(profiles, has_failed)) {
+      const std::string& title = cases_.front().title;
+      throw Error(fmt::format("cannot run {}{}{}: {}", model_.name(), title.empty() ? "" : " at ",
+                              title, profiles.front().context.error));
+    }
+    return profiles;
+  }
+
+ private:
+  std::vector<Profile> measure(size_t index) {
+    const std::string place =
+        cases_.size() > 1
+            ? fmt::format("{} ({} of {}): ", cases_[index].title, index + 1, cases_.size())
+            : "";
+    const auto status = [&](std::string_view text) { status_(place + std::string(text)); };
+    std::vector<Profile> profiles;
+    try {
+      collect::Measurement measurement = collect::measure_model(
+          runtime_, model_, configs_, cases_[index], data_, request_.budget, status);
+      for (collect::Recording& recording : measurement.recordings) {
+        analyze::attach_model(recording.profile, measurement.graph, recording.executed);
+        profiles.push_back(std::move(recording.profile));
+      }
+      has_measured_ = true;
+    } catch (const Error& error) {
+      // Until one shape has run, a failure that is not the shape's would be every shape's.
+      if (!has_measured_ && dynamic_cast<const collect::ShapeError*>(&error) == nullptr) throw;
+      profiles.resize(configs_.size());
+      for (Profile& profile : profiles) profile.context.error = error.what();
+    }
+    return profiles;
+  }
+
+  void describe(const ShapeCase& shapes, size_t backend, profile::Context& context) {
+    const collect::SessionConfig& config = configs_[backend];
+    context.subject = model_.name();
+    if (cases_.size() > 1) context.variant = shapes.title;
+    context.source = "ort";
+    context.backend = request_.backends[backend];
+    context.runtime = "ONNX Runtime";
+    context.runtime_version = runtime_.version();
+    context.device = config.provider.name;
+    context.threads = config.threads;
+    context.fused = config.fuse;
+    for (const graph::TensorId id : model_.graph().inputs) {
+      const auto shape = shapes.shapes.find(model_.graph().tensors[id].name);
+      if (shape != shapes.shapes.end()) context.inputs.push_back({shape->first, shape->second});
+    }
+    context.batch = shapes.batch;
+    context.assumed_sizes = shapes.assumed;
+    if (!context.error.empty()) return;
+
+    if (config.provider.is_asynchronous()) {
+      context.warnings.push_back(
+          {"host-times-only",
+           "A node's time is that of queuing its work, not of the device doing it. The time of a "
+           "whole run is right."});
+    } else {
+      add_ceilings(config.threads, context);
+    }
+  }
+
+  void add_ceilings(int threads, profile::Context& context) {
+    if (!ceilings_) {
+      status_("finding this machine's ceilings");
+      ceilings_ = machine_ceilings(threads);
+    }
+    context.ceilings = ceilings_->ceilings;
+    if (!ceilings_->was_disturbed) return;
+    context.warnings.push_back(
+        {"noisy",
+         "Something else was using the processor while its ceilings were measured, so shares of "
+         "the "
+         "roof are too high. Run `layerprof info` once when the machine is quiet."});
+  }
+
+  const RunRequest& request_;
+  const collect::StatusListener& status_;
+  collect::Model model_;
+  collect::Runtime runtime_ = collect::Runtime::load();
+  collect::Inputs data_;
+  std::vector<ShapeCase> cases_;
+  std::vector<collect::SessionConfig> configs_;
+  std::optional<MachineCeilings> ceilings_;
+  bool has_measured_ = false;
+};
+
+}  // namespace
+
+std::vector<Profile> run_model(const RunRequest& request, const collect::StatusListener& status) {
+  status("reading the model");
+  return Sweep(request, status).run();
+}
+
+}  // namespace layerprof::app

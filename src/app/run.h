@@ -1,0 +1,30 @@
+// The job of `layerprof run`: measure a model at each shape, on each back end.
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "app/backends.h"
+#include "collect/onnx/input_values.h"
+#include "collect/onnx/measure_model.h"
+
+namespace layerprof::app {
+
+struct RunRequest {
+  std::optional<std::filesystem::path> model;  // With none, the built-in network.
+  std::vector<collect::ShapeRequest> shapes;
+  std::vector<collect::DimensionSweep> dimensions;
+  std::vector<collect::InputFile> input_files;
+  std::vector<std::string> backends = {"ort"};
+  BackendOptions backend_options;
+  measure::Budget budget;
+};
+
+// One profile for each shape and back end, in that order. A shape that fails has its error in its
+// profiles; if every shape fails, the first error is thrown.
+std::vector<profile::Profile> run_model(const RunRequest& request,
+                                        const collect::StatusListener& status);
+
+}  // namespace layerprof::app

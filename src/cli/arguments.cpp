@@ -1,0 +1,240 @@
+#include "cli/arguments.h"
+
+#include <fmt/format.h>
+
+#include <CLI/CLI.hpp>
+#include <algorithm>
+
+#include "cli/syntax.h"
+#include "platform/text.h"
+#include "report/formats.h"
+
+namespace layerprof::cli {
+namespace {
+
+constexpr int most_threads = 4096;
+constexpr int most_count = 1'000'000'000;
+
+// CLI11's own conversion reads "010" as eight, and its messages speak of types.
+CLI::Option* add_count(CLI::App& command, const std::string& flag, std::optional<int>& count,
+                       int least, int most, const std::string& help) {
+  const auto store = [flag, &count, least, most](const std::string& text) {
+    count = parse_number<int>(text);
+    if (count && *count >= least && *count <= most) return;
+    throw UsageError(
+        fmt::format("{} {}: give a whole number from {} to {}", flag, text, least, most));
+  };
+  return command.add_option_function<std::string>(flag, store, help)->type_name("N");
+}
+
+// Each use of the flag takes one value, so that a file name after it is not swallowed.
+CLI::Option* add_repeatable(CLI::App& command, const std::string& flag,
+                            std::vector<std::string>& values, const std::string& value_name,
+                            const std::string& help) {
+  return command.add_option(flag, values, help)->allow_extra_args(false)->type_name(value_name);
+}
+
+struct PresentationFlags {
+  Presentation presentation;
+  std::string view;
+  std::vector<std::string> files;
+
+  inline static const std::vector<std::string> view_names = {"layers", "nodes", "ops", "kernels",
+                                                             "api"};
+
+  void add_to(CLI::App& command) {
+    report::Options& options = presentation.options;
+    std::vector<std::string> formats;
+    for (const report::Format& format : report::formats()) formats.emplace_back(format.name);
+    command.option_defaults()->group("Report");
+    command.add_option("--view", view, "The table to show; by default the richest there is")
+        ->check(CLI::IsMember(view_names))
+        ->type_name("");
+    add_count(command, "--depth", options.depth, 0, most_count,
+              "Show the layers down to this depth");
+    command.add_flag("--all", options.all, "Fold nothing");
+    add_count(command, "--top", options.top, 1, most_count, "List the rows with the most own time");
+    command
+        .add_option("--sort", options.sort, "Order by a column: total, own, calls, flops, name ...")
+        ->type_name("COLUMN");
+    command.add_option("--filter", options.filter, "Keep the rows whose name or type matches")
+        ->type_name("GLOB");
+    command.add_flag("--events", options.events, "List what was executed under each layer");
+    command.add_option("--format", presentation.format, "The form of standard output")
+        ->check(CLI::IsMember(formats))
+        ->type_name("");
+    add_repeatable(command, "-o,--output", files, "FILE",
+                   "Also save, by ending: .lprof (the profile), .json, .csv, .md, .txt");
+  }
+
+  Presentation finish() {
+    if (!view.empty()) {
+      presentation.options.view =
+          static_cast<report::View>(std::ranges::find(view_names, view) - view_names.begin());
+    }
+    presentation.files.assign(files.begin(), files.end());
+    return presentation;
+  }
+};
+
+struct RunFlags {
+  app::RunRequest request;
+  std::string model;
+  bool demo = false;
+  bool no_fuse = false;
+  std::string seconds;
+  std::vector<std::string> shapes;
+  std::vector<std::string> dimensions;
+  std::vector<std::string> inputs;
+  std::vector<std::string> backends;
+  std::vector<std::string> provider_options;
+  std::vector<std::string> session_options;
+
+  void add_to(CLI::App& command) {
+    app::BackendOptions& backend = request.backend_options;
+    command.add_option("model", model, "An ONNX file")->type_name("");
+    command.add_flag("--demo", demo, "Use the built-in network, ESPCN");
+
+    command.option_defaults()->group("Inputs");
+    add_repeatable(command, "--shape", shapes, "[INPUT=]1x3x224x224",
+                   "Repeat for a sweep; several inputs as ids=1x128,mask=1x128");
+    add_repeatable(command, "--dim", dimensions, "NAME=1,4,8",
+                   "Set or sweep a symbolic dimension; unset, a batch is 1 and others are 128 (224 "
+                   "in a 4-D input)");
+    add_repeatable(command, "--input", inputs, "[INPUT=]FILE",
+                   "Real data, .npy or .npz; otherwise seeded random data");
+
+    command.option_defaults()->group("Back end");
+    add_repeatable(command, "--backend", backends, "NAME",
+                   "ort (the default), ort:cuda, ort:PROVIDER");
+    add_count(command, "--threads", backend.threads, 1, most_threads,
+              "By default, the physical cores available");
+    command.add_flag("--no-fuse", no_fuse, "Run each of the model's nodes separately");
+    command.add_option("--precision", backend.precision, "The arithmetic of a GPU back end")
+        ->check(CLI::IsMember({"fp32", "tf32", "fp16"}))
+        ->type_name("");
+    add_repeatable(command, "--provider-option", provider_options, "K=V", "For the provider");
+    add_repeatable(command, "--session-option", session_options, "K=V",
+                   "An entry of ONNX Runtime's session configuration");
+    add_repeatable(command, "--custom-ops", backend.custom_op_libraries, "LIBRARY",
+                   "A library of custom operators");
+
+    command.option_defaults()->group("Measurement");
+    add_count(command, "--warmup", request.budget.warmup_runs, 0, most_count,
+              "Runs to discard after the first; by default, until they stop getting faster");
+    add_count(command, "--runs", request.budget.runs, 1, most_count, "Measure this many runs");
+    command
+        .add_option("--time", seconds,
+                    "Measure each shape and back end for this long; by default, until the mean "
+                    "settles, or 5 s")
+        ->type_name("SECONDS");
+  }
+
+  app::RunRequest finish() {
+    if (demo != model.empty()) {
+      throw UsageError(demo ? "give a model or --demo, not both"
+                            : "give a model to measure, or --demo for the built-in one");
+    }
+    if (!demo) request.model = model;
+    for (const std::string& text : shapes) request.shapes.push_back(parse_shapes(text));
+    for (const std::string& text : dimensions) request.dimensions.push_back(parse_dimension(text));
+    for (const std::string& text : inputs) request.input_files.push_back(parse_input_file(text));
+    if (!backends.empty()) request.backends = backends;
+    request.backend_options.fuse = !no_fuse;
+    request.backend_options.provider_options =
+        parse_settings(provider_options, "--provider-option");
+    request.backend_options.session_options = parse_settings(session_options, "--session-option");
+    if (!seconds.empty()) {
+      constexpr double longest = 1e7;
+      const double value = parse_number<double>(seconds).value_or(0);
+      if (!(value > 0 && value <= longest)) {
+        throw UsageError(fmt::format("--time {}: give a number of seconds above 0", seconds));
+      }
+      request.budget.time = static_cast<measure::Nanoseconds>(value * measure::second);
+    }
+    return request;
+  }
+};
+
+// CLI11 reads "[1,3]" as two values of a repeatable flag.
+void protect_brackets(std::vector<std::string>& words) {
+  for (size_t index = 0; index < words.size(); ++index) {
+    const bool is_shape =
+        words[index].starts_with("--shape=[") ||
+        (index > 0 && words[index - 1] == "--shape" && words[index].starts_with('['));
+    if (is_shape) words[index] += ' ';
+  }
+}
+
+}  // namespace
+
+Command parse_arguments(std::vector<std::string> words) {
+  CLI::App program("Shows where a neural network's time goes, layer by layer.", "layerprof");
+  program.set_version_flag("--version", "layerprof " LAYERPROF_VERSION);
+  program.require_subcommand(0, 1);
+  program.get_formatter()->column_width(32);
+  program.get_formatter()->right_column_width(66);
+  program.get_formatter()->enable_footer_formatting(false);
+  program.footer(
+      "Examples:\n"
+      "  layerprof run --demo\n"
+      "  layerprof run model.onnx -o model.lprof\n"
+      "  layerprof show model.lprof --view ops");
+
+  CLI::App& run =
+      *program.add_subcommand("run", "Measure an ONNX model; several shapes make a sweep");
+  run.footer(
+      "Examples:\n"
+      "  layerprof run resnet18.onnx --top 10\n"
+      "  layerprof run bert.onnx --dim batch=1,4,8 --dim sequence_length=256\n"
+      "  layerprof run --demo --no-fuse --shape 1x1x224x224 --shape 1x1x448x448");
+  RunFlags run_flags;
+  PresentationFlags run_presentation;
+  run_flags.add_to(run);
+  run_presentation.add_to(run);
+
+  CLI::App& show = *program.add_subcommand("show", "Report on a saved profile");
+  show.footer("Example:\n  layerprof show model.lprof --filter 'layer4*' --events");
+  std::vector<std::string> paths;
+  PresentationFlags show_presentation;
+  show.add_option("files", paths, "Profiles; - is standard input")->required()->type_name("");
+  show_presentation.add_to(show);
+
+  CLI::App& info = *program.add_subcommand("info", "This machine's ceilings, runtimes and devices");
+  info.footer("");
+  app::InfoRequest info_request;
+  std::string info_format = "text";
+  add_count(info, "--threads", info_request.threads, 1, most_threads, "The ceilings for this many");
+  info.add_flag("--remeasure", info_request.measure_again, "Ignore the cached ceilings");
+  info.add_option("--format", info_format)->check(CLI::IsMember({"text", "json"}))->type_name("");
+
+  if (!words.empty() && !words.front().starts_with('-') &&
+      program.get_subcommand_no_throw(words.front()) == nullptr) {
+    throw UsageError(
+        fmt::format("there is no command '{}'; try `layerprof {}`", words.front(),
+                    words.front().ends_with(".onnx") ? "run " + words.front() : "--help"));
+  }
+  protect_brackets(words);
+  std::ranges::reverse(words);
+  try {
+    program.parse(words);
+  } catch (const CLI::CallForHelp&) {
+    return PrintCommand{program.help()};
+  } catch (const CLI::CallForVersion& version) {
+    return PrintCommand{fmt::format("{}\n", version.what())};
+  } catch (const CLI::ParseError& error) {
+    const std::vector<CLI::App*> used = program.get_subcommands();
+    throw UsageError(fmt::format("{}; see `layerprof {}--help`", error.what(),
+                                 used.empty() ? "" : used.front()->get_name() + " "));
+  }
+
+  if (run.parsed()) return RunCommand{run_flags.finish(), run_presentation.finish()};
+  if (show.parsed()) return ShowCommand{paths, show_presentation.finish()};
+  if (!info.parsed()) {
+    throw UsageError("give a command, as in `layerprof run --demo`; see `layerprof --help`");
+  }
+  info_request.as_json = info_format == "json";
+  return info_request;
+}
+
+}  // namespace layerprof::cli

@@ -1,0 +1,42 @@
+// Turns the command line into a description of the job.
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "app/info.h"
+#include "app/run.h"
+#include "report/options.h"
+
+namespace layerprof::cli {
+
+// The flags of every command that prints a report.
+struct Presentation {
+  report::Options options;
+  std::string format = "text";
+  std::vector<std::filesystem::path> files;
+};
+
+struct RunCommand {
+  app::RunRequest request;
+  Presentation presentation;
+};
+
+struct ShowCommand {
+  std::vector<std::string> paths;
+  Presentation presentation;
+};
+
+// The answer to --help or --version.
+struct PrintCommand {
+  std::string text;
+};
+
+using Command = std::variant<PrintCommand, RunCommand, ShowCommand, app::InfoRequest>;
+
+// `words` does not include the program's name. Throws UsageError.
+Command parse_arguments(std::vector<std::string> words);
+
+}  // namespace layerprof::cli

@@ -1,0 +1,85 @@
+#include "cli/commands.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "analyze/analyze.h"
+#include "app/load.h"
+#include "app/outputs.h"
+#include "cli/console.h"
+#include "report/formats.h"
+#include "report/sections.h"
+
+namespace layerprof::cli {
+namespace {
+
+using Profiles = std::vector<profile::Profile>;
+
+// A file that cannot be written costs neither the other files nor the printed report.
+ExitStatus present(const Profiles& profiles, const analyze::Report& report,
+                   const Presentation& presentation) {
+  std::vector<std::string> failures;
+  for (const std::filesystem::path& file : presentation.files) {
+    try {
+      app::save_output(file, profiles, report, presentation.options);
+    } catch (const Error& error) {
+      failures.emplace_back(error.what());
+    }
+  }
+  report::Options options = presentation.options;
+  fit_to_terminal(options);
+  const report::Format& format =
+      *std::ranges::find(report::formats(), presentation.format, &report::Format::name);
+  print(format.write(report, options));
+
+  for (const analyze::Result& result : report.results) {
+    if (format.shows_problems) break;
+    for (const std::string& problem : report::list_problems(result)) {
+      print_problem(fmt::format("{}: {}", result.label(), problem));
+    }
+  }
+  for (const std::string& failure : failures) print_problem(failure);
+  return failures.empty() ? ExitStatus::done : ExitStatus::failed;
+}
+
+ExitStatus carry_out(const RunCommand& command) {
+  report::check_options(command.presentation.options);
+  app::check_outputs(command.presentation.files);
+  const Profiles profiles = [&] {
+    ProgressLine progress;
+    return app::run_model(command.request, [&](std::string_view text) { progress.show(text); });
+  }();
+  const ExitStatus status =
+      present(profiles, analyze::analyze_profiles(profiles), command.presentation);
+  const auto failed = std::ranges::count_if(
+      profiles, [](const profile::Profile& profile) { return !profile.context.error.empty(); });
+  if (failed == 0) return status;
+  print_problem(fmt::format("{} of {} measurements failed; the report has the others", failed,
+                            profiles.size()));
+  return ExitStatus::failed;
+}
+
+ExitStatus carry_out(const ShowCommand& command) {
+  app::check_outputs(command.presentation.files);
+  const Profiles profiles = app::load_profiles(command.paths);
+  return present(profiles, analyze::analyze_profiles(profiles), command.presentation);
+}
+
+ExitStatus carry_out(const app::InfoRequest& request) {
+  print(app::describe_machine(request));
+  return ExitStatus::done;
+}
+
+ExitStatus carry_out(const PrintCommand& command) {
+  print(command.text);
+  return ExitStatus::done;
+}
+
+}  // namespace
+
+ExitStatus execute(const Command& command) {
+  return std::visit([](const auto& chosen) { return carry_out(chosen); }, command);
+}
+
+}  // namespace layerprof::cli

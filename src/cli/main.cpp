@@ -1,0 +1,28 @@
+#include <csignal>
+#include <new>
+
+#include "cli/commands.h"
+#include "cli/console.h"
+#include "platform/cleanup.h"
+#include "platform/error.h"
+
+int main(int argc, char** argv) {
+  namespace cli = layerprof::cli;
+  // A closed pipe or a file size limit should fail a write, not end us before we have cleaned up.
+  std::signal(SIGPIPE, SIG_IGN);
+  std::signal(SIGXFSZ, SIG_IGN);
+
+  cli::ExitStatus status = cli::ExitStatus::failed;
+  try {
+    layerprof::clean_up_on_interrupt();
+    status = cli::execute(cli::parse_arguments({argv + 1, argv + argc}));
+  } catch (const layerprof::UsageError& error) {
+    cli::print_problem(error.what());
+    status = cli::ExitStatus::wrong_usage;
+  } catch (const std::bad_alloc&) {
+    cli::print_problem("out of memory; free some, or use a larger machine");
+  } catch (const std::exception& error) {
+    cli::print_problem(error.what());
+  }
+  return static_cast<int>(status);
+}

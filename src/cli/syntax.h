@@ -1,0 +1,26 @@
+// The small languages of the command line's values. Each parser throws UsageError.
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "collect/onnx/input_shapes.h"
+#include "collect/onnx/input_values.h"
+
+namespace layerprof::cli {
+
+// "1x3x224x224", "1,3,224,224", "(1, 3, 224, 224)", "ids=1x128,mask=1x128".
+collect::ShapeRequest parse_shapes(std::string_view text);
+
+// "batch=1,4,8".
+collect::DimensionSweep parse_dimension(std::string_view text);
+
+// "image.npy", "image=cat.npy".
+collect::InputFile parse_input_file(const std::string& text);
+
+// Each is "key=value". `flag` is for the message.
+std::map<std::string, std::string> parse_settings(const std::vector<std::string>& texts,
+                                                  std::string_view flag);
+
+}  // namespace layerprof::cli

@@ -1,0 +1,22 @@
+find_package(ONNX CONFIG REQUIRED)
+find_package(miniz CONFIG REQUIRED)
+
+layerprof_library(collect_onnx
+  SOURCES
+    demo_model.cpp
+    input_shapes.cpp
+    input_values.cpp
+    measure_model.cpp
+    model.cpp
+    numpy_file.cpp
+    observed_shapes.cpp
+    proto_graph.cpp
+    proto_rewrite.cpp
+    providers.cpp
+    recorder.cpp
+    runtime.cpp
+    session.cpp
+    tensor_data.cpp
+  USES layerprof::graph layerprof::import layerprof::measure layerprof::profile
+  PRIVATE
+    ONNX::onnx ONNX::onnx_proto protobuf::libprotobuf miniz::miniz onnxruntime_headers ${CMAKE_DL_LIBS})

@@ -1,0 +1,11 @@
+// The network that `--demo` profiles.
+#pragma once
+
+#include "collect/onnx/model.h"
+
+namespace layerprof::collect {
+
+// ESPCN (Shi et al., 2016), which enlarges a grey image three times, with seeded random weights.
+Model demo_model();
+
+}  // namespace layerprof::collect

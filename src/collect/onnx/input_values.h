@@ -1,0 +1,28 @@
+// The values that a model is fed: the user's own, or made-up ones that the model will accept.
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "collect/onnx/tensor_data.h"
+#include "graph/graph.h"
+
+namespace layerprof::collect {
+
+// One --input.
+struct InputFile {
+  std::string input;  // May be empty: an .npz names its arrays, and a lone .npy needs no name.
+  std::filesystem::path path;
+};
+
+// Reads the files, and converts each array to its input's type where that loses no meaning.
+Inputs read_inputs(const graph::Graph& graph, const std::vector<InputFile>& files);
+
+// Adds seeded values for each input that has a shape and is not in `given`. Numbers lie between 0
+// and 1, indices within their table, and masks let everything through.
+Inputs generate_inputs(const graph::Graph& graph, const std::map<std::string, graph::Shape>& shapes,
+                       Inputs given = {});
+
+}  // namespace layerprof::collect

@@ -1,0 +1,175 @@
+#include "collect/onnx/model.h"
+
+#include <fmt/format.h>
+#include <onnx/shape_inference/implementation.h>
+
+#include <array>
+#include <cerrno>
+#include <climits>
+#include <cstring>
+#include <fstream>
+
+#include "collect/onnx/proto_graph.h"
+#include "collect/onnx/proto_rewrite.h"
+#include "platform/error.h"
+#include "platform/text.h"
+
+namespace layerprof::collect {
+namespace {
+
+namespace fs = std::filesystem;
+
+// Says what a file that does not parse is, from its first bytes.
+std::string explain_unreadable(std::string_view start) {
+  constexpr std::array<std::pair<std::string_view, std::string_view>, 6> signatures = {{
+      {"PK\x03\x04",
+       "a zip archive, as PyTorch's checkpoints are; export the model with "
+       "torch.onnx.export"},
+      {"\x80\x02", "a Python pickle; export the model with torch.onnx.export"},
+      {"\x1f\x8b", "gzipped; unpack it, or if it is a saved profile use `layerprof show`"},
+      {"version https://git-lfs", "a Git LFS pointer; fetch the real file with `git lfs pull`"},
+      {"<", "a web page or XML; if it was downloaded, download it again"},
+      {"{", "JSON; give the .onnx file"},
+  }};
+  for (const auto& [signature, what] : signatures) {
+    if (start.starts_with(signature)) return fmt::format("is not an ONNX model: it is {}", what);
+  }
+  if (start.size() >= 8 && start.substr(4, 4) == "ORTM") {
+    return "is in ONNX Runtime's own .ort format; give the .onnx file that it was made from";
+  }
+  // Every exporter writes the IR version first: field 1, and a small number.
+  if (start.size() >= 2 && start[0] == '\x08' && start[1] > 0 && start[1] < ' ') {
+    return "is an ONNX model that is cut off or damaged; copy or export it again";
+  }
+  return "is not an ONNX model; give a file such as torch.onnx.export writes";
+}
+
+std::shared_ptr<onnx::ModelProto> parse_file(const fs::path& path) {
+  const std::string name = path.string();
+  std::error_code error;
+  if (fs::is_directory(path, error)) {
+    throw Error(fmt::format("{} is a folder; give the .onnx file in it", name));
+  }
+  std::ifstream file(path, std::ios::binary);
+  if (!file) {
+    throw Error(fmt::format("cannot read {}: {}; check the path", name, std::strerror(errno)));
+  }
+  const uintmax_t size = fs::file_size(path, error);
+  if (error) throw Error(fmt::format("{} is not a plain file; save the model to one", name));
+  if (size == 0) throw Error(fmt::format("{} is empty; copy or export the model again", name));
+  if (size > INT_MAX) {
+    throw Error(
+        fmt::format("{} is over 2 GB, which one ONNX file cannot be; save the model with its "
+                    "weights as external data",
+                    name));
+  }
+
+  auto proto = std::make_shared<onnx::ModelProto>();
+  if (proto->ParseFromIstream(&file) && proto->has_graph() && proto->has_ir_version()) return proto;
+  std::string start(32, '\0');
+  file.clear();
+  file.seekg(0).read(start.data(), std::ssize(start));
+  start.resize(file.gcount());
+  throw Error(fmt::format("{} {}", name, explain_unreadable(start)));
+}
+
+// Checks that the files of external data are there and whole, and returns their size.
+int64_t check_external_data(onnx::ModelProto& proto, const fs::path& model_path) {
+  std::map<std::string, int64_t> needed;
+  for_each_constant(*proto.mutable_graph(), [&needed](const onnx::TensorProto& tensor) {
+    if (tensor.data_location() != onnx::TensorProto::EXTERNAL) return;
+    std::map<std::string, std::string> entries;
+    for (const auto& entry : tensor.external_data()) entries[entry.key()] = entry.value();
+    const auto bytes_in = [&entries](const std::string& key) {
+      return std::clamp<int64_t>(parse_number<int64_t>(entries[key]).value_or(0), 0, INT64_MAX / 2);
+    };
+    const int64_t end = bytes_in("offset") + bytes_in("length");
+    needed[entries["location"]] = std::max(needed[entries["location"]], end);
+  });
+  int64_t total = 0;
+  for (const auto& [location, bytes] : needed) {
+    const fs::path file = model_path.parent_path() / location;
+    std::error_code error;
+    const auto size = static_cast<int64_t>(fs::file_size(file, error));
+    if (error) {
+      throw Error(fmt::format("{} keeps its weights in {}, which is missing; put that file there",
+                              model_path.string(), file.string()));
+    }
+    if (size < bytes) {
+      throw Error(
+          fmt::format("{}, which holds the weights of {}, is cut off at {} of {} bytes; "
+                      "copy it again",
+                      file.string(), model_path.string(), size, bytes));
+    }
+    total += size;
+  }
+  return total;
+}
+
+// Shapes that the exporter noted belong to the input that it happened to trace.
+void forget_shapes(onnx::GraphProto& graph) {
+  graph.clear_value_info();
+  for (onnx::ValueInfoProto& output : *graph.mutable_output()) {
+    if (output.type().has_tensor_type())
+      output.mutable_type()->mutable_tensor_type()->clear_shape();
+  }
+}
+
+}  // namespace
+
+Model Model::load(const fs::path& path) {
+  return {path.filename().string(), {.path = path}, parse_file(path)};
+}
+
+Model Model::parse(std::string name, std::string bytes) {
+  auto proto = std::make_shared<onnx::ModelProto>();
+  if (!proto->ParseFromString(bytes) || !proto->has_graph()) {
+    throw Error(fmt::format("{} {}", name, explain_unreadable(bytes)));
+  }
+  return {std::move(name), {.bytes = std::move(bytes)}, std::move(proto)};
+}
+
+Model::Model(std::string name, ModelSource source, std::shared_ptr<onnx::ModelProto> proto)
+    : name_(std::move(name)), original_(std::move(source)), skeleton_(std::move(proto)) {
+  if (skeleton_->opset_import().empty()) {
+    throw Error(fmt::format(
+        "{} names no operator set, so it may be cut off; copy or export it again", name_));
+  }
+  external_data_bytes_ = check_external_data(*skeleton_, original_.path);
+  const bool was_inlined = inline_functions(*skeleton_);
+  const bool was_renamed = name_every_node(*skeleton_->mutable_graph());
+  if (was_inlined || was_renamed) {
+    named_ = ModelSource{.path = original_.path, .bytes = skeleton_->SerializeAsString()};
+  }
+  drop_weights(*skeleton_->mutable_graph());
+  forget_shapes(*skeleton_->mutable_graph());
+  graph_ = to_graph(*skeleton_);
+  for (const onnx::ValueInfoProto& input : skeleton_->graph().input()) {
+    if (input.type().has_sequence_type() || input.type().has_map_type()) {
+      non_tensor_inputs_.push_back(input.name());
+    }
+  }
+}
+
+graph::Graph Model::infer_shapes(const std::map<std::string, graph::Shape>& input_shapes) const {
+  onnx::ModelProto proto = *skeleton_;
+  for (onnx::ValueInfoProto& input : *proto.mutable_graph()->mutable_input()) {
+    const auto given = input_shapes.find(input.name());
+    if (given == input_shapes.end() || !input.type().has_tensor_type()) continue;
+    onnx::TensorShapeProto& shape = *input.mutable_type()->mutable_tensor_type()->mutable_shape();
+    shape.clear_dim();
+    for (const int64_t size : given->second) shape.add_dim()->set_dim_value(size);
+  }
+  try {
+    const onnx::ShapeInferenceOptions follow_shape_arithmetic(false, 0, true);
+    onnx::shape_inference::InferShapes(proto, onnx::OpSchemaRegistry::Instance(),
+                                       follow_shape_arithmetic);
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch)
+    // What was inferred so far stands, and the caller can observe the rest in a run.
+  }
+  return to_graph(proto);
+}
+
+graph::Graph read_saved_graph(const fs::path& path) { return to_graph(*parse_file(path)); }
+
+}  // namespace layerprof::collect

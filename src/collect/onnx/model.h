@@ -1,0 +1,62 @@
+// An ONNX model: its graph as plain data, and what to hand to ONNX Runtime to run it.
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "graph/graph.h"
+
+namespace onnx {
+class ModelProto;
+}
+
+namespace layerprof::collect {
+
+struct ModelSource {
+  std::filesystem::path path;  // External data is looked for beside it.
+  std::string bytes;           // If there are any, they are the model, and not the file.
+};
+
+class Model {
+ public:
+  // Both throw an Error that says what the file is instead, or what it lacks.
+  static Model load(const std::filesystem::path& path);
+  static Model parse(std::string name, std::string bytes);
+
+  const std::string& name() const { return name_; }
+
+  // Every node has a name of its own: a nameless one is "<op type>_<index>". Calls of the model's
+  // own functions are replaced by their bodies. Only inputs and constants have shapes.
+  const graph::Graph& graph() const { return graph_; }
+
+  // The same graph, with the shapes that follow from these of its inputs.
+  graph::Graph infer_shapes(const std::map<std::string, graph::Shape>& input_shapes) const;
+
+  // The model untouched, as the user would run it.
+  const ModelSource& original() const { return original_; }
+  // The model with the nodes and names of graph(), for a session whose events must be told apart.
+  const ModelSource& named() const { return named_ ? *named_ : original_; }
+
+  int64_t external_data_bytes() const { return external_data_bytes_; }
+  // Names of inputs that are sequences or maps.
+  const std::vector<std::string>& non_tensor_inputs() const { return non_tensor_inputs_; }
+
+ private:
+  Model(std::string name, ModelSource source, std::shared_ptr<onnx::ModelProto> proto);
+
+  std::string name_;
+  ModelSource original_;
+  std::optional<ModelSource> named_;
+  std::shared_ptr<onnx::ModelProto> skeleton_;  // Without its weights.
+  graph::Graph graph_;
+  int64_t external_data_bytes_ = 0;
+  std::vector<std::string> non_tensor_inputs_;
+};
+
+// The graph of a model that ONNX Runtime saved, with its names as they are.
+graph::Graph read_saved_graph(const std::filesystem::path& path);
+
+}  // namespace layerprof::collect

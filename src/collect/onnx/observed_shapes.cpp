@@ -1,0 +1,63 @@
+#include "collect/onnx/observed_shapes.h"
+
+#include <algorithm>
+#include <unordered_map>
+
+#include "import/ort_events.h"
+#include "platform/cleanup.h"
+#include "platform/text.h"
+
+namespace layerprof::collect {
+namespace {
+
+using graph::TensorId;
+
+// Events list only the tensors that are there, and none of the weights that a kernel has packed.
+void fill_in(const profile::Profile& seen, const std::vector<profile::TensorInfo>& observed,
+             std::vector<TensorId> tensors, graph::Graph& graph) {
+  std::erase(tensors, graph::no_tensor);
+  if (tensors.size() != observed.size()) {
+    std::erase_if(tensors, [&](TensorId id) { return graph.tensors[id].is_constant; });
+  }
+  if (tensors.size() != observed.size()) return;
+  for (size_t index = 0; index < tensors.size(); ++index) {
+    graph::Tensor& tensor = graph.tensors[tensors[index]];
+    if (!tensor.has_concrete_shape()) tensor.shape = observed[index].shape;
+    if (tensor.type == graph::ElementType::unknown) {
+      tensor.type = graph::type_from_name(to_lower(seen.strings[observed[index].type]));
+    }
+  }
+}
+
+}  // namespace
+
+void observe_missing_shapes(const Runtime& runtime, const Model& model, SessionConfig config,
+                            const Feeds& feeds, graph::Graph& graph) {
+  if (std::ranges::all_of(graph.tensors, &graph::Tensor::has_concrete_shape)) return;
+
+  const TemporaryPath folder = TemporaryPath::folder();
+  config.fuse = false;
+  config.provider = {};
+  config.profile_prefix = folder.path() / "events";
+  config.options["session.disable_prepacking"] = "1";  // It pays only from the second run.
+  profile::Profile seen;
+  try {
+    Session session(runtime, model.named(), config);
+    session.run(feeds);
+    profile::ByteStream stream = profile::ByteStream::open(session.end_profiling());
+    import::OrtEventReader(seen).read(stream);
+  } catch (const RuntimeError&) {
+    return;  // The report says which nodes it could not count.
+  }
+
+  std::unordered_map<std::string, const graph::Node*> nodes;
+  for (const graph::Node& node : graph.nodes) nodes[to_valid_utf8(node.name)] = &node;
+  for (const profile::Site& site : seen.sites) {
+    const auto node = nodes.find(seen.strings[site.name]);
+    if (node == nodes.end() || node->second->op != seen.strings[site.op]) continue;
+    fill_in(seen, site.outputs, node->second->outputs, graph);
+    fill_in(seen, site.inputs, node->second->inputs, graph);
+  }
+}
+
+}  // namespace layerprof::collect

@@ -1,0 +1,18 @@
+// Turns ONNX's protocol buffers into our plain graph.
+#pragma once
+
+#include <onnx/onnx_pb.h>
+
+#include "graph/graph.h"
+
+namespace layerprof::collect {
+
+// Constants up to this size keep their values: shapes, axes, scales. Larger ones are weights.
+inline constexpr int64_t small_constant_elements = 1024;
+
+bool is_small_constant(const onnx::TensorProto& tensor);
+
+// Nodes are put in an order in which they can run, which is the file's own if that is one.
+graph::Graph to_graph(const onnx::ModelProto& model);
+
+}  // namespace layerprof::collect

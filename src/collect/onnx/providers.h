@@ -1,0 +1,27 @@
+// Chooses the execution provider that a session runs on.
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "collect/onnx/runtime.h"
+
+struct OrtSessionOptions;
+
+namespace layerprof::collect {
+
+struct Provider {
+  std::string name = "CPU";  // The runtime's, less "ExecutionProvider".
+  std::map<std::string, std::string> options;
+
+  bool is_cpu() const { return name == "CPU"; }
+  // Whether a node returns as soon as it has queued its work on a device.
+  bool is_asynchronous() const;
+};
+
+// "cuda" and "CUDAExecutionProvider" both give "CUDA". Throws Error if the runtime has no such one.
+std::string find_provider(const Runtime& runtime, const std::string& typed_name);
+
+void append_provider(const Runtime& runtime, const Provider& provider, OrtSessionOptions& options);
+
+}  // namespace layerprof::collect

@@ -1,0 +1,61 @@
+// A model that ONNX Runtime has loaded, and the inputs that it is run on.
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "collect/onnx/model.h"
+#include "collect/onnx/providers.h"
+#include "collect/onnx/runtime.h"
+#include "collect/onnx/tensor_data.h"
+
+struct OrtSession;
+struct OrtValue;
+
+namespace layerprof::collect {
+
+struct SessionConfig {
+  int threads = 1;
+  bool fuse = true;  // Lets the runtime optimise the graph.
+  Provider provider;
+  std::map<std::string, std::string> options;  // The runtime's session configuration entries.
+  std::vector<std::string> custom_op_libraries;
+
+  std::filesystem::path profile_prefix;        // If set, the session records its nodes.
+  std::filesystem::path optimized_model_path;  // If set, it saves the graph that it will run.
+};
+
+// Inputs as the runtime takes them. They share memory with `inputs`, which must outlive them.
+class Feeds {
+ public:
+  Feeds(const Runtime& runtime, Inputs& inputs);
+
+ private:
+  friend class Session;
+  std::vector<const char*> names_;
+  std::vector<const OrtValue*> values_;
+  std::vector<Owned<OrtValue>> owned_;
+};
+
+// Failures are thrown as RuntimeError.
+class Session {
+ public:
+  Session(const Runtime& runtime, const ModelSource& source, const SessionConfig& config);
+
+  // Computes every output, and discards it.
+  void run(const Feeds& feeds);
+
+  // Stops recording for good, and returns the file that the runtime wrote.
+  std::filesystem::path end_profiling();
+
+ private:
+  const Runtime& runtime_;
+  Owned<OrtSession> session_;
+  std::vector<std::string> output_names_;
+  std::vector<const char*> output_name_pointers_;
+  std::vector<OrtValue*> outputs_;
+};
+
+}  // namespace layerprof::collect

@@ -1,0 +1,30 @@
+// A tensor's values in host memory, to be fed to a model.
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "graph/graph.h"
+
+namespace layerprof::collect {
+
+struct TensorData {
+  graph::ElementType type = graph::ElementType::unknown;
+  graph::Shape shape;
+  std::string bytes;  // Row-major. For strings, the one text that every element has.
+
+  // Filled with zeros. The type must be numeric, and the tensor must fit in memory.
+  static TensorData zeros(graph::ElementType type, graph::Shape shape);
+
+  size_t size() const { return static_cast<size_t>(graph::element_count(shape)); }
+  // A long double holds every value of every numeric type exactly.
+  long double get(size_t index) const;
+  void set(size_t index, long double value);
+};
+
+using Inputs = std::map<std::string, TensorData>;
+
+// Whether get() and set() can handle the type.
+bool is_numeric(graph::ElementType type);
+
+}  // namespace layerprof::collect

@@ -1,0 +1,210 @@
+#include "graph/flops.h"
+
+#include <algorithm>
+#include <functional>
+#include <unordered_map>
+
+#include "platform/text.h"
+
+namespace layerprof::graph {
+namespace {
+
+// A node's shapes. Asking for one that is unknown gives a harmless answer and spoils the count,
+// which keeps each formula below as short as it is on paper.
+class Operands {
+ public:
+  Operands(const Graph& graph, const Node& node) : graph_(graph), node_(node) {}
+
+  const Node& node() const { return node_; }
+  bool is_spoiled() const { return is_spoiled_; }
+  double spoil() {
+    is_spoiled_ = true;
+    return 0;
+  }
+
+  Shape input(size_t index) { return shape_of(node_.input(index)); }
+  Shape output() { return shape_of(node_.outputs.empty() ? no_tensor : node_.outputs.front()); }
+  double input_count(size_t index) { return element_count(input(index)); }
+  double output_count() { return element_count(output()); }
+
+  // A negative axis counts from the end.
+  double size(size_t index, int axis) {
+    const Shape shape = input(index);
+    const int64_t place = axis < 0 ? std::ssize(shape) + axis : axis;
+    if (place < 0 || place >= std::ssize(shape)) return spoil();
+    return static_cast<double>(shape[place]);
+  }
+
+  // The weights of one filter: all of a convolution's weight but its first axis.
+  double filter_count(size_t index) { return input_count(index) / std::max(size(index, 0), 1.0); }
+
+ private:
+  Shape shape_of(TensorId id) {
+    if (id != no_tensor && graph_.tensors[id].has_concrete_shape()) {
+      return *graph_.tensors[id].shape;
+    }
+    spoil();
+    return {};
+  }
+
+  const Graph& graph_;
+  const Node& node_;
+  bool is_spoiled_ = false;
+};
+
+using Formula = std::function<double(Operands&)>;
+
+Formula per_output(double operations) {
+  return [operations](Operands& operands) { return operations * operands.output_count(); };
+}
+
+Formula per_input(double operations) {
+  return [operations](Operands& operands) { return operations * operands.input_count(0); };
+}
+
+Formula convolution(size_t weight) {
+  return [weight](Operands& operands) {
+    return 2 * operands.output_count() * operands.filter_count(weight);
+  };
+}
+
+double transposed_convolution(Operands& operands) {
+  return 2 * operands.input_count(0) * operands.filter_count(1);
+}
+
+double matrix_product(Operands& operands) {
+  const bool is_transposed = operands.node().attribute<int64_t>("transA", 0) != 0;
+  return 2 * operands.output_count() * operands.size(0, is_transposed ? -2 : -1);
+}
+
+double pooling(Operands& operands) {
+  const Shape window = operands.node().attribute<Shape>("kernel_shape", {});
+  return is_concrete(window) ? operands.output_count() * element_count(window) : operands.spoil();
+}
+
+// Every step of every sequence is multiplied by all of W and all of R.
+double recurrence(Operands& operands) {
+  const double steps = operands.size(0, 0) * operands.size(0, 1);
+  return 2 * steps * (operands.input_count(1) + operands.input_count(2));
+}
+
+// One multiply-add for each combination of the equation's letters. With three operands or more
+// the cost depends on the order in which the runtime contracts them.
+double einstein_sum(Operands& operands) {
+  std::string equation = operands.node().attribute<std::string>("equation", "");
+  std::erase(equation, ' ');
+  equation = equation.substr(0, equation.find("->"));
+  const std::vector<std::string_view> terms = split(equation, ',');
+  if (terms.size() > 2) return operands.spoil();
+
+  std::map<char, int64_t> sizes;
+  double broadcast = 1;
+  for (size_t index = 0; index < terms.size(); ++index) {
+    const Shape shape = operands.input(index);
+    const size_t dots = terms[index].find("...");
+    std::string letters(terms[index]);
+    std::erase(letters, '.');
+    if (letters.size() > shape.size()) return operands.spoil();
+    double under_dots = element_count(shape);
+    for (size_t place = 0; place < letters.size(); ++place) {
+      const int64_t size = shape[place < dots ? place : place + shape.size() - letters.size()];
+      sizes[letters[place]] = std::max(sizes[letters[place]], size);
+      under_dots /= static_cast<double>(std::max<int64_t>(size, 1));
+    }
+    broadcast = std::max(broadcast, under_dots);
+  }
+  double combinations = broadcast;
+  for (const auto& [letter, size] : sizes) combinations *= static_cast<double>(size);
+  return static_cast<double>(terms.size()) * combinations;
+}
+
+// Queries times keys, then scores times values. Cached keys lie on their last axis but one.
+double attend(Operands& operands, double query_count, double new_keys, size_t past_input) {
+  const bool has_past = operands.node().input(past_input) != no_tensor;
+  const double keys = new_keys + (has_past ? operands.size(past_input, -2) : 0);
+  return 2 * keys * (query_count + operands.output_count());
+}
+
+double attention(Operands& operands) {
+  if (operands.node().domain.empty()) {
+    return attend(operands, operands.input_count(0), operands.size(1, -2), 4);
+  }
+  // ONNX Runtime's operator of the same name also projects its input to queries, keys and values.
+  const double projection = 2 * operands.input_count(0) * operands.size(1, 1);
+  return projection + attend(operands, operands.output_count(), operands.size(0, 1), 4);
+}
+
+Formula attention_with_past_at(size_t past_input) {
+  return [past_input](Operands& operands) {
+    const bool is_packed = operands.node().input(1) == no_tensor;
+    const double keys = is_packed ? operands.size(0, 1) : operands.size(1, -2);
+    return attend(operands, operands.output_count(), keys, past_input);
+  };
+}
+
+double resize(Operands& operands) {
+  const std::string mode = operands.node().attribute<std::string>("mode", "nearest");
+  if (mode == "nearest") return 0;
+  return 2 * (mode == "cubic" ? 16 : 4) * operands.output_count();
+}
+
+std::unordered_map<std::string_view, Formula> make_formulas() {
+  std::unordered_map<std::string_view, Formula> formulas;
+  const auto add = [&formulas](std::string_view ops, const Formula& formula) {
+    for (const std::string_view op : split(ops, ' ')) formulas.emplace(op, formula);
+  };
+  add("Conv ConvInteger FusedConv DeformConv", convolution(1));
+  add("QLinearConv", convolution(3));
+  add("ConvTranspose", transposed_convolution);
+  add("MatMul MatMulInteger QLinearMatMul FusedMatMul DynamicQuantizeMatMul MatMulIntegerToFloat "
+      "MatMulNBits Gemm FusedGemm QGemm",
+      matrix_product);
+  add("Einsum", einstein_sum);
+  add("LSTM GRU RNN DynamicQuantizeLSTM", recurrence);
+  add("Attention", attention);
+  add("MultiHeadAttention", attention_with_past_at(6));
+  add("GroupQueryAttention", attention_with_past_at(3));
+  add("MaxPool AveragePool LpPool QLinearAveragePool", pooling);
+  add("Resize Upsample", resize);
+  add("GridSample", per_output(8));
+  add("GlobalAveragePool GlobalMaxPool GlobalLpPool QLinearGlobalAveragePool ReduceSum ReduceMean "
+      "ReduceMax ReduceMin ReduceProd ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp "
+      "ReduceSumSquare ArgMax ArgMin CumSum",
+      per_input(1));
+  add("Add Sub Mul Div Pow Mod Neg Abs Sign Sqrt Reciprocal Exp Log Erf Sin Cos Tan Asin Acos Atan "
+      "Sinh Cosh Tanh Asinh Acosh Atanh Floor Ceil Round Min Max Sum Mean Clip Relu LeakyRelu "
+      "PRelu ThresholdedRelu Elu Selu Celu Gelu FastGelu QuickGelu BiasGelu Mish Swish Sigmoid "
+      "HardSigmoid HardSwish Softplus Softsign Shrink Equal Greater GreaterOrEqual Less "
+      "LessOrEqual And Or Xor Not IsNaN IsInf BitShift BitwiseAnd BitwiseOr BitwiseXor BitwiseNot "
+      "QLinearAdd QLinearMul QLinearSigmoid QLinearLeakyRelu",
+      per_output(1));
+  add("BatchNormalization", per_output(2));
+  add("LpNormalization RotaryEmbedding", per_output(3));
+  add("Softmax LogSoftmax QLinearSoftmax LayerNormalization SkipLayerNormalization "
+      "EmbedLayerNormalization SimplifiedLayerNormalization SkipSimplifiedLayerNormalization "
+      "RMSNormalization InstanceNormalization GroupNormalization MeanVarianceNormalization LRN",
+      per_output(5));
+  // Moving, converting and choosing. A body's arithmetic belongs to the nodes in it.
+  add("Identity Dropout Reshape Flatten Squeeze Unsqueeze Transpose Concat Split Slice Pad Tile "
+      "Expand Gather GatherND GatherElements ScatterND ScatterElements DepthToSpace SpaceToDepth "
+      "Shape Size Cast CastLike ConstantOfShape Range Where Trilu OneHot EyeLike NonZero Compress "
+      "ReverseSequence Col2Im QuantizeLinear DequantizeLinear DynamicQuantizeLinear QLinearConcat "
+      "SequenceAt SequenceEmpty SequenceInsert SequenceErase SequenceLength SequenceConstruct "
+      "SplitToSequence ConcatFromSequence If Loop Scan SequenceMap",
+      [](Operands&) { return 0.0; });
+  return formulas;
+}
+
+}  // namespace
+
+std::optional<double> count_flops(const Graph& graph, const Node& node) {
+  static const auto formulas = make_formulas();
+  const auto formula = formulas.find(node.op);
+  const bool is_standard = node.domain.empty() || node.domain == "com.microsoft";
+  if (formula == formulas.end() || !is_standard) return std::nullopt;
+  Operands operands(graph, node);
+  const double flops = formula->second(operands);
+  return operands.is_spoiled() ? std::nullopt : std::optional(flops);
+}
+
+}  // namespace layerprof::graph

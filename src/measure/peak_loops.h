@@ -1,0 +1,24 @@
+// Loops that do nothing but arithmetic, or nothing but memory traffic, on the widest vectors that
+// this processor has. Each returns how much it did.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <string_view>
+
+namespace layerprof::measure {
+
+// "AVX2", "AVX3", "NEON".
+std::string_view instruction_set();
+
+// These return operations, a multiply-add counting as two.
+double multiply_add_floats(int64_t repeats);
+double multiply_add_bytes_in_pairs(int64_t repeats);  // As AVX2 does best.
+double multiply_add_bytes_in_fours(int64_t repeats);  // As VNNI and Arm's dot products do.
+
+// These return bytes moved. `data` must be aligned for any vector.
+double read_floats(std::span<float> data, int64_t repeats);
+double update_floats(std::span<float> data, int64_t repeats);
+
+}  // namespace layerprof::measure

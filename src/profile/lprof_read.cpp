@@ -1,0 +1,135 @@
+#include <fmt/format.h>
+#include <simdjson.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "platform/error.h"
+#include "profile/lprof.h"
+#include "profile/lprof_schema.h"
+#include "profile/validate.h"
+
+namespace layerprof::profile {
+namespace {
+
+using Element = simdjson::dom::element;
+
+[[noreturn]] void refuse_value() { throw simdjson::simdjson_error(simdjson::INCORRECT_TYPE); }
+
+// A member that is absent keeps its default, and one that we do not know is ignored.
+class RowReader {
+ public:
+  explicit RowReader(StringPool& strings) : strings_(strings) {}
+
+  void read(Element json, StringId& id) { id = strings_.intern(json.get_string()); }
+  static void read(Element json, std::string& text) { text = json.get_string().value(); }
+  static void read(Element json, bool& flag) { flag = json.get_bool(); }
+  static void read(Element json, double& number) { number = json.get_double(); }
+  static void read(Element json, int64_t& number) { number = json.get_int64(); }
+
+  static void read(Element json, int32_t& number) {
+    const int64_t wide = json.get_int64();
+    if (!std::in_range<int32_t>(wide)) refuse_value();
+    number = static_cast<int32_t>(wide);
+  }
+
+  static void read(Element json, SiteKind& kind) {
+    const auto* const found = std::ranges::find(site_kind_names, json.get_string().value());
+    if (found == site_kind_names.end()) refuse_value();
+    kind = static_cast<SiteKind>(found - site_kind_names.begin());
+  }
+
+  static void read(Element json, Span& span) {
+    const simdjson::dom::array numbers = json.get_array();
+    read(numbers.at(0), span.start);
+    read(numbers.at(1), span.duration);
+    read(numbers.at(2), span.site);
+    read(numbers.at(3), span.track);
+    if (numbers.size() > 4) read(numbers.at(4), span.link);
+  }
+
+  static void read(Element json, std::map<std::string, int64_t>& counts) {
+    const simdjson::dom::object members = json.get_object();
+    for (const auto [name, count] : members) read(count, counts[std::string(name)]);
+  }
+
+  template <typename Value>
+  void read(Element json, std::optional<Value>& maybe) {
+    if (!json.is_null()) read(json, maybe.emplace());
+  }
+
+  template <typename Value>
+  void read(Element json, std::vector<Value>& items) {
+    const simdjson::dom::array array = json.get_array();
+    for (const Element item : array) read(item, items.emplace_back());
+  }
+
+  template <typename Row>
+  void read(Element json, Row& row) {
+    const simdjson::dom::object members = json.get_object();
+    for_each_member(row, [&](std::string_view name, auto& member) {
+      Element stored;
+      if (members[name].get(stored) == simdjson::SUCCESS) read(stored, member);
+    });
+  }
+
+ private:
+  StringPool& strings_;
+};
+
+void check_version(const std::string& file, int64_t version) {
+  if (version <= lprof_version) return;
+  throw Error(
+      fmt::format("{} is an .lprof of format version {}, and this layerprof reads up to version "
+                  "{}; upgrade layerprof to open it",
+                  file, version, lprof_version));
+}
+
+void read_part(std::string_view key, Element value, std::vector<Profile>& profiles) {
+  if (key == "profile") {
+    Profile& profile = profiles.emplace_back();
+    RowReader(profile.strings).read(value, profile.context);
+  } else if (!profiles.empty()) {
+    for_each_table(profiles.back(), [&](std::string_view name, auto& table) {
+      if (name == key) RowReader(profiles.back().strings).read(value, table);
+    });
+  }
+}
+
+}  // namespace
+
+bool is_lprof(ByteStream& stream) {
+  constexpr std::string_view signature = R"({"lprof_version":)";
+  return stream.peek(signature.size()) == signature;
+}
+
+std::vector<Profile> read_lprof(ByteStream& stream) {
+  const auto damaged = [&stream](std::string_view reason) {
+    return Error(fmt::format("{} is a damaged .lprof: {}. Copy it again, or measure again",
+                             stream.name(), stream.damage().empty() ? reason : stream.damage()));
+  };
+  std::vector<Profile> profiles;
+  simdjson::dom::parser parser;
+  bool is_complete = false;
+  for (int line_number = 1; const auto line = stream.read_line(); ++line_number) {
+    is_complete = false;
+    try {
+      const simdjson::dom::object parts = parser.parse(line->data(), line->size());
+      for (const auto [key, value] : parts) {
+        if (key == "lprof_version") check_version(stream.name(), value.get_int64());
+        is_complete = key == "end";
+        read_part(key, value, profiles);
+      }
+    } catch (const simdjson::simdjson_error&) {
+      throw damaged(fmt::format("line {} cannot be read", line_number));
+    }
+  }
+  if (!is_complete || !stream.damage().empty()) throw damaged("it is cut off");
+  if (profiles.empty()) throw damaged("it holds no profile");
+  for (const Profile& profile : profiles) {
+    if (const auto fault = find_fault(profile)) throw damaged(*fault);
+  }
+  return profiles;
+}
+
+}  // namespace layerprof::profile

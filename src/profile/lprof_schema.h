@@ -1,0 +1,138 @@
+// The stored name of each member of each table, listed once for both the reader and the writer.
+// These names are the file format: never change one.
+#pragma once
+
+#include <array>
+#include <concepts>
+#include <string_view>
+#include <type_traits>
+
+#include "profile/profile.h"
+
+namespace layerprof::profile {
+
+// In the order of SiteKind.
+inline constexpr std::array<std::string_view, 8> site_kind_names = {
+    "node", "layer", "op", "backward_op", "api", "kernel", "memcpy", "memset"};
+
+// `Type`, const or not.
+template <typename Actual, typename Type>
+concept Any = std::same_as<std::remove_const_t<Actual>, Type>;
+
+void for_each_member(Any<Layer> auto& layer, auto&& visit) {
+  visit("path", layer.path);
+  visit("type", layer.type);
+  visit("parent", layer.parent);
+  visit("calls", layer.calls);
+}
+
+void for_each_member(Any<ModelNode> auto& node, auto&& visit) {
+  visit("name", node.name);
+  visit("op", node.op);
+  visit("layer", node.layer);
+  visit("flops", node.work.flops);
+  visit("bytes", node.work.bytes);
+  visit("folded_layers", node.folded_layers);
+}
+
+void for_each_member(Any<TensorInfo> auto& tensor, auto&& visit) {
+  visit("type", tensor.type);
+  visit("shape", tensor.shape);
+}
+
+void for_each_member(Any<Site> auto& site, auto&& visit) {
+  visit("kind", site.kind);
+  visit("name", site.name);
+  visit("op", site.op);
+  visit("provider", site.provider);
+  visit("kernel", site.kernel);
+  visit("inputs", site.inputs);
+  visit("outputs", site.outputs);
+  visit("layer", site.layer);
+  visit("sources", site.sources);
+  visit("flops", site.work.flops);
+  visit("bytes", site.work.bytes);
+  visit("is_integer", site.is_integer);
+}
+
+void for_each_member(Any<Track> auto& track, auto&& visit) {
+  visit("process", track.process);
+  visit("thread", track.thread);
+  visit("device", track.device);
+}
+
+void for_each_member(Any<Run> auto& run, auto&& visit) {
+  visit("start", run.start);
+  visit("duration", run.duration);
+}
+
+void for_each_member(Any<SummaryRow> auto& row, auto&& visit) {
+  visit("site", row.site);
+  visit("calls", row.calls);
+  visit("self", row.self);
+  visit("total", row.total);
+  visit("stddev", row.stddev);
+  visit("min", row.min);
+  visit("max", row.max);
+  visit("device", row.device);
+}
+
+void for_each_member(Any<Bandwidth> auto& bandwidth, auto&& visit) {
+  visit("working_set_bytes", bandwidth.working_set_bytes);
+  visit("gbytes_per_s", bandwidth.gbytes_per_s);
+}
+
+void for_each_member(Any<Ceilings> auto& ceilings, auto&& visit) {
+  visit("gflops", ceilings.gflops);
+  visit("int8_gops", ceilings.int8_gops);
+  visit("bandwidths", ceilings.bandwidths);
+}
+
+void for_each_member(Any<Warning> auto& warning, auto&& visit) {
+  visit("kind", warning.kind);
+  visit("text", warning.text);
+}
+
+void for_each_member(Any<NamedShape> auto& input, auto&& visit) {
+  visit("name", input.name);
+  visit("shape", input.shape);
+}
+
+void for_each_member(Any<Context> auto& context, auto&& visit) {
+  visit("subject", context.subject);
+  visit("variant", context.variant);
+  visit("source", context.source);
+  visit("backend", context.backend);
+  visit("runtime", context.runtime);
+  visit("runtime_version", context.runtime_version);
+  visit("device", context.device);
+  visit("threads", context.threads);
+  visit("rank", context.rank);
+  visit("fused", context.fused);
+  visit("inputs", context.inputs);
+  visit("batch", context.batch);
+  visit("assumed_sizes", context.assumed_sizes);
+  visit("error", context.error);
+  visit("stop_reason", context.stop_reason);
+  visit("load_time", context.load_time);
+  visit("first_run_time", context.first_run_time);
+  visit("peak_memory_bytes", context.peak_memory_bytes);
+  visit("waiting_share", context.waiting_share);
+  visit("ceilings", context.ceilings);
+  visit("warnings", context.warnings);
+  visit("lost", context.lost);
+}
+
+// The tables, each of which is stored in lines of a bounded number of rows.
+void for_each_table(Any<Profile> auto& profile, auto&& visit) {
+  visit("layers", profile.layers);
+  visit("model_nodes", profile.model_nodes);
+  visit("sites", profile.sites);
+  visit("tracks", profile.tracks);
+  visit("spans", profile.spans);
+  visit("summary_rows", profile.summary_rows);
+  visit("runs", profile.runs);
+  visit("plain_run_times", profile.plain_run_times);
+}
+
+}  // namespace layerprof::profile

@@ -1,0 +1,101 @@
+#include <algorithm>
+
+#include "profile/gzip.h"
+#include "profile/json_writer.h"
+#include "profile/lprof.h"
+#include "profile/lprof_schema.h"
+
+namespace layerprof::profile {
+namespace {
+
+constexpr size_t rows_in_line = 10'000;
+
+class RowWriter {
+ public:
+  RowWriter(JsonWriter& json, const StringPool& strings) : json_(json), strings_(strings) {}
+
+  void write(StringId id) { json_.value(strings_[id]); }
+  void write(SiteKind kind) { json_.value(site_kind_names[static_cast<size_t>(kind)]); }
+  void write(const std::string& text) { json_.value(text); }
+  void write(const std::map<std::string, int64_t>& counts) { json_.value(counts); }
+
+  // There can be millions, so they are bare numbers.
+  void write(const Span& span) {
+    json_.begin_array();
+    json_.value(span.start);
+    json_.value(span.duration);
+    json_.value(span.site);
+    json_.value(span.track);
+    if (span.link != no_link) json_.value(span.link);
+    json_.end_array();
+  }
+
+  template <typename Value>
+  void write(const std::optional<Value>& maybe) {
+    maybe ? write(*maybe) : json_.null();
+  }
+
+  template <typename Value>
+  void write(const std::vector<Value>& items) {
+    write_all(std::span(items));
+  }
+
+  template <typename Value>
+  void write(const Value& value) {
+    if constexpr (std::is_arithmetic_v<Value>) {
+      json_.value(value);
+    } else {
+      json_.begin_object();
+      for_each_member(value, [this](std::string_view name, const auto& member) {
+        json_.key(name);
+        write(member);
+      });
+      json_.end_object();
+    }
+  }
+
+  template <typename Value>
+  void write_all(std::span<const Value> items) {
+    json_.begin_array();
+    for (const Value& item : items) write(item);
+    json_.end_array();
+  }
+
+ private:
+  JsonWriter& json_;
+  const StringPool& strings_;
+};
+
+// Each line is packed as it is made, so the whole is never held unpacked.
+template <typename WriteValue>
+void append_line(std::string& file, std::string_view key, const WriteValue& write_value) {
+  JsonWriter json;
+  json.begin_object();
+  write_value(json.key(key));
+  json.end_object();
+  json.end_line();
+  file += gzip(json.text());
+}
+
+}  // namespace
+
+std::string to_lprof(std::span<const Profile> profiles) {
+  std::string file;
+  append_line(file, "lprof_version", [](JsonWriter& json) { json.value(lprof_version); });
+  for (const Profile& profile : profiles) {
+    append_line(file, "profile",
+                [&](JsonWriter& json) { RowWriter(json, profile.strings).write(profile.context); });
+    for_each_table(profile, [&](std::string_view name, const auto& table) {
+      for (size_t first = 0; first < table.size(); first += rows_in_line) {
+        const auto rows =
+            std::span(table).subspan(first, std::min(rows_in_line, table.size() - first));
+        append_line(file, name,
+                    [&](JsonWriter& json) { RowWriter(json, profile.strings).write_all(rows); });
+      }
+    });
+  }
+  append_line(file, "end", [](JsonWriter& json) { json.value(true); });
+  return file;
+}
+
+}  // namespace layerprof::profile

@@ -1,0 +1,185 @@
+#include "report/fields.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <map>
+
+#include "platform/error.h"
+#include "platform/text.h"
+
+namespace layerprof::report {
+namespace {
+
+using analyze::CallRow;
+using analyze::Change;
+using analyze::DeviceTime;
+using analyze::Finding;
+using analyze::LayerRow;
+using analyze::NodeRow;
+using analyze::OpRow;
+using analyze::Throughput;
+
+Value to_value(const auto& member) { return member; }
+
+template <typename Known>
+Value to_value(const std::optional<Known>& member) {
+  if (!member) return {};
+  if constexpr (std::is_arithmetic_v<Known>) {
+    return static_cast<double>(*member);
+  } else {
+    return *member;
+  }
+}
+
+template <auto member, typename Row>
+Value get(const Row& row) {
+  return to_value(row.*member);
+}
+
+// An empty text stands for an unknown one.
+template <auto member, typename Row>
+Value get_text(const Row& row) {
+  return (row.*member).empty() ? Value() : Value(row.*member);
+}
+
+template <auto member, typename Row>
+Value get_executed(const Row& row) {
+  return to_value(row.executed.*member);
+}
+
+}  // namespace
+
+template <>
+std::span<const Field<LayerRow>> fields_of() {
+  static constexpr Field<LayerRow> fields[] = {
+      {"path", get<&LayerRow::path>},
+      {"type", get_text<&LayerRow::type>},
+      {"calls", get<&LayerRow::calls>},
+      {"self_ms", get<&LayerRow::self_ms>},
+      {"total_ms", get<&LayerRow::total_ms>},
+      {"stddev_ms", get<&LayerRow::stddev_ms>},
+      {"backward_self_ms", get<&LayerRow::backward_self_ms>},
+      {"backward_ms", get<&LayerRow::backward_ms>},
+      {"device_self_ms", get<&LayerRow::device_self_ms>},
+      {"device_ms", get<&LayerRow::device_ms>},
+      {"flops", get<&LayerRow::flops>},
+      {"bytes", get<&LayerRow::bytes>},
+      {"executed_flops", get_executed<&Throughput::flops>},
+      {"executed_bytes", get_executed<&Throughput::bytes>},
+      {"gflops_per_s", get_executed<&Throughput::gflops_per_s>},
+      {"roofline", get_executed<&Throughput::roofline>},
+      {"allocated_bytes", get<&LayerRow::allocated_bytes>},
+      {"fused_into", get<&LayerRow::fused_into>},
+  };
+  return fields;
+}
+
+template <>
+std::span<const Field<NodeRow>> fields_of() {
+  static constexpr Field<NodeRow> fields[] = {
+      {"name", get<&NodeRow::name>},
+      {"op", get_text<&NodeRow::op>},
+      {"layer", get<&NodeRow::layer>},
+      {"layers", get<&NodeRow::layers>},
+      {"sources", get<&NodeRow::sources>},
+      {"input_shapes", get<&NodeRow::input_shapes>},
+      {"provider", get_text<&NodeRow::provider>},
+      {"kernel", get_text<&NodeRow::kernel>},
+      {"calls", get<&NodeRow::calls>},
+      {"self_ms", get<&NodeRow::self_ms>},
+      {"total_ms", get<&NodeRow::total_ms>},
+      {"stddev_ms", get<&NodeRow::stddev_ms>},
+      {"device_ms", get<&NodeRow::device_ms>},
+      {"tuning_s", get<&NodeRow::tuning_s>},
+      {"flops", get_executed<&Throughput::flops>},
+      {"bytes", get_executed<&Throughput::bytes>},
+      {"gflops_per_s", get_executed<&Throughput::gflops_per_s>},
+      {"roofline", get_executed<&Throughput::roofline>},
+  };
+  return fields;
+}
+
+template <>
+std::span<const Field<OpRow>> fields_of() {
+  static constexpr Field<OpRow> fields[] = {
+      {"name", get<&OpRow::name>},
+      {"input_shapes", get<&OpRow::input_shapes>},
+      {"calls", get<&OpRow::calls>},
+      {"self_ms", get<&OpRow::self_ms>},
+      {"total_ms", get<&OpRow::total_ms>},
+      {"stddev_ms", get<&OpRow::stddev_ms>},
+      {"device_ms", get<&OpRow::device_ms>},
+      {"flops", get_executed<&Throughput::flops>},
+      {"bytes", get_executed<&Throughput::bytes>},
+      {"gflops_per_s", get_executed<&Throughput::gflops_per_s>},
+      {"roofline", get_executed<&Throughput::roofline>},
+  };
+  return fields;
+}
+
+template <>
+std::span<const Field<CallRow>> fields_of() {
+  static constexpr Field<CallRow> fields[] = {
+      {"name", get<&CallRow::name>},     {"kind", get_text<&CallRow::kind>},
+      {"calls", get<&CallRow::calls>},   {"total_ms", get<&CallRow::total_ms>},
+      {"min_ms", get<&CallRow::min_ms>}, {"max_ms", get<&CallRow::max_ms>},
+  };
+  return fields;
+}
+
+template <>
+std::span<const Field<DeviceTime>> fields_of() {
+  static constexpr Field<DeviceTime> fields[] = {
+      {"id", get<&DeviceTime::device>},
+      {"busy_ms", get<&DeviceTime::busy_ms>},
+      {"span_ms", get<&DeviceTime::span_ms>},
+      {"unattributed_ms", get<&DeviceTime::unattributed_ms>},
+  };
+  return fields;
+}
+
+template <>
+std::span<const Field<Finding>> fields_of() {
+  static constexpr Field<Finding> fields[] = {
+      {"kind", get<&Finding::kind>},
+      {"rows", get<&Finding::rows>},
+      {"ms", get<&Finding::ms>},
+      {"text", get<&Finding::text>},
+  };
+  return fields;
+}
+
+template <>
+std::span<const Field<Change>> fields_of() {
+  static constexpr Field<Change> fields[] = {
+      {"path", get<&Change::path>},           {"before_ms", get<&Change::before_ms>},
+      {"after_ms", get<&Change::after_ms>},   {"ratio", get<&Change::ratio>},
+      {"ratio_low", get<&Change::ratio_low>}, {"ratio_high", get<&Change::ratio_high>},
+      {"verdict", get<&Change::verdict>},
+  };
+  return fields;
+}
+
+size_t find_sort_column(std::span<const std::string_view> names, std::string_view column) {
+  static const std::multimap<std::string_view, std::string_view> headings = {
+      {"time", "total_ms"},        {"share", "total_ms"}, {"own", "self_ms"},
+      {"own_ms", "self_ms"},       {"self", "total_ms"},  {"own", "total_ms"},
+      {"spread", "stddev_ms"},     {"flop", "flops"},     {"gflops", "gflops_per_s"},
+      {"gflop/s", "gflops_per_s"}, {"roof", "roofline"},  {"name", "path"},
+      {"layer", "path"},           {"node", "name"},      {"op", "name"},
+      {"operator", "op"},          {"operator", "name"},  {"kernel", "name"}};
+  const std::string typed = to_lower(column);
+  std::vector<std::string> meanings = {typed, typed + "_ms"};
+  const auto [first, last] = headings.equal_range(typed);
+  for (auto heading = first; heading != last; ++heading) meanings.emplace_back(heading->second);
+  for (const std::string& meaning : meanings) {
+    const auto found = std::ranges::find(names, meaning);
+    if (found != names.end()) return found - names.begin();
+  }
+  throw UsageError(fmt::format("--sort {}: this view has no such column; it has {}", column,
+                               fmt::join(names, ", ")));
+}
+
+}  // namespace layerprof::report

@@ -1,0 +1,32 @@
+// The forms in which a report can be written, in one list.
+#pragma once
+
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "analyze/report.h"
+#include "report/options.h"
+
+namespace layerprof::report {
+
+std::string write_text(const analyze::Report& report, const Options& options);
+std::string write_markdown(const analyze::Report& report, const Options& options);
+// The rows of one view, unfolded, under the names that they have in JSON.
+std::string write_csv(const analyze::Report& report, const Options& options);
+// Every table, whatever the options say.
+std::string write_json(const analyze::Report& report, const Options& options);
+
+struct Format {
+  std::string_view name;    // For --format.
+  std::string_view ending;  // For -o.
+  std::string (*write)(const analyze::Report&, const Options&);
+  bool shows_problems;  // If not, they have to be told in another way.
+};
+
+std::span<const Format> formats();
+
+// Throws the UsageError that writing a report would, so that it need not be measured first.
+void check_options(const Options& options);
+
+}  // namespace layerprof::report

@@ -1,0 +1,164 @@
+#include "profile/json_writer.h"
+#include "report/fields.h"
+#include "report/formats.h"
+
+namespace layerprof::report {
+namespace {
+
+using analyze::Result;
+using profile::JsonWriter;
+
+constexpr int schema_version = 1;
+
+std::optional<std::string> or_null(const std::string& text) {
+  return text.empty() ? std::nullopt : std::optional(text);
+}
+
+analyze::Figure in_ms(std::optional<profile::Nanoseconds> time) {
+  if (!time) return std::nullopt;
+  return static_cast<double>(*time) / analyze::nanoseconds_per_ms;
+}
+
+void write_value(JsonWriter& json, const Value& value) {
+  std::visit(
+      [&json]<typename Held>(const Held& held) {
+        if constexpr (std::is_same_v<Held, std::monostate>) {
+          json.null();
+        } else {
+          json.value(held);
+        }
+      },
+      value);
+}
+
+template <typename Row>
+void write_row(JsonWriter& json, const Row& row) {
+  json.begin_object();
+  for (const Field<Row>& field : fields_of<Row>())
+    write_value(json.key(field.name), field.get(row));
+  json.end_object();
+}
+
+// A row to a line, so that grep and diff are of use.
+template <typename Row>
+void write_table(JsonWriter& json, const std::vector<Row>& rows) {
+  json.begin_array();
+  for (const Row& row : rows) {
+    json.break_line(4);
+    write_row(json, row);
+  }
+  json.end_array();
+}
+
+class ResultWriter {
+ public:
+  ResultWriter(JsonWriter& json, const Result& result)
+      : json_(json), result_(result), context_(result.context) {}
+
+  void write() {
+    json_.begin_object();
+    write_setting();
+    write_times();
+    write_ceilings();
+    write_row(member("device"), result_.device);
+    write_table(member("devices"), result_.devices);
+    write_table(member("layers"), result_.layers);
+    write_table(member("nodes"), result_.nodes);
+    write_table(member("ops"), result_.ops);
+    write_table(member("kernels"), result_.kernels);
+    write_table(member("api"), result_.api);
+    write_table(member("findings"), result_.findings);
+    member("warnings").begin_array();
+    for (const profile::Warning& warning : context_.warnings) {
+      json_.break_line(4);
+      json_.begin_object();
+      json_.key("kind").value(warning.kind);
+      json_.key("text").value(warning.text);
+      json_.end_object();
+    }
+    json_.end_array();
+    member("lost").value(context_.lost);
+    json_.end_object();
+  }
+
+ private:
+  JsonWriter& member(std::string_view name) {
+    json_.break_line(2);
+    return json_.key(name);
+  }
+
+  void write_setting() {
+    member("label").value(result_.label());
+    member("source").value(or_null(context_.source));
+    member("backend").value(or_null(context_.backend));
+    member("runtime_version").value(or_null(context_.runtime_version));
+    member("threads").value(context_.threads);
+    member("rank").value(context_.rank);
+    member("fused").value(context_.fused);
+    member("inputs").begin_object();
+    for (const profile::NamedShape& input : context_.inputs)
+      json_.key(input.name).value(input.shape);
+    json_.end_object();
+    member("assumed").value(context_.assumed_sizes);
+    member("batch").value(context_.batch);
+    member("error").value(or_null(context_.error));
+  }
+
+  void write_times() {
+    const std::optional<measure::Summary>& wall = result_.wall_ms;
+    member("runs").value(result_.runs);
+    member("stopped_by").value(or_null(context_.stop_reason));
+    member("dropped_runs").begin_object();
+    json_.key("plain").value(wall ? std::optional(wall->dropped) : std::nullopt);
+    json_.key("profiled").value(result_.runs ? std::optional(result_.dropped_runs) : std::nullopt);
+    json_.end_object();
+    if (member("wall_ms"); wall) {
+      json_.begin_object();
+      json_.key("median").value(wall->median);
+      json_.key("mean").value(wall->mean);
+      json_.key("stddev").value(wall->stddev);
+      json_.end_object();
+    } else {
+      json_.null();
+    }
+    member("ms_per_item").value(result_.ms_per_item());
+    member("load_ms").value(in_ms(context_.load_time));
+    member("first_run_ms").value(in_ms(context_.first_run_time));
+    member("peak_memory_bytes").value(context_.peak_memory_bytes);
+    member("clock").value(result_.is_device_clock ? "device" : "host");
+    member("profiled_ms").value(result_.profiled_ms);
+    member("unattributed_ms").value(result_.unattributed_ms);
+    member("overhead").value(result_.overhead);
+  }
+
+  void write_ceilings() {
+    if (member("ceilings"); !context_.ceilings) return json_.null();
+    json_.begin_object();
+    json_.key("gflops").value(context_.ceilings->gflops);
+    json_.key("gbytes_per_s").value(context_.ceilings->bandwidths.back().gbytes_per_s);
+    json_.key("int8_gops").value(context_.ceilings->int8_gops);
+    json_.end_object();
+  }
+
+  JsonWriter& json_;
+  const Result& result_;
+  const profile::Context& context_;
+};
+
+}  // namespace
+
+std::string write_json(const analyze::Report& report, const Options&) {
+  JsonWriter json;
+  json.begin_object();
+  json.key("schema").value(schema_version);
+  json.key("results").begin_array();
+  for (const Result& result : report.results) ResultWriter(json, result).write();
+  json.end_array();
+  json.break_line(1);
+  write_table(json.key("changes"), report.changes);
+  json.end_object();
+  json.end_line();
+  return json.text();
+}
+
+}  // namespace layerprof::report

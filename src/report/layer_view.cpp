@@ -1,0 +1,187 @@
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <map>
+
+#include "analyze/attach_model.h"
+#include "analyze/roofline.h"
+#include "platform/text.h"
+#include "report/figures.h"
+#include "report/outline.h"
+#include "report/views.h"
+
+namespace layerprof::report {
+namespace {
+
+using analyze::Figure;
+using analyze::LayerRow;
+using analyze::NodeRow;
+using analyze::Result;
+
+// The figures of one row, whether it is a layer's, a node's or several layers'.
+struct Line {
+  std::string type;
+  Figure calls;
+  Figure total_ms;
+  Figure stddev_ms;
+  Figure self_ms;
+  analyze::Throughput executed;
+  bool has_bar = true;
+};
+
+class LayerView {
+ public:
+  LayerView(const Result& result, const Options& options)
+      : result_(result),
+        options_(options),
+        outline_(make_outline(result.layers, root_name(result), options)),
+        has_children_(result.layers.size(), false) {
+    for (const LayerRow& layer : result.layers) {
+      if (layer.parent >= 0) has_children_[layer.parent] = true;
+    }
+    for (const NodeRow& node : result.nodes) {
+      if (node.layer) nodes_of_.emplace(*node.layer, &node);
+    }
+  }
+
+  Table make() && {
+    for (const OutlineRow& row : outline_.rows) {
+      const LayerRow& layer = result_.layers[row.layers.front()];
+      const bool is_top = layer.parent < 0 && !options_.top;
+      Line line = row.is_rest ? sum_of(row.layers) : describe(row.layers.front());
+      line.has_bar = !is_top;
+      add({.cells = {row.name}, .branches = row.branches}, line,
+          is_top ? TableRow::Style::strong : TableRow::Style::plain);
+      if (options_.events && !row.is_rest) add_nodes(layer, row);
+    }
+    if (!options_.top && options_.filter.empty() && result_.unattributed_ms) {
+      add({.cells = {"unattributed"}},
+          {.total_ms = result_.unattributed_ms,
+           .stddev_ms = result_.unattributed_stddev_ms,
+           .has_bar = false},
+          TableRow::Style::faint);
+    }
+    fill_in_figures();
+    if (outline_.is_folded && !options_.depth) table_.notes.emplace_back(folded_note);
+    return std::move(table_);
+  }
+
+ private:
+  void add(TableRow row, const Line& line, TableRow::Style style) {
+    row.style = line.total_ms ? style : TableRow::Style::faint;
+    table_.rows.push_back(std::move(row));
+    lines_.push_back(line);
+  }
+
+  // The operators of the nodes in a layer that is not the model's own.
+  std::string list_ops(const LayerRow& layer) const {
+    std::vector<std::string_view> ops;
+    const auto [first, last] = nodes_of_.equal_range(layer.path);
+    for (auto node = first; node != last; ++node) {
+      if (std::ranges::count(ops, node->second->op) == 0) ops.push_back(node->second->op);
+    }
+    return fmt::format("{}", fmt::join(ops, " "));
+  }
+
+  Line describe(int id) const {
+    const LayerRow& layer = result_.layers[id];
+    if (weight_of(layer) == 0 && !layer.fused_into.empty()) {
+      const std::string& owner = layer.fused_into.front();
+      const std::string name =
+          owner.empty() ? root_name(result_) : owner.substr(owner.rfind('.') + 1);
+      return {.type = std::string(trim(fmt::format("{} → {}", layer.type, name)))};
+    }
+    if (layer.calls == 0.0) return {.type = std::string(trim(layer.type + " (not run)"))};
+
+    Line line{layer.type, layer.calls, layer.total_ms, layer.stddev_ms, {}, layer.executed};
+    // The own time of a layer with no children is its total.
+    if (options_.top || (has_children_[id] && layer.self_ms > 0.0)) line.self_ms = layer.self_ms;
+    if (layer.path == analyze::inserted_path || layer.path == analyze::unmapped_path) {
+      line.type = list_ops(layer);
+      line.calls.reset();
+    }
+    for (const std::string& name : layer.absorbed) {
+      line.type += (line.type.empty() ? "+" : " +") + name;
+    }
+    return line;
+  }
+
+  Line sum_of(const std::vector<int>& layers) const {
+    Line line;
+    for (const int id : layers) {
+      analyze::accumulate(line.total_ms, result_.layers[id].total_ms);
+      analyze::accumulate(line.executed.flops, result_.layers[id].executed.flops);
+      analyze::accumulate(line.executed.bytes, result_.layers[id].executed.bytes);
+    }
+    return line;
+  }
+
+  void add_nodes(const LayerRow& layer, const OutlineRow& row) {
+    const auto [first, last] = nodes_of_.equal_range(layer.path);
+    for (auto entry = first; entry != last; ++entry) {
+      const NodeRow& node = *entry->second;
+      const Line line{node.kernel.empty() ? node.op : node.kernel,
+                      node.calls,
+                      node.self_ms,
+                      node.self_ms == node.total_ms ? node.stddev_ms : std::nullopt,
+                      {},
+                      node.executed};
+      add({.cells = {node.name}, .branches = row.below + (row.is_open ? "│ · " : "  · ")}, line,
+          TableRow::Style::faint);
+    }
+  }
+
+  void fill_in_figures() {
+    // A list of the top layers ranks their own time, so that is what its shares are of.
+    const auto share_of = [this](const Line& line) {
+      return options_.top && line.self_ms ? line.self_ms : line.total_ms;
+    };
+    double largest = 0;
+    double longest_bar = 0;
+    bool has_repeats = false;
+    for (const Line& line : lines_) {
+      largest = std::max(largest, line.total_ms.value_or(0));
+      if (line.has_bar) longest_bar = std::max(longest_bar, share_of(line).value_or(0));
+      has_repeats = has_repeats || line.calls.value_or(1) != 1;
+    }
+    const double whole = result_.profiled_ms.value_or(largest);
+    const TimeScale time(whole);
+    table_.columns = {{"Layer", Column::Kind::name},
+                      {"Type", Column::Kind::label},
+                      {"Calls"},
+                      {"Total " + time.unit()},
+                      {"±"},
+                      {"Own"},
+                      {"Share"},
+                      {"", Column::Kind::bar}};
+    add_throughput_columns(table_.columns);
+    for (size_t index = 0; index < lines_.size(); ++index) {
+      const Line& line = lines_[index];
+      const Figure part = share_of(line);
+      std::vector<std::string>& cells = table_.rows[index].cells;
+      cells.insert(cells.end(), {line.type, has_repeats ? format_calls(line.calls) : "",
+                                 time(line.total_ms), time(line.stddev_ms), time(line.self_ms),
+                                 part ? format_percent(*part / whole, 1) : "",
+                                 line.has_bar ? format_bar(part.value_or(0) / longest_bar) : ""});
+      add_throughput_cells(line.executed, cells);
+    }
+    table_.drop_empty_columns();
+  }
+
+  const Result& result_;
+  const Options& options_;
+  Outline outline_;
+  std::vector<bool> has_children_;
+  std::multimap<std::string_view, const NodeRow*> nodes_of_;
+  Table table_;
+  std::vector<Line> lines_;  // One for each row of the table.
+};
+
+}  // namespace
+
+Table layer_view(const Result& result, const Options& options) {
+  return LayerView(result, options).make();
+}
+
+}  // namespace layerprof::report

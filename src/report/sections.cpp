@@ -1,0 +1,205 @@
+#include "report/sections.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <cmath>
+#include <set>
+
+#include "graph/graph.h"
+#include "platform/text.h"
+#include "report/figures.h"
+#include "report/views.h"
+
+namespace layerprof::report {
+namespace {
+
+using analyze::Result;
+using profile::Context;
+
+std::string join(const auto& parts, std::string_view separator) {
+  return fmt::format("{}", fmt::join(parts, separator));
+}
+
+std::string describe_inputs(const Context& context) {
+  constexpr size_t most_inputs = 4;
+  std::vector<std::string> parts;
+  for (const profile::NamedShape& input : context.inputs) {
+    if (parts.size() + 1 == most_inputs && context.inputs.size() > most_inputs) {
+      parts.push_back(fmt::format("{} more", context.inputs.size() - parts.size()));
+      break;
+    }
+    parts.push_back(input.name + " " + graph::format_shape(input.shape));
+  }
+  return join(parts, ", ");
+}
+
+std::string describe_runtime(const Context& context) {
+  std::vector<std::string> parts = {
+      std::string(trim(context.runtime + " " + context.runtime_version)), context.device};
+  if (context.threads) parts.push_back(counted(*context.threads, "thread"));
+  if (context.fused == false) parts.emplace_back("unfused");
+  if (context.rank) parts.push_back(fmt::format("rank {}", *context.rank));
+  std::erase(parts, "");
+  return join(parts, ", ");
+}
+
+std::string describe_overhead(double overhead) {
+  if (overhead >= 1) return fmt::format("{:.1f}x as long when profiled", 1 + overhead);
+  if (overhead >= 0.005) return fmt::format("profiling adds {:.0f}%", 100 * overhead);
+  if (overhead > -0.005) return "profiling adds under 1%";
+  return fmt::format("profiled runs were {:.0f}% faster", -100 * overhead);
+}
+
+std::string make_headline(const Result& result) {
+  const analyze::Figure mean = result.wall_ms ? result.wall_ms->mean : result.profiled_ms;
+  if (!mean) return "";
+  const analyze::Figure spread =
+      result.wall_ms ? result.wall_ms->stddev : result.profiled_stddev_ms;
+  const TimeScale time(*mean, 3);
+  std::vector<std::string> remarks = {counted(result.runs.value_or(1), "run")};
+  if (const auto first = result.context.first_run_time) {
+    remarks.push_back("first run " +
+                      format_time(static_cast<double>(*first) / analyze::nanoseconds_per_ms));
+  }
+  if (result.context.batch > 1 && result.ms_per_item()) {
+    remarks.push_back(format_time(*result.ms_per_item()) + " an item");
+  }
+  if (result.overhead) remarks.push_back(describe_overhead(*result.overhead));
+  return fmt::format("{} {}{} a run ({})", time(mean), time.unit(),
+                     spread ? " ± " + time(spread) : "", join(remarks, "; "));
+}
+
+std::vector<std::string> make_details(std::span<const Result> results) {
+  std::set<std::string> assumed;
+  int64_t dropped_plain = 0;
+  int64_t dropped_profiled = 0;
+  for (const Result& result : results) {
+    for (const auto& [name, size] : result.context.assumed_sizes) {
+      assumed.insert(fmt::format("{}={}", name, size));
+    }
+    dropped_plain += result.wall_ms ? static_cast<int64_t>(result.wall_ms->dropped) : 0;
+    dropped_profiled += result.dropped_runs;
+  }
+  std::vector<std::string> details;
+  if (!assumed.empty()) {
+    details.push_back(
+        fmt::format("Assumed {} (--dim or --shape sets sizes).", join(assumed, ", ")));
+  }
+  if (dropped_plain + dropped_profiled > 0) {
+    details.push_back(fmt::format("Dropped as disturbed: {} plain and {}.", dropped_plain,
+                                  counted(dropped_profiled, "profiled run")));
+  }
+  return details;
+}
+
+Table make_table(const Result& result, const Options& options) {
+  const View view = choose_view(result, options);
+  bool has_rows = false;
+  with_table(view, [&](auto rows) { has_rows = !(result.*rows).empty(); });
+  if (!has_rows) {
+    if (!result.context.error.empty()) return {};
+    constexpr std::string_view contents[] = {"layers", "graph nodes", "operators", "GPU kernels",
+                                             "calls of a GPU's API"};
+    return {.notes = {fmt::format("This profile has no {}.", contents[static_cast<size_t>(view)])}};
+  }
+  Table table;
+  if (view == View::layers) table = layer_view(result, options);
+  if (view == View::nodes) table = node_view(result, options);
+  if (view == View::ops) table = op_view(result, options);
+  if (view == View::kernels) table = call_view(result.kernels, options);
+  if (view == View::api) table = call_view(result.api, options);
+  if (table.rows.empty()) {
+    table.notes = {fmt::format("Nothing matches --filter {0}; *{0}* would match a part of a name.",
+                               options.filter)};
+  }
+  return table;
+}
+
+// Whether two results differ only in their shapes.
+bool are_of_one_sweep(const Result& first, const Result& second) {
+  const auto setting = [](const Context& context) {
+    return std::tie(context.subject, context.source, context.backend, context.runtime_version,
+                    context.threads, context.fused, context.rank);
+  };
+  return setting(first.context) == setting(second.context) && !first.context.variant.empty() &&
+         !second.context.variant.empty();
+}
+
+Section make_section(std::span<const Result> results, const Options& options) {
+  const Result& first = results.front();
+  const bool is_sweep = results.size() > 1;
+  Section section{
+      .title = {first.context.subject,
+                is_sweep ? counted(std::ssize(results), "shape") : describe_inputs(first.context),
+                describe_runtime(first.context)},
+      .details = make_details(results)};
+  if (section.title[1].empty()) section.title[1] = first.context.variant;
+  std::erase(section.title, "");
+  if (is_sweep) {
+    const auto measured =
+        std::ranges::find(results, "", [](const Result& one) { return one.context.error; });
+    const View view = choose_view(measured == results.end() ? first : *measured, options);
+    section.table = sweep_view(results, view, options);
+  } else {
+    section.headline = make_headline(first);
+    section.table = make_table(first, options);
+  }
+  for (const Result& result : results) {
+    const std::string prefix = is_sweep ? result.context.variant + ": " : "";
+    for (const analyze::Finding& finding : result.findings) {
+      section.findings.push_back(prefix + finding.text);
+    }
+    for (const std::string& problem : list_problems(result)) {
+      section.warnings.push_back(prefix + problem);
+    }
+  }
+  return section;
+}
+
+}  // namespace
+
+View choose_view(const Result& result, const Options& options) {
+  if (options.view) return *options.view;
+  if (result.layers.size() > 1) return View::layers;
+  if (!result.nodes.empty()) return View::nodes;
+  if (!result.kernels.empty()) return View::kernels;
+  if (!result.ops.empty()) return View::ops;
+  return result.api.empty() ? View::layers : View::api;
+}
+
+std::string root_name(const Result& result) {
+  const std::string& subject = result.context.subject;
+  return subject.ends_with(".onnx") ? subject.substr(0, subject.rfind('.')) : subject;
+}
+
+std::vector<std::string> list_problems(const Result& result) {
+  std::vector<std::string> problems;
+  if (!result.context.error.empty()) problems.push_back("failed: " + result.context.error);
+  for (const profile::Warning& warning : result.context.warnings) {
+    problems.push_back(fmt::format("{}: {}", warning.kind, warning.text));
+  }
+  std::vector<std::string> losses;
+  for (const auto& [counter, count] : result.context.lost) {
+    std::string what = counter;
+    std::ranges::replace(what, '_', ' ');
+    if (count > 0) losses.push_back(fmt::format("{} {}", what, count));
+  }
+  if (!losses.empty()) problems.push_back(fmt::format("lost: {}.", join(losses, ", ")));
+  return problems;
+}
+
+std::vector<Section> lay_out(const analyze::Report& report, const Options& options) {
+  std::vector<Section> sections;
+  for (auto first = report.results.begin(); first != report.results.end();) {
+    const auto last = std::find_if_not(first + 1, report.results.end(), [&](const Result& next) {
+      return are_of_one_sweep(*first, next);
+    });
+    sections.push_back(make_section({first, last}, options));
+    first = last;
+  }
+  return sections;
+}
+
+}  // namespace layerprof::report

@@ -1,0 +1,194 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+#include <functional>
+#include <map>
+
+#include "analyze/roofline.h"
+#include "report/figures.h"
+#include "report/outline.h"
+#include "report/selection.h"
+#include "report/views.h"
+
+namespace layerprof::report {
+namespace {
+
+using analyze::Figure;
+using analyze::LayerRow;
+using analyze::Result;
+
+struct Reading {
+  Figure mean_ms;
+  Figure stddev_ms;
+};
+
+// A row of the table, with a reading for each shape.
+struct Line {
+  TableRow row;
+  std::vector<Reading> readings;
+};
+
+// The layers of all the results, each with the largest share that it has in any. So a layer that
+// matters at one shape is not folded away at the others.
+std::vector<LayerRow> merge_layers(std::span<const Result> results) {
+  std::vector<LayerRow> merged;
+  std::map<std::string_view, int> places;
+  for (const Result& result : results) {
+    const double whole = std::max(result.profiled_ms.value_or(1), 1e-9);
+    for (const LayerRow& layer : result.layers) {
+      const auto [place, is_new] = places.try_emplace(layer.path, static_cast<int>(merged.size()));
+      if (is_new) {
+        merged.push_back(layer);
+        merged.back().parent = layer.parent < 0 ? -1 : places.at(result.layers[layer.parent].path);
+        merged.back().total_ms = merged.back().self_ms = 0;
+      }
+      LayerRow& shared = merged[place->second];
+      shared.total_ms = std::max(*shared.total_ms, layer.total_ms.value_or(0) / whole);
+      shared.self_ms = std::max(*shared.self_ms, layer.self_ms.value_or(0) / whole);
+    }
+  }
+  return merged;
+}
+
+std::vector<Line> layer_lines(std::span<const Result> results, const Options& options,
+                              Table& table) {
+  const std::vector<LayerRow> merged = merge_layers(results);
+  const Outline outline = make_outline(merged, root_name(results.front()), options);
+  if (outline.is_folded && !options.depth) table.notes.emplace_back(folded_note);
+  std::vector<Line> lines;
+  for (const OutlineRow& row : outline.rows) {
+    std::string name = row.name;
+    for (const std::string& absorbed : merged[row.layers.front()].absorbed) {
+      if (!row.is_rest) name += " +" + absorbed;
+    }
+    lines.push_back({{.cells = {name}, .branches = row.branches}});
+  }
+  for (const Result& result : results) {
+    std::map<std::string_view, const LayerRow*> by_path;
+    for (const LayerRow& layer : result.layers) by_path[layer.path] = &layer;
+    for (size_t index = 0; index < lines.size(); ++index) {
+      Reading& reading = lines[index].readings.emplace_back();
+      for (const int id : outline.rows[index].layers) {
+        const auto layer = by_path.find(merged[id].path);
+        if (layer == by_path.end()) continue;
+        analyze::accumulate(reading.mean_ms, layer->second->total_ms);
+        if (!outline.rows[index].is_rest) reading.stddev_ms = layer->second->stddev_ms;
+      }
+    }
+  }
+  return lines;
+}
+
+Reading own_reading(const analyze::NodeRow& row) {
+  return {row.self_ms, row.self_ms == row.total_ms ? row.stddev_ms : std::nullopt};
+}
+Reading own_reading(const analyze::OpRow& row) { return {row.self_ms, row.stddev_ms}; }
+Reading own_reading(const analyze::CallRow& row) { return {row.total_ms}; }
+
+// Rows are joined by name, and chosen by the first result that has them.
+template <typename Row>
+std::vector<Line> named_lines(std::span<const Result> results, std::vector<Row> Result::* table,
+                              const Options& options) {
+  std::vector<Row> merged;
+  std::vector<std::vector<Reading>> readings;
+  std::map<std::pair<std::string_view, int>, size_t> places;
+  for (size_t column = 0; column < results.size(); ++column) {
+    std::map<std::string_view, int> namesakes;
+    for (const Row& row : results[column].*table) {
+      const auto [place, is_new] =
+          places.try_emplace({row.name, namesakes[row.name]++}, merged.size());
+      if (is_new) {
+        merged.push_back(row);
+        readings.emplace_back(results.size());
+      }
+      readings[place->second][column] = own_reading(row);
+    }
+  }
+  std::vector<Line> lines;
+  for (const int index : select_rows(merged, options)) {
+    lines.push_back({{.cells = {merged[index].name}}, readings[index]});
+  }
+  return lines;
+}
+
+void add_totals(std::span<const Result> results, std::vector<Line>& lines) {
+  const auto add = [&](const char* name, TableRow::Style style,
+                       const std::function<Reading(const Result&)>& read) {
+    Line line{{.cells = {name}, .style = style}};
+    for (const Result& result : results) line.readings.push_back(read(result));
+    if (std::ranges::any_of(line.readings, [](const Reading& one) { return !!one.mean_ms; })) {
+      lines.push_back(std::move(line));
+    }
+  };
+  add("unattributed", TableRow::Style::faint, [](const Result& result) {
+    return Reading{result.unattributed_ms, result.unattributed_stddev_ms};
+  });
+  add("Run, profiled", TableRow::Style::plain,
+      [](const Result& result) { return Reading{result.profiled_ms, result.profiled_stddev_ms}; });
+  add("Run", TableRow::Style::strong, [](const Result& result) {
+    return result.wall_ms ? Reading{result.wall_ms->mean, result.wall_ms->stddev} : Reading{};
+  });
+  add("Per item", TableRow::Style::strong,
+      [](const Result& result) { return Reading{result.ms_per_item()}; });
+  add("First run", TableRow::Style::plain, [](const Result& result) {
+    if (!result.context.first_run_time) return Reading{};
+    return Reading{static_cast<double>(*result.context.first_run_time) /
+                   analyze::nanoseconds_per_ms};
+  });
+}
+
+// Means line up under each other, and so do deviations.
+void add_column(const Result& result, size_t column, const TimeScale& time,
+                std::vector<Line>& lines, TableRow& runs) {
+  std::vector<std::string> spreads;
+  size_t widest = 0;
+  for (const Line& line : lines) {
+    spreads.push_back(time(line.readings[column].stddev_ms));
+    widest = std::max(widest, spreads.back().size());
+  }
+  const std::string no_spread(widest == 0 ? 0 : widest + 2, ' ');
+  for (size_t index = 0; index < lines.size(); ++index) {
+    const std::string spread =
+        spreads[index].empty() ? no_spread : fmt::format(" ±{:<{}}", spreads[index], widest);
+    const Figure mean = lines[index].readings[column].mean_ms;
+    lines[index].row.cells.push_back((mean ? time(mean) : "-") + spread);
+  }
+  const bool has_failed = !result.context.error.empty();
+  runs.cells.push_back((has_failed ? "failed" : std::to_string(result.runs.value_or(1))) +
+                       no_spread);
+}
+
+}  // namespace
+
+Table sweep_view(std::span<const Result> results, View view, const Options& options) {
+  Table table;
+  std::vector<Line> lines;
+  with_table(view, [&]<typename Row>(std::vector<Row> Result::* rows) {
+    if constexpr (std::is_same_v<Row, LayerRow>) {
+      lines = layer_lines(results, options, table);
+    } else {
+      lines = named_lines(results, rows, options);
+    }
+  });
+  add_totals(results, lines);
+
+  // One unit for all, which suits the fastest shape; each column has its own decimals.
+  double fastest = INFINITY;
+  for (const Result& result : results)
+    fastest = std::min(fastest, result.profiled_ms.value_or(INFINITY));
+  const TimeScale common(std::isfinite(fastest) ? fastest : 1);
+  table.columns.push_back({fmt::format("Time, {}", common.unit()), Column::Kind::name});
+  TableRow runs{.cells = {"Runs"}, .style = TableRow::Style::faint};
+  for (size_t column = 0; column < results.size(); ++column) {
+    const Result& result = results[column];
+    table.columns.push_back({result.context.variant});
+    add_column(result, column, common.with_decimals_for(result.profiled_ms.value_or(1)), lines,
+               runs);
+  }
+  for (Line& line : lines) table.rows.push_back(std::move(line.row));
+  table.rows.push_back(std::move(runs));
+  return table;
+}
+
+}  // namespace layerprof::report
