@@ -1,0 +1,126 @@
+#include <gmock/gmock.h>
+#include <rapidcheck.h>
+
+#include <cmath>
+
+#include "analyze/analyze.h"
+#include "analyze/roofline.h"
+#include "support/random_profile.h"
+
+namespace layerprof::analyze {
+namespace {
+
+using profile::Profile;
+using profile::Span;
+
+constexpr profile::Nanoseconds ms = 1'000'000;
+
+// Each layer's own time a run, in nanoseconds, found by looking at every nanosecond.
+std::vector<double> count_nanoseconds(const Profile& profile) {
+  std::vector<double> own(profile.layers.size(), 0);
+  for (profile::Nanoseconds now = 0; now < profile.runs.back().end(); ++now) {
+    std::map<profile::TrackId, const Span*> innermost;
+    for (const Span& span : profile.spans) {
+      if (span.start > now || span.end() <= now) continue;
+      const Span*& best = innermost[span.track];
+      if (best == nullptr || span.duration < best->duration) best = &span;
+    }
+    for (const auto& [track, span] : innermost) {
+      own[profile.sites[span->site].layer] +=
+          1.0 / static_cast<double>(innermost.size() * profile.runs.size());
+    }
+  }
+  return own;
+}
+
+// Runs of one layer of one node, which takes all but a millisecond of each.
+Profile runs_of(const std::vector<int>& profiled_ms, int plain_ms) {
+  Profile profile;
+  profile.tracks.resize(1);
+  profile.add_site({.layer = profile.add_layer("", "", profile::no_layer), .work = {2e9, 8}});
+  for (const int time : profiled_ms) {
+    const profile::Nanoseconds start = profile.runs.empty() ? 0 : profile.runs.back().end();
+    profile.runs.push_back({start, time * ms});
+    profile.spans.push_back({start, (time - 1) * ms});
+    profile.plain_run_times.push_back(plain_ms * ms);
+  }
+  return profile;
+}
+
+std::vector<std::string> warning_kinds(const Profile& profile) {
+  std::vector<std::string> kinds;
+  const Result result = analyze_profile(profile);
+  kinds.reserve(result.context.warnings.size());
+  for (const profile::Warning& warning : result.context.warnings) kinds.push_back(warning.kind);
+  return kinds;
+}
+
+TEST(AddingUp, EachNanosecondHasOneOwner) {
+  EXPECT_TRUE(rc::check([](unsigned seed) {
+    const Profile profile = testing::RandomProfile(seed).make();
+    const Result result = analyze_profile(profile);
+    const std::vector<double> expected = count_nanoseconds(profile);
+    double sum = 0;
+    for (size_t index = 0; index < expected.size(); ++index) {
+      RC_ASSERT(std::abs(*result.layers[index].self_ms * ms - expected[index]) < 1e-6);
+      sum += *result.layers[index].self_ms;
+    }
+    RC_ASSERT(std::abs(sum + *result.unattributed_ms - *result.profiled_ms) < 1e-12);
+    RC_ASSERT(std::abs(sum - *result.layers[0].total_ms) < 1e-12);
+    for (const OpRow& op : result.ops) sum -= *op.self_ms;
+    RC_ASSERT(std::abs(sum) < 1e-12);
+  }));
+}
+
+TEST(AddingUp, ASpanThatRoundingLetsOutOfItsParentIsCutToFit) {
+  Profile profile = runs_of({10}, 10);
+  profile.add_site({.layer = profile.add_layer("inner", "", profile::root_layer)});
+  profile.spans.push_back({5 * ms, 4 * ms + 1000, 1});
+  const Result result = analyze_profile(profile);
+  EXPECT_DOUBLE_EQ(*result.layers[1].self_ms, 4);
+  EXPECT_DOUBLE_EQ(*result.layers[0].total_ms, 9);
+}
+
+TEST(AddingUp, ADisturbedRunIsDroppedWhole) {
+  const Result result = analyze_profile(runs_of({10, 10, 50, 10, 10, 10}, 10));
+  EXPECT_EQ(result.runs, 6);
+  EXPECT_EQ(result.dropped_runs, 1);
+  EXPECT_DOUBLE_EQ(*result.profiled_ms, 10);
+  EXPECT_DOUBLE_EQ(*result.layers[0].self_ms, 9);
+}
+
+TEST(AddingUp, TheHeadlineIsUnprofiledAndNothingIsRescaled) {
+  const Result result = analyze_profile(runs_of({21, 21}, 7));
+  EXPECT_DOUBLE_EQ(result.wall_ms->mean, 7);
+  EXPECT_DOUBLE_EQ(*result.layers[0].total_ms, 20);
+  EXPECT_DOUBLE_EQ(*result.overhead, 2);
+}
+
+TEST(Warnings, AHealthyProfileHasNone) {
+  Profile profile = runs_of({102, 101, 103}, 100);
+  profile.context.waiting_share = 0.01;
+  EXPECT_THAT(warning_kinds(profile), ::testing::IsEmpty());
+}
+
+TEST(Warnings, NameACostlyProfilerAndABusyNeighbour) {
+  Profile profile = runs_of({21, 21}, 7);
+  profile.context.waiting_share = 0.3;
+  EXPECT_THAT(warning_kinds(profile), ::testing::ElementsAre("noisy", "overhead"));
+}
+
+TEST(Roofline, IsBoundByArithmeticOrByTheLevelOfMemoryThatHoldsTheData) {
+  const profile::Ceilings ceilings{100, 400, {{1'000'000, 200}, {1'000'000'000, 10}}};
+  EXPECT_DOUBLE_EQ(least_time_ms(ceilings, 1e9, 1e6, false), 10);
+  EXPECT_DOUBLE_EQ(least_time_ms(ceilings, 1e9, 1e6, true), 2.5);
+  EXPECT_DOUBLE_EQ(least_time_ms(ceilings, 0, 1e6, false), 0.005);
+  EXPECT_DOUBLE_EQ(least_time_ms(ceilings, 0, 1e10, false), 1000);
+
+  Profile profile = runs_of({41}, 41);
+  EXPECT_EQ(analyze_profile(profile).layers[0].executed.roofline, std::nullopt);
+  profile.context.ceilings = ceilings;
+  EXPECT_DOUBLE_EQ(*analyze_profile(profile).layers[0].executed.gflops_per_s, 50);
+  EXPECT_DOUBLE_EQ(*analyze_profile(profile).layers[0].executed.roofline, 0.5);
+}
+
+}  // namespace
+}  // namespace layerprof::analyze

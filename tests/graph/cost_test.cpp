@@ -1,0 +1,82 @@
+#include "graph/cost.h"
+
+#include <gtest/gtest.h>
+
+#include "graph/flops.h"
+#include "support/graph_builder.h"
+
+namespace layerprof::graph {
+namespace {
+
+using testing::GraphBuilder;
+
+std::optional<double> flops_of(const std::string& op, const std::vector<Shape>& inputs,
+                               const Shape& output, GraphBuilder::Attributes attributes = {}) {
+  GraphBuilder builder;
+  std::vector<std::string> names;
+  for (const Shape& shape : inputs) {
+    builder.input(names.emplace_back("in" + std::to_string(names.size())), shape);
+  }
+  builder.node("node", op, names, "out", std::move(attributes)).shaped("out", output);
+  return count_flops(builder.graph(), builder.graph().nodes[0]);
+}
+
+TEST(Flops, OfResNetsFirstConvolution) {
+  EXPECT_EQ(flops_of("Conv", {{1, 3, 224, 224}, {64, 3, 7, 7}}, {1, 64, 112, 112}), 236'027'904);
+}
+
+TEST(Flops, AGroupSeesOnlyItsOwnChannels) {
+  EXPECT_EQ(flops_of("Conv", {{1, 32, 10, 10}, {32, 1, 3, 3}}, {1, 32, 10, 10}), 2 * 3200 * 9);
+}
+
+TEST(Flops, ATransposedConvolutionWorksPerInput) {
+  EXPECT_EQ(flops_of("ConvTranspose", {{1, 8, 5}, {8, 4, 2}}, {1, 4, 10}), 2 * 5 * 8 * 4 * 2);
+}
+
+TEST(Flops, MatrixProductsAgreeHoweverTheyAreSpelled) {
+  constexpr double expected = 2 * 6 * 3 * 4 * 5;
+  EXPECT_EQ(flops_of("MatMul", {{6, 3, 4}, {4, 5}}, {6, 3, 5}), expected);
+  EXPECT_EQ(flops_of("Gemm", {{4, 18}, {4, 5}}, {18, 5}, {{"transA", int64_t{1}}}), expected);
+  for (const char* equation : {"bij,bjk->bik", "...ij, ...jk"}) {
+    EXPECT_EQ(flops_of("Einsum", {{6, 3, 4}, {6, 4, 5}}, {6, 3, 5}, {{"equation", equation}}),
+              expected);
+  }
+}
+
+TEST(Flops, AttentionIsTwoMatrixProducts) {
+  const Shape queries = {2, 4, 10, 16};
+  const Shape keys = {2, 4, 30, 16};
+  EXPECT_EQ(flops_of("Attention", {queries, keys, keys}, queries), 2 * (2 * 2 * 4 * 10 * 30 * 16));
+}
+
+TEST(Flops, AnLstmHasFourGates) {
+  EXPECT_EQ(flops_of("LSTM", {{7, 2, 10}, {1, 80, 10}, {1, 80, 20}}, {7, 1, 2, 20}),
+            2 * 7 * 2 * 4 * 20 * (10 + 20));
+}
+
+TEST(Flops, UnknownIsNotZero) {
+  EXPECT_EQ(flops_of("Reshape", {{4}}, {2, 2}), 0);
+  EXPECT_EQ(flops_of("NonMaxSuppression", {{4}}, {4}), std::nullopt);
+  EXPECT_EQ(flops_of("Relu", {{4}}, {unknown_size}), std::nullopt);
+  EXPECT_EQ(flops_of("Conv", {{1, 3, 8, 8}}, {1, 3, 8, 8}), std::nullopt);
+}
+
+TEST(Bytes, ATensorBetweenFusedNodesIsNeverInMemory) {
+  GraphBuilder builder;
+  builder.input("x", {1, 10}).constant("w", {10, 20});
+  builder.node("product", "MatMul", {"x", "w"}, "y").shaped("y", {1, 20});
+  builder.node("relu", "Relu", {"y"}, "z").shaped("z", {1, 20});
+  EXPECT_EQ(fused_cost(builder.graph(), std::vector{1}).bytes, 4 * (20 + 20));
+  EXPECT_EQ(fused_cost(builder.graph(), std::vector{0, 1}).bytes, 4 * (10 + 200 + 20));
+  EXPECT_EQ(fused_cost(builder.graph(), std::vector{0, 1}).flops, 400 + 20);
+}
+
+TEST(Bytes, ALookUpReadsRowsAndNotTheTable) {
+  GraphBuilder builder;
+  builder.constant("table", {30'000, 8}).input("ids", {5}, {}, ElementType::int64);
+  builder.node("embed", "Gather", {"table", "ids"}, "rows").shaped("rows", {5, 8});
+  EXPECT_EQ(fused_cost(builder.graph(), std::vector{0}).bytes, 5 * 8 + 2 * 5 * 8 * 4);
+}
+
+}  // namespace
+}  // namespace layerprof::graph

@@ -1,0 +1,137 @@
+#include <gmock/gmock.h>
+
+#include <random>
+#include <string>
+
+#include "measure/interleave.h"
+#include "measure/statistics.h"
+
+namespace layerprof::measure {
+namespace {
+
+using ::testing::Each;
+using ::testing::ElementsAre;
+
+// Time passes only while a contender runs.
+struct FakeMachine {
+  Nanoseconds now = 0;
+  std::string log;  // A capital for each measured run, a small letter for each warm-up.
+  Clock clock = [this] { return now; };
+
+  Contender contender(char letter, const std::function<double()>& milliseconds) {
+    return [this, letter, milliseconds](RunPurpose purpose) {
+      log += purpose == RunPurpose::measure ? letter : static_cast<char>(letter - 'A' + 'a');
+      const auto time = static_cast<Nanoseconds>(milliseconds() * millisecond);
+      now += time;
+      return time;
+    };
+  }
+
+  Timings race(double milliseconds, const Budget& budget, double deviation = 0) {
+    std::mt19937 random(budget.runs.value_or(1));
+    std::normal_distribution<double> noise;
+    const auto draw = [&] { return milliseconds * std::exp(deviation * noise(random)); };
+    const Contender contenders[] = {contender('A', draw), contender('B', draw)};
+    return interleave(contenders, static_cast<Nanoseconds>(milliseconds * millisecond), budget,
+                      clock);
+  }
+};
+
+TEST(Statistics, MatchTheTextbook) {
+  const std::vector<double> values = {2, 4, 4, 4, 5, 5, 7, 9};
+  Moments moments;
+  for (const double value : values) moments.add(value + 1e9);  // Far from zero, as times are.
+  EXPECT_NEAR(moments.mean(), 1e9 + 5, 1e-6);
+  EXPECT_NEAR(*moments.stddev(), std::sqrt(32.0 / 7), 1e-6);
+  EXPECT_EQ(median(values), 4.5);
+}
+
+TEST(Statistics, OneRunHasNoSpread) { EXPECT_EQ(summarize(std::vector{3.0}).stddev, std::nullopt); }
+
+TEST(Statistics, OnlyRunsFarAboveTheRestAreDropped) {
+  const Summary summary = summarize(std::vector<double>{10, 10.1, 9.9, 30, 10, 5, 10.5});
+  EXPECT_EQ(summary.dropped, 1);
+  EXPECT_NEAR(summary.mean, 55.5 / 6, 1e-9);
+}
+
+TEST(Statistics, AWideButHonestSpreadIsKept) {
+  for (unsigned seed = 0; seed < 20; ++seed) {
+    std::mt19937 random(seed);
+    std::vector<double> timings(200);
+    for (double& timing : timings) timing = std::uniform_real_distribution(5.0, 15.0)(random);
+    EXPECT_EQ(summarize(timings).dropped, 0);
+  }
+}
+
+TEST(Statistics, TheIntervalOfARatioHoldsTheTruthNineteenTimesInTwentyDespiteDrift) {
+  int hits = 0;
+  for (unsigned seed = 0; seed < 400; ++seed) {
+    std::mt19937 random(seed);
+    std::lognormal_distribution<double> noise(0, 0.05);
+    std::vector<double> before;
+    std::vector<double> after;
+    for (int pair = 0; pair < 30; ++pair) {
+      before.push_back((10 + pair) * noise(random));
+      after.push_back((10 + pair) * 1.3 * noise(random));
+    }
+    const Ratio ratio = paired_ratio(after, before);
+    EXPECT_LT(*ratio.high - *ratio.low, 0.2);
+    hits += ratio.low <= 1.3 && ratio.high >= 1.3 ? 1 : 0;
+  }
+  EXPECT_GE(hits, 372);
+}
+
+TEST(Interleave, SlowContendersAlternateRunByRun) {
+  FakeMachine machine;
+  EXPECT_EQ(machine.race(200, {.runs = 3}).stop_reason, StopReason::runs_done);
+  EXPECT_EQ(machine.log, "ABABAB");
+}
+
+TEST(Interleave, QuickContendersWarmTheCachesAtEachTurn) {
+  FakeMachine machine;
+  machine.race(1, {.runs = 9});
+  EXPECT_EQ(machine.log, "aAAbBBaAAbBBaAAbBBaAAbBBaAbB");
+}
+
+TEST(Interleave, ASteadyMachineSettlesEarly) {
+  FakeMachine machine;
+  EXPECT_EQ(machine.race(25, {}, 0.005).stop_reason, StopReason::settled);
+  EXPECT_LT(machine.now, default_time_limit / 2);
+}
+
+TEST(Interleave, ANoisyMachineUsesTheWholeTime) {
+  FakeMachine machine;
+  EXPECT_EQ(machine.race(25, {}, 0.3).stop_reason, StopReason::time_up);
+  EXPECT_NEAR(machine.now, default_time_limit, 0.4 * second);
+}
+
+TEST(Interleave, ATimeThatWasAskedForIsSpent) {
+  FakeMachine machine;
+  machine.race(25, {.time = 20 * second});
+  EXPECT_NEAR(machine.now, 20 * second, 0.3 * second);
+}
+
+TEST(Interleave, AVerySlowModelStillGetsASpread) {
+  FakeMachine machine;
+  EXPECT_THAT(machine.race(60'000, {}).nanoseconds, Each(::testing::SizeIs(3)));
+}
+
+TEST(WarmUp, GoesOnWhileRunsGetFaster) {
+  FakeMachine machine;
+  double time = 32;
+  const Contender contender =
+      machine.contender('A', [&] { return time = std::max(time / 2, 1.0); });
+  EXPECT_EQ(warm_up(contender, {}, machine.clock), millisecond);
+  EXPECT_EQ(machine.log, "aaaaaaaa");  // 16, 8, 4, 2, 1, and three more of 1.
+}
+
+TEST(WarmUp, MakesAsManyRunsAsAsked) {
+  FakeMachine machine;
+  const Contender contender = machine.contender('A', [] { return 1; });
+  EXPECT_EQ(warm_up(contender, {.warmup_runs = 0}, machine.clock), std::nullopt);
+  warm_up(contender, {.warmup_runs = 2}, machine.clock);
+  EXPECT_THAT(machine.log, ElementsAre('a', 'a'));
+}
+
+}  // namespace
+}  // namespace layerprof::measure

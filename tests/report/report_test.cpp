@@ -1,0 +1,155 @@
+#include <gmock/gmock.h>
+#include <rapidcheck.h>
+
+#include "analyze/analyze.h"
+#include "platform/text.h"
+#include "report/formats.h"
+#include "report/outline.h"
+#include "report/terminal_text.h"
+#include "support/random_profile.h"
+
+namespace layerprof::report {
+namespace {
+
+using analyze::LayerRow;
+using ::testing::Contains;
+using ::testing::ElementsAre;
+using ::testing::HasSubstr;
+using ::testing::Not;
+
+class Tree {
+ public:
+  Tree() : layers_{{.self_ms = 0, .total_ms = 0}} {}
+
+  int add(int parent, const std::string& name, double own_ms) {
+    const std::string prefix = parent == 0 ? "" : layers_[parent].path + ".";
+    layers_.push_back(
+        {.path = prefix + name, .parent = parent, .self_ms = own_ms, .total_ms = own_ms});
+    for (int id = parent; id >= 0; id = layers_[id].parent) *layers_[id].total_ms += own_ms;
+    return static_cast<int>(layers_.size()) - 1;
+  }
+
+  const std::vector<LayerRow>& layers() const { return layers_; }
+
+  std::vector<std::string> lines(const Options& options = {}) const {
+    std::vector<std::string> lines;
+    const Outline outline = make_outline(layers_, "net", options);
+    lines.reserve(outline.rows.size());
+    for (const OutlineRow& row : outline.rows) lines.push_back(row.branches + row.name);
+    return lines;
+  }
+
+ private:
+  std::vector<LayerRow> layers_;
+};
+
+Tree small_tree() {
+  Tree tree;
+  const int block = tree.add(0, "block", 1);
+  tree.add(block, "a", 2);
+  tree.add(block, "b", 5);
+  tree.add(tree.add(0, "head", 0), "fc", 9);
+  return tree;
+}
+
+// Twelve blocks of five layers each.
+Tree transformer(double last_layer_ms) {
+  Tree tree;
+  for (int index = 0; index < 12; ++index) {
+    const int block = tree.add(0, std::to_string(index), 0);
+    for (const char* name : {"q", "k", "v", "up"}) tree.add(block, name, 1);
+    tree.add(block, "down", index == 11 ? last_layer_ms : 1);
+  }
+  return tree;
+}
+
+analyze::Report random_report(unsigned seed, int results) {
+  analyze::Report report;
+  for (int index = 0; index < results; ++index) {
+    profile::Profile profile = testing::RandomProfile(seed).make(80);
+    if (results > 1) profile.context.variant = "batch=" + std::to_string(index);
+    report.results.push_back(analyze::analyze_profile(profile));
+  }
+  return report;
+}
+
+TEST(Outline, ASmallTreeIsShownWhole) {
+  EXPECT_THAT(small_tree().lines(),
+              ElementsAre("net", "├─ block", "│  ├─ a", "│  └─ b", "└─ head.fc"));
+}
+
+TEST(Outline, ObeysTheFlags) {
+  const Tree tree = small_tree();
+  EXPECT_THAT(tree.lines({.depth = 1, .sort = "time"}), ElementsAre("net", "├─ head", "└─ block"));
+  EXPECT_THAT(tree.lines({.top = 2}), ElementsAre("head.fc", "block.b"));
+  EXPECT_THAT(tree.lines({.filter = "*.a"}), ElementsAre("net", "└─ block", "   └─ a"));
+}
+
+TEST(Outline, OpensOnlyTheFirstOfRepeatedBlocks) {
+  EXPECT_EQ(transformer(1).lines().size(), 1 + 12 + 5);
+  EXPECT_EQ(transformer(1).lines({.all = true}).size(), 1 + 12 * 6);
+}
+
+TEST(Outline, NeverFoldsAwayTheLayerThatStandsOut) {
+  EXPECT_THAT(transformer(1.5).lines(), Contains("   └─ down"));
+  EXPECT_THAT(transformer(1).lines(), Not(Contains("   └─ down")));
+}
+
+TEST(Outline, FoldedRowsStillAddUp) {
+  Tree tree;
+  for (int index = 0; index < 2000; ++index) tree.add(0, std::to_string(index), 1 + index % 7);
+  const Outline outline = make_outline(tree.layers(), "net", {});
+  double sum = 0;
+  for (const OutlineRow& row : std::span(outline.rows).subspan(1)) {
+    for (const int id : row.layers) sum += *tree.layers()[id].total_ms;
+  }
+  EXPECT_EQ(sum, tree.layers()[0].total_ms);
+  EXPECT_EQ(outline.rows.back().name, "… 1990 more");
+  EXPECT_TRUE(outline.is_folded);
+}
+
+TEST(Text, FitsItsWidthAndCarriesNoEscapeCodes) {
+  EXPECT_TRUE(rc::check([](unsigned seed) {
+    const Options options{.view = static_cast<View>(seed % 3),
+                          .events = seed % 5 == 0,
+                          .width = *rc::gen::inRange(80, 140)};
+    const std::string text = write_text(random_report(seed, *rc::gen::element(1, 1, 9)), options);
+    for (const std::string_view line : split(text, '\n')) {
+      RC_ASSERT(display_width(line) <= options.width);
+      RC_ASSERT(!contains(line, "\x1b") && !line.ends_with(' '));
+    }
+  }));
+}
+
+TEST(Markdown, EveryRowHasAsManyCellsAsItsHeading) {
+  EXPECT_TRUE(rc::check([](unsigned seed) {
+    std::optional<int> expected;
+    const std::string text = write_markdown(random_report(seed, 1), {.all = true});
+    for (const std::string_view line : split(text, '\n')) {
+      if (!line.starts_with('|')) continue;
+      int borders = 0;
+      for (size_t place = 0; place < line.size(); place += line[place] == '\\' ? 2 : 1) {
+        borders += line[place] == '|' ? 1 : 0;
+      }
+      RC_ASSERT(borders == expected.value_or(borders));
+      expected = borders;
+    }
+    RC_ASSERT(expected.has_value());
+  }));
+}
+
+TEST(Csv, ANameIsNeverAFormula) {
+  Tree tree;
+  tree.add(0, "=cmd(\"a\",1)", 1);
+  const analyze::Report report{.results = {{.layers = tree.layers()}}};
+  EXPECT_THAT(write_csv(report, {}), HasSubstr(",\"'=cmd(\"\"a\"\",1)\","));
+}
+
+TEST(TerminalText, CutsByColumnsAndNotByBytes) {
+  EXPECT_EQ(keep_start("層層層層", 6), "層層…");
+  EXPECT_EQ(keep_both_ends("encoder.layer.11.output", 13), "enco…1.output");
+  EXPECT_EQ(printable("a\x1b[2Jb"), "a\\x1b[2Jb");
+}
+
+}  // namespace
+}  // namespace layerprof::report
