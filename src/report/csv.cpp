@@ -38,11 +38,12 @@ std::string to_cell(const std::vector<profile::Shape>& shapes) {
 }
 
 template <typename Row>
-std::vector<int> rows_to_write(const std::vector<Row>& rows, Options options) {
+std::vector<int> rows_to_write(const std::vector<Row>& rows, const Options& options) {
   if constexpr (std::is_same_v<Row, analyze::LayerRow>) {
-    options.all = true;
+    Options unfolded = options;
+    unfolded.all = true;
     std::vector<int> chosen;
-    for (const OutlineRow& row : make_outline(rows, "", options).rows) {
+    for (const OutlineRow& row : make_outline(rows, "", unfolded).rows) {
       chosen.push_back(row.layers.front());
     }
     return chosen;

@@ -42,10 +42,11 @@ class Outliner {
   Outline write(const std::string& root_name) && {
     // A stack of our own, since a tree can be deeper than the call stack.
     std::vector<std::pair<OutlineRow, int>> pending;
-    for (auto top = tops_.rbegin(); top != tops_.rend(); ++top) {
-      const std::string& path = layers_[*top].path;
-      pending.push_back({{.layers = {*top}, .name = path.empty() ? root_name : path}, 0});
+    for (const int top : tops_) {
+      const std::string& path = layers_[top].path;
+      pending.push_back({{.layers = {top}, .name = path.empty() ? root_name : path}, 0});
     }
+    std::ranges::reverse(pending);
     while (!pending.empty()) {
       auto [row, depth] = std::move(pending.back());
       pending.pop_back();

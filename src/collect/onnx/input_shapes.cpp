@@ -36,6 +36,7 @@ std::string dimension_name(const Tensor& input, size_t axis) {
 std::string declared_shape(const Tensor& input) {
   if (!input.shape) return "any shape";
   std::vector<std::string> axes;
+  axes.reserve(input.shape->size());
   for (size_t axis = 0; axis < input.shape->size(); ++axis) {
     axes.push_back(is_open(input, axis) ? (has_symbol(input, axis) ? input.symbols[axis] : "?")
                                         : std::to_string((*input.shape)[axis]));
