@@ -1,4 +1,9 @@
+add_library(fmt_headers INTERFACE)
+target_include_directories(fmt_headers SYSTEM INTERFACE
+  $<TARGET_PROPERTY:fmt::fmt,INTERFACE_INCLUDE_DIRECTORIES>)
+
 layerprof_library(platform
-  SOURCES cleanup.cpp control_group.cpp files.cpp memory.cpp processor.cpp text.cpp
-  USES fmt::fmt-header-only
+  SOURCES
+    cleanup.cpp control_group.cpp files.cpp fmt_library.cpp memory.cpp processor.cpp text.cpp
+  USES fmt_headers
   PRIVATE Threads::Threads)
