@@ -1,12 +1,13 @@
 # What `cmake --install` and the wheel hold:
 #
 #   bin/layerprof     the program
+#   lib/*.so          the guests, which other processes load
 #   lib/layerprof/    the libraries that it needs, ONNX Runtime and libstdc++ among them. Guests in
 #                     other processes must never have this folder on their search path.
 #   share/layerprof/  the licences of those libraries
 
 # Everything that is installed, so that a wheel need not build the tests.
-add_custom_target(layerprof_installed DEPENDS layerprof)
+add_custom_target(layerprof_installed DEPENDS layerprof layerprof_ort_plugin)
 
 # An RPATH, unlike a RUNPATH, also serves the libraries that the program loads, and comes before
 # LD_LIBRARY_PATH, where another protobuf or libstdc++ may lie.
@@ -16,6 +17,7 @@ set_target_properties(layerprof PROPERTIES
   BUILD_WITH_INSTALL_RPATH ON
   INSTALL_RPATH "$ORIGIN/../lib/layerprof")
 install(TARGETS layerprof RUNTIME DESTINATION bin)
+install(TARGETS layerprof_ort_plugin LIBRARY DESTINATION lib)
 
 install(CODE "
   set(LAYERPROF_ENV [[${LAYERPROF_ENV}]])

@@ -1,0 +1,91 @@
+"""The engine inside the user's own ONNX Runtime."""
+
+from __future__ import annotations
+
+import os
+import threading
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from layerprof._program import NATIVE
+
+if TYPE_CHECKING:
+    import onnxruntime
+
+PROVIDER = "LayerprofExecutionProvider"
+OLDEST_RUNTIME = (1, 24)
+
+_registering = threading.Lock()
+
+
+def plugin_path() -> str:
+    """The execution provider's library, which any language's ONNX Runtime can register."""
+    return str(NATIVE / "lib" / "liblayerprof_ort_plugin.so")
+
+
+def inference_session(
+    model: str | os.PathLike[str] | bytes,
+    sess_options: onnxruntime.SessionOptions | None = None,
+    plan: str | os.PathLike[str] | None = None,
+    device: str = "cpu",
+    **provider_options: object,
+) -> onnxruntime.InferenceSession:
+    """Open an ONNX Runtime session in which layerprof's engine runs the parts that it is good at.
+
+    `plan` is a file from `layerprof tune`. One that is damaged, or was made for another processor
+    or number of threads, gives a warning and the default kernels. The provider is added to
+    `sess_options`, whose `intra_op_num_threads` sets the threads as usual.
+    """
+    runtime = _import_runtime()
+    if plan is not None and not Path(plan).is_file():
+        raise FileNotFoundError(f"there is no plan at {plan}; `layerprof tune` makes one")
+    options = sess_options if sess_options is not None else runtime.SessionOptions()
+    settings = {
+        "plan": "" if plan is None else os.fspath(plan),
+        "threads": options.intra_op_num_threads,
+        "device": device,
+        **provider_options,
+    }
+    _add_provider(runtime, options, {key: str(value) for key, value in settings.items()})
+    # With its fallback, the runtime answers a mistake by quietly going on without the provider.
+    return runtime.InferenceSession(model, options, enable_fallback=False)
+
+
+def _import_runtime() -> Any:
+    needed = "ONNX Runtime {}.{} or later".format(*OLDEST_RUNTIME)
+    try:
+        import onnxruntime
+    except ModuleNotFoundError as error:
+        raise ModuleNotFoundError(f"this needs {needed}: pip install onnxruntime") from error
+    version = onnxruntime.__version__
+    if tuple(int(part) for part in version.split(".")[:2]) < OLDEST_RUNTIME:
+        raise RuntimeError(f"this needs {needed}, and found {version}: pip install -U onnxruntime")
+    return onnxruntime
+
+
+def _devices(runtime: Any) -> list[Any]:
+    def offered() -> list[Any]:
+        return [device for device in runtime.get_ep_devices() if device.ep_name == PROVIDER]
+
+    with _registering:
+        if not offered():
+            runtime.register_execution_provider_library(PROVIDER, plugin_path())
+        return offered()[:1]
+
+
+def _add_provider(runtime: Any, options: Any, settings: dict[str, str]) -> None:
+    """Add the provider, or update it if `options` served an earlier session: it cannot be twice."""
+    prefix = f"ep.{PROVIDER.lower()}."
+
+    def current(key: str) -> str | None:
+        try:
+            return str(options.get_session_config_entry(prefix + key))
+        except RuntimeError:
+            return None
+
+    if current("device") is None:
+        options.add_provider_for_devices(_devices(runtime), settings)
+        return
+    for key, value in settings.items():
+        if current(key) != value:
+            options.add_session_config_entry(prefix + key, value)

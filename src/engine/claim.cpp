@@ -1,0 +1,151 @@
+#include "engine/claim.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <map>
+#include <numeric>
+
+#include "engine/operators/operators.h"
+#include "engine/plan.h"
+
+namespace layerprof::engine {
+namespace {
+
+using graph::ElementType;
+using graph::Graph;
+using graph::Node;
+using graph::NodeId;
+using graph::TensorId;
+
+// For each tensor, whether its values are fixed once the shapes of the graph's inputs are.
+std::vector<bool> find_shape_derived(const Graph& graph) {
+  std::vector<bool> derived(graph.tensors.size());
+  for (TensorId id = 0; id < graph.tensor_count(); ++id)
+    derived[id] = graph.tensors[id].is_constant;
+  for (const Node& node : graph.nodes) {
+    const bool follows = !node.has_body && !node.op.starts_with("Random") &&
+                         std::ranges::all_of(node.inputs, [&](TensorId input) {
+                           return input == graph::no_tensor || derived[input];
+                         });
+    for (const TensorId output : node.outputs) {
+      if (output != graph::no_tensor) derived[output] = follows || node.op == "Shape";
+    }
+  }
+  return derived;
+}
+
+bool can_run(const Graph& graph, const Node& node, const std::vector<bool>& shape_derived) {
+  // Before operator set 7, broadcasting followed other rules.
+  constexpr int oldest_opset = 7;
+  const Operator* const found = find_operator(graph, node);
+  if (found == nullptr || graph.opset < oldest_opset || node.has_opaque_data ||
+      node.parent != graph::no_node || node.input(0) == graph::no_tensor) {
+    return false;
+  }
+  const auto is_used = [](TensorId id) { return id != graph::no_tensor; };
+  if (std::ranges::count_if(node.outputs, is_used) != 1) return false;
+  for (size_t index = 0; index < node.inputs.size(); ++index) {
+    if (!is_used(node.inputs[index])) continue;
+    const graph::Tensor& input = graph.tensors[node.inputs[index]];
+    const bool suits = input.type == ElementType::float32
+                           ? index < found->data_inputs || input.is_constant
+                           : input.type == ElementType::int64 && index >= found->data_inputs &&
+                                 shape_derived[node.inputs[index]];
+    if (!suits) return false;
+  }
+  return found->accepts == nullptr || found->accepts(graph, node);
+}
+
+NodeId producer_of(const Graph& graph, TensorId id) {
+  return id == graph::no_tensor ? graph::no_node : graph.tensors[id].producer;
+}
+
+// A node's stage is the most times that a path to it passes from the runtime to the engine. A path
+// that leaves the engine therefore never comes back to the same stage.
+std::vector<int> find_stages(const Graph& graph, const std::vector<bool>& runnable) {
+  std::vector<int> stages(graph.nodes.size(), 0);
+  for (NodeId id = 0; id < graph.node_count(); ++id) {
+    stages[id] = runnable[id] ? 1 : 0;
+    for (const TensorId input : graph.nodes[id].inputs) {
+      const NodeId producer = producer_of(graph, input);
+      if (producer == graph::no_node) continue;
+      const bool enters = runnable[id] && !runnable[producer];
+      stages[id] = std::max(stages[id], stages[producer] + (enters ? 1 : 0));
+    }
+  }
+  return stages;
+}
+
+// For each node, one node that stands for all those of its stage to which it is connected.
+std::vector<NodeId> find_components(const Graph& graph, const std::vector<bool>& runnable,
+                                    const std::vector<int>& stages) {
+  std::vector<NodeId> leaders(graph.nodes.size());
+  std::iota(leaders.begin(), leaders.end(), 0);
+  const auto leader_of = [&](NodeId id) {
+    while (leaders[id] != id) id = leaders[id] = leaders[leaders[id]];
+    return id;
+  };
+  for (NodeId id = 0; id < graph.node_count(); ++id) {
+    for (const TensorId input : graph.nodes[id].inputs) {
+      const NodeId producer = producer_of(graph, input);
+      if (producer != graph::no_node && runnable[id] && runnable[producer] &&
+          stages[producer] == stages[id]) {
+        leaders[leader_of(id)] = leader_of(producer);
+      }
+    }
+  }
+  for (NodeId id = 0; id < graph.node_count(); ++id) leaders[id] = leader_of(id);
+  return leaders;
+}
+
+// How much a node does to repay a hand-over. One convolution with a window is enough. A lone 1x1
+// convolution is not: the runtime can multiply it out in the layout that it has.
+int merit(const Graph& graph, const Node& node) {
+  if (node.op != "Conv") return 0;
+  const Shape& weights = *constant_shape(graph, node, 1);
+  return weights[2] * weights[3] > 1 ? 2 : 1;
+}
+
+constexpr int least_merit = 2;
+
+}  // namespace
+
+std::vector<std::vector<NodeId>> find_groups(const Graph& graph, ClaimRule rule) {
+  const std::vector<bool> shape_derived = find_shape_derived(graph);
+  std::vector<bool> runnable(graph.nodes.size());
+  for (NodeId id = 0; id < graph.node_count(); ++id) {
+    runnable[id] = can_run(graph, graph.nodes[id], shape_derived);
+  }
+  const std::vector<int> stages = find_stages(graph, runnable);
+  const std::vector<NodeId> leaders = find_components(graph, runnable, stages);
+
+  std::vector<int> merits(graph.nodes.size(), 0);
+  for (NodeId id = 0; id < graph.node_count(); ++id) {
+    if (runnable[id]) merits[leaders[id]] += merit(graph, graph.nodes[id]);
+  }
+  // The components of one stage make one group: they often read the same inputs.
+  std::map<int, std::vector<NodeId>> by_stage;
+  for (NodeId id = 0; id < graph.node_count(); ++id) {
+    if (runnable[id] && (rule == ClaimRule::everything || merits[leaders[id]] >= least_merit)) {
+      by_stage[stages[id]].push_back(id);
+    }
+  }
+  std::vector<std::vector<NodeId>> groups;
+  groups.reserve(by_stage.size());
+  for (auto& [stage, nodes] : by_stage) groups.push_back(std::move(nodes));
+  return groups;
+}
+
+std::string group_key(const Graph& graph, std::span<const NodeId> nodes) {
+  uint64_t sum = 0;
+  for (const NodeId id : nodes) {
+    const Node& node = graph.nodes[id];
+    const Shape* const weights = constant_shape(graph, node, 1);
+    sum += fingerprint(fmt::format("{} {} {}", node.op, graph.tensors[node.outputs[0]].name,
+                                   weights != nullptr ? graph::format_shape(*weights) : ""));
+  }
+  return fmt::format("{:016x}", sum);
+}
+
+}  // namespace layerprof::engine

@@ -1,0 +1,26 @@
+// Which parts of a network the engine takes. The rule is static, since shapes may be symbolic.
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "graph/graph.h"
+
+namespace layerprof::engine {
+
+enum class ClaimRule {
+  worthwhile,  // Only runs of nodes whose convolutions can repay the changes of layout around them.
+  everything,  // Each node that the engine can run; for testing operators on their own.
+};
+
+// Groups of nodes, each in the graph's order. No path between two nodes of a group leaves it, so it
+// can run as one. Constants of up to `small_constant_elements` must have their data.
+std::vector<std::vector<graph::NodeId>> find_groups(const graph::Graph& graph, ClaimRule rule);
+
+inline constexpr int64_t small_constant_elements = 64;
+
+// Names a group in a plan. It does not depend on the order of `nodes`.
+std::string group_key(const graph::Graph& graph, std::span<const graph::NodeId> nodes);
+
+}  // namespace layerprof::engine

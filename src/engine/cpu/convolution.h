@@ -1,0 +1,84 @@
+// The list of convolution kernels. One row of it feeds the engine, the tuner and the tests.
+#pragma once
+
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "engine/cpu/memory.h"
+#include "engine/cpu/routines.h"
+#include "engine/problem.h"
+#include "engine/program.h"
+#include "engine/threads.h"
+
+namespace layerprof::engine::cpu {
+
+// What kernels are chosen for.
+struct Machine {
+  std::string processor;
+  const Routines* routines = nullptr;
+  int threads = 1;
+  int64_t level1_bytes = 32 << 10;
+  int64_t level2_bytes = 512 << 10;
+  int64_t last_level_bytes = 8 << 20;
+
+  // The processor and the instruction set, as plans name them.
+  std::string description() const;
+};
+
+// This machine, with its best instruction set. With `threads` of 0, one for each core.
+Machine detect_machine(int threads);
+
+// Images are channels-last. The input and the bias may be read a vector past their ends.
+struct ConvOperands {
+  const float* input = nullptr;
+  const float* packed_weights = nullptr;
+  const float* bias = nullptr;
+  const float* residual = nullptr;  // Or null.
+  const Activation* activation = nullptr;
+  float* output = nullptr;
+};
+
+// A kernel, set up for one problem and one choice. It may run on several threads' behalf at once.
+class Convolution {
+ public:
+  virtual ~Convolution() = default;
+
+  virtual int64_t packed_floats() const = 0;
+  // `packed` starts as zeros. The result depends on the weights' shape, the algorithm and the
+  // tile's width, and on nothing else, so other image sizes can share it.
+  virtual void pack(const Weights& weights, float* packed) const = 0;
+  // For each thread; a multiple of the cache line.
+  virtual int64_t scratch_bytes() const = 0;
+  virtual void run(const ConvOperands& operands, const Threads& threads) const = 0;
+};
+
+struct Candidate {
+  Choice choice;
+  double cycles = 0;  // A rough estimate, good for ranking.
+};
+
+struct Kernel {
+  std::string_view name;
+  bool (*applies)(const ConvProblem&);
+  // For a problem to which it applies, the choices that are worth trying.
+  std::vector<Candidate> (*propose)(const Kernel&, const ConvProblem&, const Machine&);
+  // Null if it has no such register tile. It accepts any blocks and splits from 1 upwards.
+  std::unique_ptr<Convolution> (*make)(const ConvProblem&, const Choice&, const Routines&);
+};
+
+std::span<const Kernel* const> kernel_list();
+
+// Every kernel's proposals, the most promising first. The first is the default.
+std::vector<Candidate> propose_candidates(const ConvProblem& problem, const Machine& machine);
+
+// Null if the choice is not one that this problem and instruction set allow.
+std::unique_ptr<Convolution> make_convolution(const ConvProblem& problem, const Choice& choice,
+                                              const Routines& routines);
+
+// "f32_winograd4_avx2_6x16": type, algorithm, instruction set and register tile.
+std::string kernel_name(const Choice& choice, const Routines& routines);
+
+}  // namespace layerprof::engine::cpu

@@ -1,0 +1,260 @@
+// Convolution as a matrix product whose rows are the windows, read in place through pointers.
+#include <algorithm>
+
+#include "engine/cpu/estimate.h"
+#include "engine/cpu/panels.h"
+
+namespace layerprof::engine::cpu {
+namespace {
+
+// What one segment of a window is.
+enum class Segment {
+  pixel,      // The channels under one tap.
+  kernel_row  // All the taps of one row: longer runs, for an input with few channels.
+};
+
+int64_t segment_count(const ConvProblem& problem, Segment segment) {
+  return segment == Segment::pixel ? problem.taps() : problem.y.kernel;
+}
+
+int64_t segment_depth(const ConvProblem& problem, Segment segment) {
+  return problem.group_inputs() * (segment == Segment::pixel ? 1 : problem.x.kernel);
+}
+
+class Direct final : public Convolution {
+ public:
+  Direct(const ConvProblem& problem, const Choice& choice, const Routines& routines,
+         Segment segment)
+      : problem_(problem),
+        routines_(routines),
+        segment_(segment),
+        segments_(segment_count(problem, segment)),
+        depth_(segment_depth(problem, segment)),
+        panels_(cut_panels(problem, choice.tile_vectors, routines.lanes)),
+        tile_rows_(choice.tile_rows),
+        row_block_(std::min({choice.row_block, problem.output_pixels(), most_block_rows})),
+        channel_split_(std::min(choice.channel_split, std::ssize(panels_))),
+        zeros_(std::max(depth_, problem.in_channels)) {}
+
+  int64_t packed_floats() const override { return total_width(panels_) * segments_ * depth_; }
+
+  void pack(const Weights& weights, float* packed) const override {
+    for (const Panel& panel : panels_) {
+      pack_panel(problem_, weights, panel, routines_, packed + weights_offset(panel));
+    }
+  }
+
+  int64_t scratch_bytes() const override {
+    const int64_t patches = segment_ == Segment::kernel_row ? row_block_ * segments_ * depth_ : 0;
+    return table_bytes() + round_up(patches * float_bytes, cache_line_bytes);
+  }
+
+  void run(const ConvOperands& operands, const Threads& threads) const override {
+    const int64_t blocks = divide_up(problem_.output_pixels(), row_block_);
+    threads.share(blocks * channel_split_, [&](Worker& worker) {
+      auto* const sources = reinterpret_cast<const float**>(worker.scratch());
+      auto* const patches = reinterpret_cast<float*>(worker.scratch() + table_bytes());
+      int64_t located = -1;
+      while (const std::optional<int64_t> item = worker.next_item()) {
+        const int64_t first = *item % blocks * row_block_;
+        const int64_t rows = std::min(row_block_, problem_.output_pixels() - first);
+        if (first != located) locate_windows(operands.input, first, rows, sources, patches);
+        located = first;
+        multiply_block(operands, sources, first, rows, *item / blocks);
+      }
+    });
+  }
+
+ private:
+  static constexpr int64_t most_block_rows = 4096;  // Bounds the scratch memory.
+
+  int64_t weights_offset(const Panel& panel) const {
+    return panel.widths_before * segments_ * depth_;
+  }
+
+  int64_t table_bytes() const {
+    return round_up(row_block_ * segments_ * int64_t{sizeof(float*)}, cache_line_bytes);
+  }
+
+  // Fills `sources` with the segments of `count` output pixels' windows.
+  void locate_windows(const float* input, int64_t first, int64_t count, const float** sources,
+                      float* patches) const {
+    const WindowAxis y = problem_.y;
+    const WindowAxis x = problem_.x;
+    const int64_t row_floats = x.input * problem_.in_channels;
+    // One row of the output at a time.
+    while (count > 0) {
+      const int64_t line = first / x.output;
+      const int64_t column = first % x.output;
+      const int64_t pixels = std::min(count, x.output - column);
+      const float* const image = input + line / y.output * y.input * row_floats;
+      for (int64_t tap = 0; tap < y.kernel; ++tap) {
+        const int64_t row = y.start(line % y.output) + tap * y.dilation;
+        const float* const row_data = y.contains(row) ? image + row * row_floats : nullptr;
+        if (segment_ == Segment::pixel) {
+          locate_pixels(row_data, column, pixels, sources + tap * x.kernel);
+        } else {
+          patches = locate_kernel_rows(row_data, column, pixels, sources + tap, patches);
+        }
+      }
+      sources += pixels * segments_;
+      first += pixels;
+      count -= pixels;
+    }
+  }
+
+  // `row` is null in the padding.
+  void locate_pixels(const float* row, int64_t first, int64_t count, const float** sources) const {
+    const WindowAxis x = problem_.x;
+    const int64_t channels = problem_.in_channels;
+    const int64_t segments = segments_;
+    const float* const zeros = zeros_.data();
+    for (int64_t tap = 0; tap < x.kernel; ++tap) {
+      int64_t column = x.start(first) + tap * x.dilation;
+      for (int64_t pixel = 0; pixel < count; ++pixel, column += x.stride) {
+        const bool inside = row != nullptr && x.contains(column);
+        sources[pixel * segments + tap] = inside ? row + column * channels : zeros;
+      }
+    }
+  }
+
+  // A run that sticks out of the image's side is copied to a patch, with its zeros. Returns the
+  // first patch that is still free.
+  float* locate_kernel_rows(const float* row, int64_t first, int64_t count, const float** sources,
+                            float* patch) const {
+    const WindowAxis x = problem_.x;
+    const int64_t channels = problem_.in_channels;
+    const int64_t segments = segments_;
+    int64_t column = x.start(first);
+    for (int64_t pixel = 0; pixel < count; ++pixel, column += x.stride, sources += segments) {
+      if (row == nullptr) {
+        *sources = zeros_.data();
+      } else if (column >= 0 && column + x.kernel <= x.input) {
+        *sources = row + column * channels;
+      } else {
+        std::fill_n(patch, depth_, 0.0F);
+        const int64_t begin = std::max<int64_t>(column, 0);
+        const int64_t end = std::min(column + x.kernel, x.input);
+        if (begin < end) {
+          std::copy(row + begin * channels, row + end * channels,
+                    patch + (begin - column) * channels);
+        }
+        *sources = patch;
+        patch += depth_;
+      }
+    }
+    return patch;
+  }
+
+  void multiply_block(const ConvOperands& operands, const float* const* sources, int64_t first,
+                      int64_t rows, int64_t part) const {
+    const int64_t begin = std::ssize(panels_) * part / channel_split_;
+    const int64_t end = std::ssize(panels_) * (part + 1) / channel_split_;
+    const int64_t stride = problem_.out_channels;
+    const RowTiles tiles(rows, tile_rows_);
+    for (int64_t index = begin; index < end; ++index) {
+      const Panel& panel = panels_[index];
+      const Panel& next = panels_[index + 1 < end ? index + 1 : begin];
+      const int64_t offset = first * stride + panel.first_output;
+      tiles.multiply(routines_, panel,
+                     {.sources = sources,
+                      .source_offset = panel.first_input,
+                      .segments = segments_,
+                      .depth = depth_,
+                      .weights = operands.packed_weights + weights_offset(panel),
+                      .output = operands.output + offset,
+                      .output_stride = stride,
+                      .columns = panel.columns,
+                      .finish = finish_at(operands, offset, panel.first_output)},
+                     operands.packed_weights + weights_offset(next));
+    }
+    const int64_t channel = panels_[begin].first_output;
+    const int64_t channels = panels_[end - 1].first_output + panels_[end - 1].columns - channel;
+    activate_in_place(routines_, *operands.activation, channel,
+                      {operands.output + first * stride + channel, stride, rows, channels});
+  }
+
+  ConvProblem problem_;
+  const Routines& routines_;
+  Segment segment_;
+  int64_t segments_;
+  int64_t depth_;
+  std::vector<Panel> panels_;
+  int64_t tile_rows_;
+  int64_t row_block_;
+  int64_t channel_split_;
+  std::vector<float> zeros_;  // What a segment in the padding points to.
+};
+
+double estimate(const ConvProblem& problem, const Choice& choice, Segment segment,
+                const Machine& machine) {
+  const int64_t lanes = machine.routines->lanes;
+  const int64_t segments = segment_count(problem, segment);
+  const int64_t depth = segment_depth(problem, segment);
+  const int64_t block_count = divide_up(problem.output_pixels(), choice.row_block);
+  const auto bytes = [](int64_t floats) { return static_cast<double>(floats * float_bytes); };
+
+  const auto split = static_cast<double>(choice.channel_split);
+  const double weights = bytes(problem.weight_count());
+  const double panel = bytes(segments * depth * choice.tile_vectors * lanes);
+  const double panels = std::max(weights / panel, 1.0);
+  const int64_t pixels_read = std::min(problem.taps(), 2 * problem.y.stride * problem.x.stride);
+  const double inputs = bytes(choice.row_block * pixels_read * problem.in_channels);
+  const double outputs = bytes(choice.row_block * problem.out_channels) / split;
+  const auto tiles = static_cast<double>(divide_up(choice.row_block, choice.tile_rows));
+  const double image = bytes(problem.input_pixels() * problem.in_channels);
+
+  const double block =
+      product_cycles(problem, choice, choice.row_block, segments, depth, machine) +
+      2 * split * static_cast<double>(choice.row_block * segments) +
+      reread_cycles(weights * (tiles - 1), panel, machine) +
+      reread_cycles(inputs * panels / static_cast<double>(problem.groups), inputs + panel,
+                    machine) +
+      reread_cycles(weights, weights / split + inputs + outputs, machine) +
+      // A block's outputs are written a panel at a time, which the prefetcher does not follow.
+      reread_cycles(4 * outputs * split, outputs, machine);
+  const double cycles =
+      block * static_cast<double>(problem.output_pixels()) / static_cast<double>(choice.row_block) +
+      reread_cycles(image * (split - 1), 4 * image, machine);
+  return elapsed_cycles(cycles, block_count * choice.channel_split, weights, choice, machine);
+}
+
+template <Segment Kind>
+std::vector<Candidate> propose(const Kernel& kernel, const ConvProblem& problem,
+                               const Machine& machine) {
+  constexpr int64_t most_rows = 512;
+  std::vector<Candidate> candidates;
+  for (const Choice& choice :
+       propose_blockings(kernel.name, problem, problem.output_pixels(), most_rows, machine)) {
+    candidates.push_back({choice, estimate(problem, choice, Kind, machine)});
+  }
+  return candidates;
+}
+
+template <Segment Kind>
+std::unique_ptr<Convolution> make(const ConvProblem& problem, const Choice& choice,
+                                  const Routines& routines) {
+  if (!has_tile(routines, choice)) return nullptr;
+  return std::make_unique<Direct>(problem, choice, routines, Kind);
+}
+
+bool is_pointwise(const ConvProblem& problem) { return problem.taps() == 1; }
+
+bool has_window(const ConvProblem& problem) { return problem.taps() > 1; }
+
+bool has_few_channels(const ConvProblem& problem) {
+  constexpr int64_t most_channels = 32;
+  return problem.x.kernel > 1 && problem.x.dilation == 1 && problem.groups == 1 &&
+         problem.in_channels <= most_channels;
+}
+
+}  // namespace
+
+extern const Kernel pointwise_kernel = {"pointwise", is_pointwise, propose<Segment::pixel>,
+                                        make<Segment::pixel>};
+extern const Kernel direct_kernel = {"direct", has_window, propose<Segment::pixel>,
+                                     make<Segment::pixel>};
+extern const Kernel few_channel_kernel = {"fewchannel", has_few_channels,
+                                          propose<Segment::kernel_row>, make<Segment::kernel_row>};
+
+}  // namespace layerprof::engine::cpu

@@ -1,0 +1,28 @@
+// The search space of the kernels that are matrix products, and a rough model of their cost. The
+// model picks the default and orders the tuner's candidates; it decides no result.
+#pragma once
+
+#include <vector>
+
+#include "engine/cpu/convolution.h"
+
+namespace layerprof::engine::cpu {
+
+// Choices with each good register tile and each sensible way to block `rows` and split the output
+// channels. Blocks have at most `most_rows`.
+std::vector<Choice> propose_blockings(std::string_view algorithm, const ConvProblem& problem,
+                                      int64_t rows, int64_t most_rows, const Machine& machine);
+
+// Of one block of rows times all the panels, with everything in the first-level cache.
+double product_cycles(const ConvProblem& problem, const Choice& choice, int64_t rows,
+                      int64_t segments, int64_t depth, const Machine& machine);
+
+// What it adds to read `bytes` again, when `working_set` bytes are in use between two readings.
+double reread_cycles(double bytes, double working_set, const Machine& machine);
+
+// `cycles` of work in `items` equal parts, on the machine's threads. Inside a model the weights
+// come from memory, and each thread must read those of its own channels at least once.
+double elapsed_cycles(double cycles, int64_t items, double weight_bytes, const Choice& choice,
+                      const Machine& machine);
+
+}  // namespace layerprof::engine::cpu

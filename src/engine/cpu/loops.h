@@ -1,0 +1,64 @@
+// Steps without weights, made ready for their shapes: copies, elementwise arithmetic, pooling and
+// resampling.
+#pragma once
+
+#include <array>
+#include <span>
+#include <vector>
+
+#include "engine/cpu/routines.h"
+#include "engine/program.h"
+#include "engine/threads.h"
+
+namespace layerprof::engine::cpu {
+
+// A loop over views of one shape, in the memory order of the first, and with axes merged wherever
+// all the views allow. Its two innermost axes are handed out as blocks.
+class LoopNest {
+ public:
+  static constexpr size_t most_views = 4;
+  using PerView = std::array<int64_t, most_views>;
+
+  struct Axis {
+    int64_t size = 1;
+    PerView strides{};
+  };
+
+  explicit LoopNest(std::span<const View> views);
+
+  // At least two: the last are the blocks' rows and columns.
+  std::vector<Axis> axes;
+
+  const Axis& rows() const { return axes[axes.size() - 2]; }
+  const Axis& columns() const { return axes.back(); }
+
+  // Calls `work(offsets, rows, columns)` for blocks that cover it, at most `most_columns` wide.
+  template <typename Work>
+  void for_each_block(const Threads& threads, int64_t most_columns, const Work& work) const;
+};
+
+class StridedCopy {
+ public:
+  StridedCopy(const View& from, const View& to);
+
+  void run(const Routines& routines, const float* from, float* to, const Threads& threads) const;
+
+ private:
+  enum class Method { rows, transpose, elements };
+
+  LoopNest nest_;
+  Method method_ = Method::elements;
+};
+
+// `nest` is over the output and then the inputs.
+void run_elementwise(const Routines& routines, const Step& step, const LoopNest& nest,
+                     const std::array<const float*, 3>& inputs, float* output,
+                     const Threads& threads);
+
+void run_pool(const Routines& routines, const Step& step, const float* input, float* output,
+              const Threads& threads);
+
+void run_resample(const Routines& routines, const Step& step, const float* input, float* output,
+                  const Threads& threads);
+
+}  // namespace layerprof::engine::cpu

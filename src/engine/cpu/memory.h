@@ -1,0 +1,39 @@
+// Memory for weights and activations.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+
+namespace layerprof::engine::cpu {
+
+// Zeroed bytes, aligned to a cache line. Large blocks ask for huge pages: a network streams through
+// more memory than the address cache covers with small ones, and they are much quicker to fault in.
+class Memory {
+ public:
+  Memory() = default;
+  // Throws Error if there is not that much.
+  explicit Memory(int64_t bytes);
+
+  std::byte* bytes() const { return data_; }
+  float* floats() const { return reinterpret_cast<float*>(data_); }
+  int64_t size() const { return size_; }
+
+ private:
+  struct Release {
+    size_t mapped_bytes;  // 0 if it came from the heap.
+    void operator()(void* block) const;
+  };
+
+  std::unique_ptr<void, Release> block_;
+  std::byte* data_ = nullptr;
+  int64_t size_ = 0;
+};
+
+inline constexpr int64_t float_bytes = sizeof(float);
+inline constexpr int64_t cache_line_bytes = 64;
+
+// Room for `count` floats, and for the vector that a routine may read past them.
+Memory allocate_floats(int64_t count);
+
+}  // namespace layerprof::engine::cpu

@@ -1,0 +1,75 @@
+// What the kernels that are matrix products share: weights in panels as wide as a register tile,
+// and rows cut into tiles.
+#pragma once
+
+#include <vector>
+
+#include "engine/cpu/convolution.h"
+
+namespace layerprof::engine::cpu {
+
+// Adjacent output channels of one group.
+struct Panel {
+  int64_t first_output;
+  int64_t columns;
+  int64_t vectors;
+  int64_t width;        // `vectors` in floats.
+  int64_t first_input;  // The group's first input channel.
+  int64_t widths_before;
+};
+
+std::vector<Panel> cut_panels(const ConvProblem& problem, int64_t tile_vectors, int64_t lanes);
+
+inline int64_t total_width(const std::vector<Panel>& panels) {
+  return panels.back().widths_before + panels.back().width;
+}
+
+// Writes the panel's weights as [tap][input channel][width]. Unused columns become zeros.
+void pack_panel(const ConvProblem& problem, const Weights& weights, const Panel& panel,
+                const Routines& routines, float* packed);
+
+bool has_tile(const Routines& routines, const Choice& choice);
+
+// Rows as register tiles whose heights differ by at most one. That beats full tiles and a
+// remainder, since a low tile has too few sums to hide the latency of its multiply-adds.
+class RowTiles {
+ public:
+  RowTiles(int64_t rows, int64_t tile_rows)
+      : count_(divide_up(rows, tile_rows)), height_(rows / count_), taller_(rows % count_) {}
+
+  // Meanwhile fetches `next_weights`, which are about as large as the product's own, evenly.
+  void multiply(const Routines& routines, const Panel& panel, PanelProduct product,
+                const float* next_weights) const {
+    product.prefetch = reinterpret_cast<uintptr_t>(next_weights);
+    product.prefetch_step = divide_up(panel.width * float_bytes, count_);
+    const auto& by_height = routines.multiply[panel.vectors - 1];
+    if (taller_ > 0) by_height[height_](product, taller_);
+    by_height[height_ - 1](product, count_ - taller_);
+  }
+
+ private:
+  int64_t count_;
+  int64_t height_;
+  int64_t taller_;
+};
+
+// The part of the work on results that happens in registers, for outputs from `offset`, which is
+// in `channel`.
+inline Finish finish_at(const ConvOperands& operands, int64_t offset, int64_t channel) {
+  return {.bias = operands.bias + channel,
+          .residual = operands.residual != nullptr ? operands.residual + offset : nullptr,
+          .clamps = operands.activation->kind == Activation::Kind::clamp,
+          .low = operands.activation->alpha,
+          .high = operands.activation->beta};
+}
+
+// The rest: any other activation, over results that are still in the cache.
+inline void activate_in_place(const Routines& routines, const Activation& activation,
+                              int64_t first_channel, const Block& block) {
+  if (activation.kind == Activation::Kind::none || activation.kind == Activation::Kind::clamp) {
+    return;
+  }
+  routines.activate(activation, first_channel, {block.data, block.row_stride}, block);
+}
+
+}  // namespace layerprof::engine::cpu

@@ -1,0 +1,87 @@
+#include "engine/cpu/routines.h"
+
+#include <algorithm>
+#include <limits>
+#include <utility>
+#include <vector>
+
+// Highway's headers alone are used: its library would be one more file for the plugin to find in
+// its host's process. That leaves out its assertions and its choice of a target.
+#define HWY_IS_DEBUG_BUILD 0
+#include <hwy/detect_compiler_arch.h>
+#if HWY_ARCH_X86_64
+#define HWY_DISABLED_TARGETS ~(HWY_AVX3 | HWY_AVX2 | HWY_SSE2)
+#else
+#define HWY_COMPILE_ONLY_STATIC
+#endif
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "engine/cpu/routines.cpp"
+// clang-format off
+#include <hwy/foreach_target.h>  // Includes this file again for each target.
+#include <hwy/highway.h>
+#include <hwy/contrib/math/math-inl.h>
+// clang-format on
+
+HWY_BEFORE_NAMESPACE();
+namespace layerprof::engine::cpu::HWY_NAMESPACE {
+namespace {
+
+#include "engine/cpu/routines/vectors.h"
+// The rest build on it.
+#include "engine/cpu/routines/depthwise.h"
+#include "engine/cpu/routines/elementwise.h"
+#include "engine/cpu/routines/multiply.h"
+#include "engine/cpu/routines/pool.h"
+#include "engine/cpu/routines/resample.h"
+#include "engine/cpu/routines/winograd.h"
+
+constexpr Routines routines = {
+    .name = target_name,
+    .lanes = lanes,
+    .registers = registers,
+    .multiply = {tiles_of_width<1>(), tiles_of_width<2>(), tiles_of_width<3>(),
+                 tiles_of_width<4>()},
+    .winograd_input = {winograd_input<2>, winograd_input<4>, winograd_input<6>},
+    .winograd_output = {winograd_output<2>, winograd_output<4>, winograd_output<6>},
+    .depthwise = find_depthwise,
+    .max_pool = pool<true>,
+    .sum_pool = pool<false>,
+    .blend_line = blend_line,
+    .elementwise = elementwise,
+    .activate = activate,
+    .transpose = transpose,
+    .weighted_sum = weighted_sum,
+};
+
+}  // namespace
+}  // namespace layerprof::engine::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace layerprof::engine::cpu {
+namespace {
+
+std::vector<const Routines*> detect_routines() {
+  std::vector<const Routines*> found;
+#if HWY_ARCH_X86_64
+  const bool has_avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
+                        __builtin_cpu_supports("bmi2");
+  const bool has_avx512 = __builtin_cpu_supports("avx512vl") &&
+                          __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512bw");
+  if (has_avx2 && has_avx512) found.push_back(&N_AVX3::routines);
+  if (has_avx2) found.push_back(&N_AVX2::routines);
+#endif
+  found.push_back(&HWY_STATIC_DISPATCH(routines));
+  return found;
+}
+
+}  // namespace
+
+std::span<const Routines* const> supported_routines() {
+  static const std::vector<const Routines*> found = detect_routines();
+  return found;
+}
+
+}  // namespace layerprof::engine::cpu
+#endif

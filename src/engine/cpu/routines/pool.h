@@ -1,0 +1,49 @@
+// Pooling: one window, with a channel in each lane.
+
+// Rows are summed apart, which keeps the rounding error of a global average small.
+template <bool IsMax, int Vectors>
+HWY_INLINE void pool_vectors(const PoolWindow& window, int64_t channel) {
+  const Vector neutral = splat(IsMax ? std::numeric_limits<float>::lowest() : 0);
+  Vector totals[Vectors];
+  LAYERPROF_UNROLL
+  for (Vector& total : totals) total = neutral;
+  for (int64_t row = 0; row < window.rows; ++row) {
+    Vector parts[Vectors];
+    LAYERPROF_UNROLL
+    for (int vector = 0; vector < Vectors; ++vector) {
+      parts[vector] = IsMax ? totals[vector] : neutral;
+    }
+    for (int64_t column = 0; column < window.columns; ++column) {
+      const float* const pixel =
+          window.input + row * window.row_step + column * window.column_step + channel;
+      LAYERPROF_UNROLL
+      for (int vector = 0; vector < Vectors; ++vector) {
+        const Vector value = load(pixel + vector * lanes);
+        parts[vector] = IsMax ? hn::Max(parts[vector], value) : hn::Add(parts[vector], value);
+      }
+    }
+    LAYERPROF_UNROLL
+    for (int vector = 0; vector < Vectors; ++vector) {
+      totals[vector] = IsMax ? parts[vector] : hn::Add(totals[vector], parts[vector]);
+    }
+  }
+  LAYERPROF_UNROLL
+  for (int vector = 0; vector < Vectors; ++vector, channel += lanes) {
+    const Vector result = IsMax ? totals[vector] : hn::Mul(totals[vector], splat(window.scale));
+    if (Vectors > 1 || channel + lanes <= window.channels) {
+      store(result, window.output + channel);
+    } else {
+      store_part(result, window.output + channel, window.channels - channel);
+    }
+  }
+}
+
+template <bool IsMax>
+void pool(const PoolWindow& arguments) {
+  const PoolWindow window = arguments;  // A copy, which the stores cannot alias.
+  int64_t channel = 0;
+  for (; channel + 4 * lanes <= window.channels; channel += 4 * lanes) {
+    pool_vectors<IsMax, 4>(window, channel);
+  }
+  for (; channel < window.channels; channel += lanes) pool_vectors<IsMax, 1>(window, channel);
+}

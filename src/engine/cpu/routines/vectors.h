@@ -1,0 +1,55 @@
+// What all the routines share. Like the other files of this folder, it is a part of routines.cpp,
+// which includes it once for each instruction set.
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+using Tag = hn::ScalableTag<float>;
+using Vector = hn::Vec<Tag>;
+constexpr Tag tag;
+constexpr int64_t lanes = hn::MaxLanes(tag);
+constexpr int64_t registers = HWY_ARCH_X86 && HWY_TARGET > HWY_AVX3 ? 16 : 32;
+constexpr std::string_view target_name = HWY_TARGET == HWY_AVX3        ? "avx512"
+                                         : HWY_TARGET == HWY_AVX2      ? "avx2"
+                                         : HWY_TARGET == HWY_SSE2      ? "sse2"
+                                         : (HWY_TARGET & HWY_ALL_NEON) ? "neon"
+                                                                       : "portable";
+
+// Arrays of vectors live in registers only if every loop over them is unrolled.
+#undef LAYERPROF_UNROLL
+#define LAYERPROF_UNROLL _Pragma("GCC unroll 32")
+
+HWY_INLINE Vector splat(float value) { return hn::Set(tag, value); }
+HWY_INLINE Vector load(const float* from) { return hn::LoadU(tag, from); }
+HWY_INLINE void store(Vector value, float* to) { hn::StoreU(value, tag, to); }
+
+// Parts of vectors are rare and take much code, so there is one copy of it.
+HWY_NOINLINE Vector load_part(const float* from, int64_t count) {
+  return hn::LoadN(tag, from, count);
+}
+
+HWY_NOINLINE void store_part(Vector value, float* to, int64_t count) {
+  hn::StoreN(value, tag, to, count);
+}
+
+// In this order of operands x86 lets a NaN through, as Arm does in any.
+HWY_INLINE Vector clamp(Vector value, Vector low, Vector high) {
+  return hn::Min(high, hn::Max(low, value));
+}
+
+// Adds the residual to a sum that has its bias, clamps it, and stores `count` lanes at `offset`.
+HWY_NOINLINE void finish_part(const float* sum, const Finish& finish, float* output, int64_t offset,
+                              int64_t count) {
+  Vector value = load(sum);
+  if (finish.residual != nullptr) {
+    value = hn::Add(value, hn::LoadN(tag, finish.residual + offset, count));
+  }
+  if (finish.clamps) value = clamp(value, splat(finish.low), splat(finish.high));
+  hn::StoreN(value, tag, output + offset, count);
+}
+
+// The same for a whole vector.
+HWY_INLINE void finish_whole(Vector value, const Finish& finish, float* output, int64_t offset) {
+  if (finish.residual != nullptr) value = hn::Add(value, load(finish.residual + offset));
+  if (finish.clamps) value = clamp(value, splat(finish.low), splat(finish.high));
+  store(value, output + offset);
+}

@@ -1,0 +1,384 @@
+// 3x3 convolution by Winograd's minimal filtering (Lavin and Gray, 2016). A tile of m x m outputs
+// takes (m + 2)^2 multiplications for each pair of channels, in place of 9 m^2. Each of those
+// (m + 2)^2 "planes" is a matrix product of tiles by channels. A block of tiles goes through the
+// input transform, the products and the output transform while it is in the cache.
+#include <algorithm>
+#include <array>
+
+#include "engine/cpu/estimate.h"
+#include "engine/cpu/panels.h"
+
+namespace layerprof::engine::cpu {
+namespace {
+
+using FilterRow = std::array<double, 3>;
+
+// G, for the points and the scaling that routines/winograd.h uses.
+std::vector<FilterRow> filter_transform(int64_t side) {
+  if (side == 2) return {{1, 0, 0}, {0.5, 0.5, 0.5}, {0.5, -0.5, 0.5}, {0, 0, 1}};
+  const auto at = [](double point, double scale) {
+    return FilterRow{scale, scale * point, scale * point * point};
+  };
+  if (side == 4) {
+    const double a = winograd4_points[0];
+    const double b = winograd4_points[1];
+    const double scale_a = 1 / (2 * a * a * (a * a - b * b));
+    const double scale_b = 1 / (2 * b * b * (b * b - a * a));
+    return {at(0, 1 / (a * a * b * b)),
+            at(a, scale_a),
+            at(-a, scale_a),
+            at(b, scale_b),
+            at(-b, scale_b),
+            {0, 0, 1}};
+  }
+  return {at(0, 1),         at(1, -2.0 / 9),    at(-1, -2.0 / 9),    at(2, 1.0 / 90),
+          at(-2, 1.0 / 90), at(0.5, 32.0 / 45), at(-0.5, 32.0 / 45), {0, 0, 1}};
+}
+
+// Where the tiles lie along one axis. With a dilation of d, a tile takes every d-th pixel.
+struct TileSpan {
+  int64_t first_output;
+  int64_t outputs;
+  uint32_t input_mask;
+};
+
+std::vector<TileSpan> cut_axis(const WindowAxis& axis, int64_t side) {
+  std::vector<TileSpan> spans;
+  for (int64_t base = 0; base < axis.output; base += side * axis.dilation) {
+    for (int64_t first = base; first < std::min(base + axis.dilation, axis.output); ++first) {
+      TileSpan span{first, std::min(side, divide_up(axis.output - first, axis.dilation)), 0};
+      // Inputs that feed no output count as padding: they would only add rounding error.
+      for (int64_t index = 0; index < span.outputs + 2; ++index) {
+        if (axis.contains(axis.start(first) + index * axis.dilation)) {
+          span.input_mask |= 1U << index;
+        }
+      }
+      spans.push_back(span);
+    }
+  }
+  return spans;
+}
+
+int64_t count_tiles(const ConvProblem& problem, int64_t side) {
+  return problem.batch * std::ssize(cut_axis(problem.y, side)) *
+         std::ssize(cut_axis(problem.x, side));
+}
+
+// An odd number of cache lines, so that the planes of one tile fall into different cache sets.
+int64_t plane_stride(int64_t floats) {
+  constexpr int64_t line = cache_line_bytes / float_bytes;
+  return (divide_up(floats, line) | 1) * line;
+}
+
+class Winograd final : public Convolution {
+ public:
+  Winograd(const ConvProblem& problem, const Choice& choice, const Routines& routines, int64_t side)
+      : problem_(problem),
+        routines_(routines),
+        side_(side),
+        planes_((side + 2) * (side + 2)),
+        rows_(cut_axis(problem.y, side)),
+        columns_(cut_axis(problem.x, side)),
+        tiles_(problem.batch * std::ssize(rows_) * std::ssize(columns_)),
+        panels_(cut_panels(problem, choice.tile_vectors, routines.lanes)),
+        tile_rows_(choice.tile_rows),
+        tile_block_(std::min({choice.row_block, tiles_, most_block_tiles})),
+        panel_block_(std::min(choice.panel_block, std::ssize(panels_))),
+        channel_split_(std::min(choice.channel_split, std::ssize(panels_))),
+        in_place_(panel_block_ == std::ssize(panels_) && channel_split_ == 1),
+        input_width_(round_up(problem.in_channels, routines.lanes)),
+        product_width_(std::min(total_width(panels_), panel_block_ * panels_.front().width)),
+        input_stride_(
+            plane_stride(tile_block_ * std::max(input_width_, in_place_ ? product_width_ : 0))),
+        product_stride_(in_place_ ? input_stride_ : plane_stride(tile_block_ * product_width_)) {}
+
+  // As [panel][plane][input channel][width].
+  int64_t packed_floats() const override {
+    return total_width(panels_) * planes_ * problem_.in_channels;
+  }
+
+  void pack(const Weights& weights, float* packed) const override {
+    const std::vector<FilterRow> transform = filter_transform(side_);
+    std::vector<float> filters(9 * problem_.in_channels * panels_.front().width);
+    for (const Panel& panel : panels_) {
+      pack_panel(problem_, weights, panel, routines_, filters.data());
+      const int64_t count = problem_.in_channels * panel.width;
+      for (int64_t plane = 0; plane < planes_; ++plane) {
+        std::array<const float*, 9> taps{};
+        std::array<float, 9> factors{};
+        size_t used = 0;
+        for (int64_t tap = 0; tap < 9; ++tap) {
+          const double factor =
+              transform[plane / (side_ + 2)][tap / 3] * transform[plane % (side_ + 2)][tap % 3];
+          if (factor == 0) continue;
+          taps[used] = filters.data() + tap * count;
+          factors[used++] = static_cast<float>(factor);
+        }
+        routines_.weighted_sum({taps.data(), used}, factors.data(),
+                               packed + weights_offset(panel, plane), count);
+      }
+    }
+  }
+
+  int64_t scratch_bytes() const override {
+    return table_bytes() + (product_floats() + planes_ * input_stride_) * float_bytes;
+  }
+
+  void run(const ConvOperands& operands, const Threads& threads) const override {
+    const int64_t blocks = divide_up(tiles_, tile_block_);
+    threads.share(blocks * channel_split_, [&](Worker& worker) {
+      const Scratch scratch = carve(worker.scratch());
+      int64_t transformed = -1;
+      while (const std::optional<int64_t> item = worker.next_item()) {
+        const int64_t first = *item % blocks * tile_block_;
+        const int64_t count = std::min(tile_block_, tiles_ - first);
+        if (first != transformed) transform_inputs(operands.input, first, count, scratch);
+        transformed = first;
+
+        const int64_t part = *item / blocks;
+        const int64_t begin = std::ssize(panels_) * part / channel_split_;
+        const int64_t end = std::ssize(panels_) * (part + 1) / channel_split_;
+        for (int64_t index = begin; index < end; index += panel_block_) {
+          const std::span panels(&panels_[index], std::min(panel_block_, end - index));
+          const Panel& next = panels_[index + panel_block_ < end ? index + panel_block_ : begin];
+          multiply(operands.packed_weights, panels, next, count, scratch);
+          transform_outputs(operands, panels, first, count, scratch);
+        }
+      }
+    });
+  }
+
+ private:
+  static constexpr int64_t most_block_tiles = 256;  // Bounds the scratch memory.
+
+  struct Scratch {
+    const float** sources;  // Each tile's row of the first plane of `inputs`.
+    float* products;        // [plane][tile][output channel]
+    float* inputs;          // [plane][tile][input channel]
+  };
+
+  // Walks through tiles in order, without dividing for each.
+  struct Position {
+    int64_t image;
+    int64_t row;
+    int64_t column;
+  };
+
+  Position position_of(int64_t tile) const {
+    const int64_t line = tile / std::ssize(columns_);
+    return {line / std::ssize(rows_), line % std::ssize(rows_), tile % std::ssize(columns_)};
+  }
+
+  void advance(Position& at) const {
+    if (++at.column < std::ssize(columns_)) return;
+    at.column = 0;
+    if (++at.row < std::ssize(rows_)) return;
+    at.row = 0;
+    ++at.image;
+  }
+
+  int64_t weights_offset(const Panel& panel, int64_t plane) const {
+    return (panel.widths_before * planes_ + plane * panel.width) * problem_.in_channels;
+  }
+
+  int64_t table_bytes() const {
+    return round_up(tile_block_ * int64_t{sizeof(float*)}, cache_line_bytes);
+  }
+
+  // In place, each plane's product overwrites the inputs of the plane before, which are spent and
+  // still in the cache. That halves the working set.
+  int64_t product_floats() const { return (in_place_ ? 1 : planes_) * product_stride_; }
+
+  Scratch carve(std::byte* memory) const {
+    auto* const products = reinterpret_cast<float*>(memory + table_bytes());
+    const Scratch scratch{reinterpret_cast<const float**>(memory), products,
+                          products + product_floats()};
+    for (int64_t tile = 0; tile < tile_block_; ++tile) {
+      scratch.sources[tile] = scratch.inputs + tile * input_width_;
+    }
+    return scratch;
+  }
+
+  void transform_inputs(const float* input, int64_t first, int64_t count,
+                        const Scratch& scratch) const {
+    const WindowAxis& y = problem_.y;
+    const WindowAxis& x = problem_.x;
+    const int64_t channels = problem_.in_channels;
+    Position at = position_of(first);
+    for (int64_t tile = 0; tile < count; ++tile, advance(at)) {
+      const TileSpan& row = rows_[at.row];
+      const TileSpan& column = columns_[at.column];
+      const int64_t line = at.image * y.input + y.start(row.first_output);
+      routines_.winograd_input[side_ / 2 - 1](
+          {.image = input,
+           .origin = (line * x.input + x.start(column.first_output)) * channels,
+           .row_step = y.dilation * x.input * channels,
+           .column_step = x.dilation * channels,
+           .row_mask = row.input_mask,
+           .column_mask = column.input_mask,
+           .channels = channels,
+           .planes = scratch.inputs + tile * input_width_,
+           .plane_stride = input_stride_});
+    }
+  }
+
+  void multiply(const float* weights, std::span<const Panel> panels, const Panel& next_panel,
+                int64_t count, const Scratch& scratch) const {
+    const RowTiles tiles(count, tile_rows_);
+    for (int64_t plane = 0; plane < planes_; ++plane) {
+      for (const Panel& panel : panels) {
+        const int64_t next = &panel != &panels.back() ? weights_offset((&panel)[1], plane)
+                             : plane + 1 < planes_    ? weights_offset(panels.front(), plane + 1)
+                                                      : weights_offset(next_panel, 0);
+        const int64_t column = panel.widths_before - panels.front().widths_before;
+        tiles.multiply(routines_, panel,
+                       {.sources = scratch.sources,
+                        .source_offset = plane * input_stride_,
+                        .segments = 1,
+                        .depth = problem_.in_channels,
+                        .weights = weights + weights_offset(panel, plane),
+                        .output = scratch.products + plane * product_stride_ + column,
+                        .output_stride = product_width_,
+                        .columns = panel.width},
+                       weights + next);
+      }
+    }
+  }
+
+  void transform_outputs(const ConvOperands& operands, std::span<const Panel> panels, int64_t first,
+                         int64_t count, const Scratch& scratch) const {
+    const WindowAxis& y = problem_.y;
+    const WindowAxis& x = problem_.x;
+    const int64_t channel = panels.front().first_output;
+    const int64_t channels = panels.back().first_output + panels.back().columns - channel;
+    const int64_t row_step = y.dilation * x.output * problem_.out_channels;
+    const int64_t column_step = x.dilation * problem_.out_channels;
+    Position at = position_of(first);
+    for (int64_t tile = 0; tile < count; ++tile, advance(at)) {
+      const TileSpan& row = rows_[at.row];
+      const TileSpan& column = columns_[at.column];
+      const int64_t line = at.image * y.output + row.first_output;
+      const int64_t offset =
+          (line * x.output + column.first_output) * problem_.out_channels + channel;
+      routines_.winograd_output[side_ / 2 - 1]({.planes = scratch.products + tile * product_width_,
+                                                .plane_stride = product_stride_,
+                                                .output = operands.output + offset,
+                                                .row_step = row_step,
+                                                .column_step = column_step,
+                                                .rows = row.outputs,
+                                                .columns = column.outputs,
+                                                .channels = channels,
+                                                .finish = finish_at(operands, offset, channel)});
+      for (int64_t index = 0; index < row.outputs; ++index) {
+        activate_in_place(
+            routines_, *operands.activation, channel,
+            {operands.output + offset + index * row_step, column_step, column.outputs, channels});
+      }
+    }
+  }
+
+  ConvProblem problem_;
+  const Routines& routines_;
+  int64_t side_;
+  int64_t planes_;
+  std::vector<TileSpan> rows_;
+  std::vector<TileSpan> columns_;
+  int64_t tiles_;
+  std::vector<Panel> panels_;
+  int64_t tile_rows_;
+  int64_t tile_block_;
+  int64_t panel_block_;
+  int64_t channel_split_;
+  bool in_place_;
+  int64_t input_width_;
+  int64_t product_width_;
+  int64_t input_stride_;
+  int64_t product_stride_;
+};
+
+double estimate(const ConvProblem& problem, const Choice& choice, int64_t side, int64_t tile_count,
+                const Machine& machine) {
+  const int64_t lanes = machine.routines->lanes;
+  const int64_t planes = (side + 2) * (side + 2);
+  const int64_t block_count = divide_up(tile_count, choice.row_block);
+  const int64_t width = round_up(problem.out_channels, lanes);
+  const int64_t block_width = std::min(width, choice.panel_block * choice.tile_vectors * lanes);
+  const auto bytes = [&](int64_t floats) {
+    return static_cast<double>(planes * floats * float_bytes);
+  };
+
+  const double weights = bytes(problem.in_channels * width);
+  const double inputs = bytes(choice.row_block * round_up(problem.in_channels, lanes));
+  const double products = bytes(choice.row_block * block_width);
+  const auto passes =
+      static_cast<double>(std::max(divide_up(width, block_width), choice.channel_split));
+  const double pass_weights = weights / passes;
+  const bool in_place = passes == 1;
+  const double resident = in_place ? std::max(inputs, products) : inputs + products;
+  const double all_products = bytes(choice.row_block * width);
+  // A thread keeps its transformed inputs if the next range of channels has the same tiles.
+  const auto transforms = static_cast<double>(
+      block_count == 1 ? std::min<int64_t>(choice.channel_split, machine.threads)
+                       : choice.channel_split);
+  const double cycles_per_byte = (side == 6 ? 3.0 : 2.5) / static_cast<double>(lanes * float_bytes);
+
+  const double block =
+      static_cast<double>(planes) *
+          product_cycles(problem, choice, choice.row_block, 1, problem.in_channels, machine) +
+      (inputs * transforms + all_products) * cycles_per_byte +
+      60 * static_cast<double>(choice.row_block) * (transforms + passes) +
+      reread_cycles(inputs * (transforms + passes) + 2 * all_products, resident + pass_weights / 4,
+                    machine) +
+      reread_cycles(weights, weights / static_cast<double>(choice.channel_split) + resident,
+                    machine);
+  const double cycles =
+      block * static_cast<double>(tile_count) / static_cast<double>(choice.row_block);
+  return elapsed_cycles(cycles, block_count * choice.channel_split, weights, choice, machine);
+}
+
+template <int64_t Side>
+std::vector<Candidate> propose(const Kernel& kernel, const ConvProblem& problem,
+                               const Machine& machine) {
+  constexpr int64_t most_tiles = 96;
+  const int64_t tiles = count_tiles(problem, Side);
+  // F(6,3) rounds several times as much as F(4,3): in a few early layers of ResNet-50 it triples
+  // the error of the whole network. It must save a good part of the multiplications to be worth
+  // that.
+  constexpr double most_share = 0.85;
+  if (Side == 6 && static_cast<double>(64 * tiles) >
+                       most_share * static_cast<double>(36 * count_tiles(problem, 4))) {
+    return {};
+  }
+  std::vector<Candidate> candidates;
+  for (Choice choice : propose_blockings(kernel.name, problem, tiles, most_tiles, machine)) {
+    const int64_t panels =
+        divide_up(problem.out_channels, choice.tile_vectors * machine.routines->lanes);
+    const int64_t most_panels = divide_up(panels, choice.channel_split);
+    for (const int64_t panel_block : {int64_t{2}, int64_t{4}, panels}) {
+      choice.panel_block = std::min(panel_block, most_panels);
+      candidates.push_back({choice, estimate(problem, choice, Side, tiles, machine)});
+      if (choice.panel_block == most_panels) break;
+    }
+  }
+  return candidates;
+}
+
+template <int64_t Side>
+std::unique_ptr<Convolution> make(const ConvProblem& problem, const Choice& choice,
+                                  const Routines& routines) {
+  if (!has_tile(routines, choice)) return nullptr;
+  return std::make_unique<Winograd>(problem, choice, routines, Side);
+}
+
+bool applies(const ConvProblem& problem) {
+  return problem.y.kernel == 3 && problem.x.kernel == 3 && problem.y.stride == 1 &&
+         problem.x.stride == 1 && problem.groups == 1;
+}
+
+}  // namespace
+
+extern const Kernel winograd2_kernel = {"winograd2", applies, propose<2>, make<2>};
+extern const Kernel winograd4_kernel = {"winograd4", applies, propose<4>, make<4>};
+extern const Kernel winograd6_kernel = {"winograd6", applies, propose<6>, make<6>};
+
+}  // namespace layerprof::engine::cpu

@@ -1,0 +1,100 @@
+// Runs a group of nodes, at whatever shapes it is given and for any number of callers at once.
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <span>
+#include <vector>
+
+#include "engine/cpu/executable.h"
+#include "engine/threads.h"
+#include "graph/graph.h"
+
+namespace layerprof::engine {
+
+struct InputTensor {
+  std::span<const int64_t> shape;
+  const void* data = nullptr;  // Row-major.
+};
+
+struct StepTime {
+  int64_t start_ns = 0;  // On the steady clock.
+  int64_t end_ns = 0;
+};
+
+// The other side of one run.
+class Caller {
+ public:
+  virtual ~Caller() = default;
+
+  virtual InputTensor input(size_t index) = 0;
+  // Room for an output, row-major. It is asked for once in each run.
+  virtual void* output(size_t index, const Shape& shape) = 0;
+
+  virtual bool wants_times() const { return false; }
+  virtual void take_times(std::span<const cpu::StepLabel> /*steps*/,
+                          std::span<const StepTime> /*times*/) {}
+};
+
+// The memory of runs. A run borrows a workspace and gives it back, so there are as many as ever
+// ran at once, and the groups of one model, which run in turn, keep reusing the same.
+class Workspaces {
+ public:
+  struct Workspace {
+    cpu::Memory memory;
+    cpu::Frame frame;
+    std::vector<InputTensor> inputs;
+    std::vector<StepTime> times;
+  };
+
+  struct GiveBack {
+    Workspaces* pool;
+    void operator()(Workspace* workspace) const;
+  };
+
+  std::unique_ptr<Workspace, GiveBack> borrow();
+
+ private:
+  std::mutex mutex_;
+  std::vector<std::unique_ptr<Workspace>> all_;
+  std::vector<Workspace*> idle_;
+};
+
+class Engine {
+ public:
+  // `graph` holds the nodes of one group from find_groups(), with the data of all its constants.
+  // `settings` and `workspaces` must outlive the engine.
+  Engine(graph::Graph graph, const cpu::Settings& settings, Workspaces& workspaces);
+
+  const graph::Graph& graph() const { return graph_; }
+
+  // If the graph fixes its inputs' shapes, does now what the first run would have to.
+  void prepare_fixed_shapes();
+
+  // The first run at a shape chooses kernels and packs weights; later ones allocate nothing.
+  // Throws Error if the shapes do not suit the network, or memory runs out.
+  void run(Caller& caller, ParallelFor parallel_for);
+
+ private:
+  struct Specialisation {
+    std::vector<InputSignature> inputs;
+    std::shared_ptr<const cpu::Executable> executable;
+  };
+
+  std::span<const int64_t> integers_of(std::span<const InputTensor> inputs, size_t index) const;
+  std::shared_ptr<const cpu::Executable> find_known(std::span<const InputTensor> inputs);
+  std::shared_ptr<const cpu::Executable> specialise(std::span<const InputTensor> inputs);
+
+  graph::Graph graph_;
+  const cpu::Settings& settings_;
+  Workspaces& workspaces_;
+
+  // Taken before `known_mutex_`. Runs at known shapes do not wait for it.
+  std::mutex building_mutex_;
+  cpu::PackedWeights packed_weights_;
+
+  std::mutex known_mutex_;
+  std::vector<Specialisation> known_;  // The most recently used first.
+};
+
+}  // namespace layerprof::engine

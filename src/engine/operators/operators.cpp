@@ -1,0 +1,100 @@
+#include "engine/operators/operators.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "platform/error.h"
+
+namespace layerprof::engine {
+namespace {
+
+template <typename Element>
+std::span<const Element> elements_of(const graph::Graph& graph, const graph::Node& node,
+                                     size_t input, graph::ElementType type) {
+  if (constant_shape(graph, node, input) == nullptr) return {};
+  const graph::Tensor& tensor = graph.tensors[node.input(input)];
+  if (tensor.type != type) return {};
+  return {reinterpret_cast<const Element*>(tensor.data.data()),
+          tensor.data.size() / sizeof(Element)};
+}
+
+const Operator* find_in(std::span<const Operator> list, std::string_view name) {
+  const auto found = std::ranges::find(list, name, &Operator::name);
+  return found == list.end() ? nullptr : &*found;
+}
+
+}  // namespace
+
+const Operator* find_operator(const graph::Graph& graph, const graph::Node& node) {
+  if (!node.domain.empty() || node.outputs.empty() || node.outputs[0] == graph::no_tensor) {
+    return nullptr;
+  }
+  const graph::ElementType type = graph.tensors[node.outputs[0]].type;
+  if (type == graph::ElementType::int64) return find_in(size_operators(), node.op);
+  if (type != graph::ElementType::float32) return nullptr;
+  for (const auto list :
+       {window_operators(), arithmetic_operators(), movement_operators(), resize_operators()}) {
+    if (const Operator* const found = find_in(list, node.op)) return found;
+  }
+  return nullptr;
+}
+
+const Shape* constant_shape(const graph::Graph& graph, const graph::Node& node, size_t input) {
+  if (node.input(input) == graph::no_tensor) return nullptr;
+  const graph::Tensor& tensor = graph.tensors[node.input(input)];
+  return tensor.is_constant && tensor.has_concrete_shape() ? &*tensor.shape : nullptr;
+}
+
+std::span<const float> constant_floats(const graph::Graph& graph, const graph::Node& node,
+                                       size_t input) {
+  return elements_of<float>(graph, node, input, graph::ElementType::float32);
+}
+
+std::span<const int64_t> constant_integers(const graph::Graph& graph, const graph::Node& node,
+                                           size_t input) {
+  return elements_of<int64_t>(graph, node, input, graph::ElementType::int64);
+}
+
+int64_t known_rank(const graph::Graph& graph, const graph::Node& node, size_t input) {
+  if (node.input(input) == graph::no_tensor) return -1;
+  const std::optional<Shape>& shape = graph.tensors[node.input(input)].shape;
+  return shape ? std::ssize(*shape) : -1;
+}
+
+int64_t resolve_axis(int64_t axis, int64_t rank) {
+  if (axis < -rank || axis >= rank) {
+    throw Error(fmt::format("{} is out of range: expected {} to {}", axis, -rank, rank - 1));
+  }
+  return axis < 0 ? axis + rank : axis;
+}
+
+std::vector<int64_t> axes_of(Builder& builder, const graph::Node& node) {
+  if (node.input(1) != graph::no_tensor) return builder.integers(1).integers;
+  return node.attribute("axes", std::vector<int64_t>{});
+}
+
+Shape squeezed_shape(Builder& builder, const graph::Node& node, const Shape& shape) {
+  std::vector<int64_t> axes = axes_of(builder, node);
+  const bool inserts = node.op == "Unsqueeze";
+  const int64_t rank = std::ssize(shape) + (inserts ? std::ssize(axes) : 0);
+  for (int64_t& axis : axes) axis = resolve_axis(axis, rank);
+  std::ranges::sort(axes);
+
+  Shape result = shape;
+  if (inserts) {
+    if (std::ranges::adjacent_find(axes) != axes.end()) throw Error("an axis is named twice");
+    for (const int64_t axis : axes) result.insert(result.begin() + axis, 1);
+    return result;
+  }
+  for (int64_t axis = rank - 1; axis >= 0; --axis) {
+    if (axes.empty() ? shape[axis] != 1 : !std::ranges::binary_search(axes, axis)) continue;
+    if (shape[axis] != 1) {
+      throw Error(fmt::format("axis {} of {} is not of size 1", axis, graph::format_shape(shape)));
+    }
+    result.erase(result.begin() + axis);
+  }
+  return result;
+}
+
+}  // namespace layerprof::engine

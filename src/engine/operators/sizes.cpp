@@ -1,0 +1,125 @@
+// Arithmetic on shapes, which exporters write wherever a size is dynamic. A program is made for
+// one set of shapes, so all of it is worked out then and costs a run nothing. Every value here is
+// a scalar or a list.
+#include <algorithm>
+
+#include "engine/operators/operators.h"
+#include "platform/error.h"
+
+namespace layerprof::engine {
+namespace {
+
+using graph::Graph;
+using graph::Node;
+using Integers = std::vector<int64_t>;
+
+InputSignature list_of(Integers values) { return {{std::ssize(values)}, std::move(values)}; }
+
+bool works_on_lists(const Graph& graph, const Node& node) {
+  const auto is_list = [&](graph::TensorId id) {
+    if (id == graph::no_tensor) return true;
+    const graph::Tensor& tensor = graph.tensors[id];
+    return tensor.type == graph::ElementType::int64 && tensor.shape && tensor.shape->size() <= 1;
+  };
+  return std::ranges::all_of(node.inputs, is_list) && is_list(node.outputs[0]);
+}
+
+// Python's list[start:end].
+Integers slice(const Integers& values, int64_t start, int64_t end) {
+  const auto resolve = [size = std::ssize(values)](int64_t index) {
+    return std::clamp<int64_t>(index < 0 ? index + size : index, 0, size);
+  };
+  return {values.begin() + resolve(start), values.begin() + std::max(resolve(start), resolve(end))};
+}
+
+void lower_shape(Builder& builder, const Node& node) {
+  builder.set_result(list_of(slice(builder.input_shape(0), node.attribute<int64_t>("start", 0),
+                                   node.attribute<int64_t>("end", INT64_MAX))));
+}
+
+bool accepts_slice(const Graph& graph, const Node& node) {
+  return works_on_lists(graph, node) && node.inputs.size() >= 3 &&
+         (node.input(4) == graph::no_tensor ||
+          std::ranges::equal(constant_integers(graph, node, 4), Integers{1}));
+}
+
+void lower_slice(Builder& builder, const Node& /*node*/) {
+  const Integers& starts = builder.integers(1).integers;
+  const Integers& ends = builder.integers(2).integers;
+  if (starts.size() != 1 || ends.size() != 1) throw Error("a list has only one axis to slice");
+  builder.set_result(list_of(slice(builder.integers(0).integers, starts[0], ends[0])));
+}
+
+void lower_gather(Builder& builder, const Node& /*node*/) {
+  const Integers& values = builder.integers(0).integers;
+  InputSignature result = builder.integers(1);
+  for (int64_t& index : result.integers) index = values[resolve_axis(index, std::ssize(values))];
+  builder.set_result(result);
+}
+
+void lower_concat(Builder& builder, const Node& node) {
+  Integers joined;
+  for (size_t index = 0; index < node.inputs.size(); ++index) {
+    const Integers& part = builder.integers(index).integers;
+    joined.insert(joined.end(), part.begin(), part.end());
+  }
+  builder.set_result(list_of(std::move(joined)));
+}
+
+// These keep the values, and the rank of the result says whether it is a scalar or a list.
+void lower_relabel(Builder& builder, const Node& node) {
+  const Integers& values = builder.integers(0).integers;
+  const bool is_scalar = builder.graph().tensors[node.outputs[0]].shape->empty();
+  if (is_scalar && values.size() != 1) throw Error("expected exactly one value");
+  builder.set_result(is_scalar ? InputSignature{{}, values} : list_of(values));
+}
+
+int64_t calculate(std::string_view op, int64_t left, int64_t right) {
+  int64_t result = 0;
+  bool fails = false;
+  if (op == "Add") {
+    fails = __builtin_add_overflow(left, right, &result);
+  } else if (op == "Sub") {
+    fails = __builtin_sub_overflow(left, right, &result);
+  } else if (op == "Mul") {
+    fails = __builtin_mul_overflow(left, right, &result);
+  } else {
+    fails = right == 0 || (left == INT64_MIN && right == -1);
+    if (!fails) result = left / right;
+  }
+  if (fails) throw Error("a size overflows, or is divided by zero");
+  return result;
+}
+
+void lower_arithmetic(Builder& builder, const Node& node) {
+  const InputSignature& left = builder.integers(0);
+  const InputSignature& right = builder.integers(1);
+  InputSignature result{broadcast_shape(left.shape, right.shape)};
+  for (int64_t index = 0; index < count_elements(result.shape); ++index) {
+    result.integers.push_back(calculate(node.op, left.integers[index % std::ssize(left.integers)],
+                                        right.integers[index % std::ssize(right.integers)]));
+  }
+  builder.set_result(result);
+}
+
+constexpr Operator operators[] = {
+    {"Shape", 1, nullptr, lower_shape},
+    {"Slice", 0, accepts_slice, lower_slice},
+    {"Gather", 0, works_on_lists, lower_gather},
+    {"Concat", 0, works_on_lists, lower_concat},
+    {"Cast", 0, works_on_lists, lower_relabel},
+    {"Identity", 0, works_on_lists, lower_relabel},
+    {"Reshape", 0, works_on_lists, lower_relabel},
+    {"Squeeze", 0, works_on_lists, lower_relabel},
+    {"Unsqueeze", 0, works_on_lists, lower_relabel},
+    {"Add", 0, works_on_lists, lower_arithmetic},
+    {"Sub", 0, works_on_lists, lower_arithmetic},
+    {"Mul", 0, works_on_lists, lower_arithmetic},
+    {"Div", 0, works_on_lists, lower_arithmetic},
+};
+
+}  // namespace
+
+std::span<const Operator> size_operators() { return operators; }
+
+}  // namespace layerprof::engine

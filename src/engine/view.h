@@ -1,0 +1,58 @@
+// Tensors as strided views of buffers. A layout, a transposition and most reshapes are then only
+// a matter of strides, and data moves when a kernel needs it in another order.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "graph/graph.h"
+
+namespace layerprof::engine {
+
+using graph::Shape;
+using BufferId = int32_t;
+
+// Axes from the slowest-moving in memory to the fastest.
+using AxisOrder = std::vector<int64_t>;
+
+AxisOrder row_major(size_t rank);
+// NHWC for an image, which is how convolutions want it; row-major for any other rank.
+AxisOrder channels_last(size_t rank);
+
+// `shape` is always in ONNX's order, whatever the order in memory. Units are elements.
+struct View {
+  BufferId buffer = -1;
+  int64_t offset = 0;
+  Shape shape;
+  Shape strides;
+
+  bool operator==(const View&) const = default;
+};
+
+int64_t count_elements(const Shape& shape);
+
+Shape dense_strides(const Shape& shape, const AxisOrder& order);
+
+// Whether both name the same elements at each index. The stride of an axis of size 1 is immaterial.
+bool same_elements(const View& left, const View& right);
+
+// Whether the elements lie in `order` with no gaps.
+bool is_dense(const View& view, const AxisOrder& order);
+
+// The order that the view's axes have in memory.
+AxisOrder memory_order(const View& view);
+
+// Axis i of the result is axis `permutation[i]` of `view`.
+View transposed(const View& view, const std::vector<int64_t>& permutation);
+
+// The same elements under a shape of equal size, if strides can express that.
+std::optional<View> reshaped(const View& view, const Shape& shape);
+
+// NumPy's rule. Throws Error if the shapes do not fit together.
+Shape broadcast_shape(const Shape& left, const Shape& right);
+
+// Repeats elements, with strides of 0, to fill `shape`, which the view must broadcast to.
+View broadcast(const View& view, const Shape& shape);
+
+}  // namespace layerprof::engine

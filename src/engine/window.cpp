@@ -1,0 +1,79 @@
+#include "engine/window.h"
+
+namespace layerprof::engine {
+namespace {
+
+using Integers = std::vector<int64_t>;
+
+struct WindowAttributes {
+  explicit WindowAttributes(const graph::Node& node)
+      : strides(node.attribute("strides", Integers{1, 1})),
+        dilations(node.attribute("dilations", Integers{1, 1})),
+        pads(node.attribute("pads", Integers{0, 0, 0, 0})),
+        auto_pad(node.attribute<std::string>("auto_pad", "NOTSET")) {}
+
+  bool keeps_size() const { return auto_pad == "SAME_UPPER" || auto_pad == "SAME_LOWER"; }
+
+  Integers strides;
+  Integers dilations;
+  Integers pads;
+  std::string auto_pad;
+};
+
+bool all_at_least(std::span<const int64_t> values, size_t count, int64_t least) {
+  constexpr int64_t most = 1 << 20;  // Far from any overflow.
+  return values.size() == count && std::ranges::all_of(values, [&](int64_t value) {
+           return value >= least && value <= most;
+         });
+}
+
+int64_t windows_rounding_up(const WindowAxis& axis) {
+  const int64_t room = axis.input + axis.pad_before + axis.pad_after - axis.span() + axis.stride;
+  if (room <= 0) return 0;
+  const int64_t count = divide_up(room, axis.stride);
+  // A window may not start in the padding after the image.
+  return axis.start(count - 1) >= axis.input ? count - 1 : count;
+}
+
+}  // namespace
+
+bool has_plain_window(const graph::Node& node, std::span<const int64_t> kernel) {
+  const WindowAttributes window(node);
+  if (!all_at_least(kernel, 2, 1) || !all_at_least(window.strides, 2, 1) ||
+      !all_at_least(window.dilations, 2, 1) || !all_at_least(window.pads, 4, 0)) {
+    return false;
+  }
+  if (window.auto_pad == "NOTSET") return true;
+  if (window.pads != Integers{0, 0, 0, 0}) return false;
+  if (!window.keeps_size()) return window.auto_pad == "VALID";
+  // ONNX Runtime and the standard disagree on automatic padding with a dilation, or with gaps
+  // between the windows. Such nodes are left to the runtime, so that a model's results stay put.
+  return window.dilations == Integers{1, 1} && window.strides[0] <= kernel[0] + 1 &&
+         window.strides[1] <= kernel[1] + 1;
+}
+
+std::array<WindowAxis, 2> slide_window(const graph::Node& node, std::span<const int64_t> kernel,
+                                       const graph::Shape& image) {
+  const WindowAttributes window(node);
+  std::array<WindowAxis, 2> axes;
+  for (size_t index = 0; index < 2; ++index) {
+    WindowAxis& axis = axes[index];
+    axis = {.input = image[2 + index],
+            .kernel = kernel[index],
+            .stride = window.strides[index],
+            .dilation = window.dilations[index],
+            .pad_before = window.pads[index],
+            .pad_after = window.pads[2 + index]};
+    if (window.keeps_size()) {
+      const int64_t covered = (divide_up(axis.input, axis.stride) - 1) * axis.stride + axis.span();
+      const int64_t padding = std::max<int64_t>(covered - axis.input, 0);
+      axis.pad_before = window.auto_pad == "SAME_LOWER" ? (padding + 1) / 2 : padding / 2;
+      axis.pad_after = padding - axis.pad_before;
+    }
+    const bool rounds_up = node.attribute<int64_t>("ceil_mode", 0) != 0;
+    axis.output = rounds_up ? windows_rounding_up(axis) : axis.whole_windows();
+  }
+  return axes;
+}
+
+}  // namespace layerprof::engine

@@ -1,0 +1,37 @@
+// The geometry of sliding windows: from an operator's attributes, and at an image's edges.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <span>
+
+#include "engine/problem.h"
+#include "graph/graph.h"
+
+namespace layerprof::engine {
+
+// Whether slide_window() understands a Conv's or a pool's attributes, for this kernel.
+bool has_plain_window(const graph::Node& node, std::span<const int64_t> kernel);
+
+// The window along the height and the width of an NCHW image. An axis's `output` is 0 if no
+// window fits.
+std::array<WindowAxis, 2> slide_window(const graph::Node& node, std::span<const int64_t> kernel,
+                                       const graph::Shape& image);
+
+struct TapRange {
+  int64_t first_tap = 0;
+  int64_t count = 0;
+  int64_t first_position = 0;
+};
+
+// The taps of one output's window that fall inside the image.
+inline TapRange taps_inside(const WindowAxis& axis, int64_t output) {
+  const int64_t start = axis.start(output);
+  if (start >= 0 && start + axis.span() <= axis.input) return {0, axis.kernel, start};
+  const int64_t first = divide_up(std::max<int64_t>(-start, 0), axis.dilation);
+  const int64_t end = std::min(axis.kernel, divide_up(axis.input - start, axis.dilation));
+  if (first >= end) return {};
+  return {first, end - first, start + first * axis.dilation};
+}
+
+}  // namespace layerprof::engine

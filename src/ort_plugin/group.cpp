@@ -1,0 +1,105 @@
+#include "ort_plugin/group.h"
+
+#include <numeric>
+
+#include "engine/claim.h"
+
+namespace layerprof::ort_plugin {
+
+// One run. Sessions may be run concurrently, so all that a run needs is here or in its workspace.
+class Group::Call final : public engine::Caller {
+ public:
+  Call(Group& group, OrtKernelContext* context)
+      : group_(group), ort_(group.ort_), context_(context) {}
+
+  void run() {
+    group_.engine_.run(*this, {parallel_for, this});
+    if (pool_failed_) throw Error("ONNX Runtime's thread pool failed");
+  }
+
+  engine::InputTensor input(size_t index) override {
+    const OrtValue* value = nullptr;
+    ort_.check(ort_->KernelContext_GetInput(context_, index, &value));
+    if (value == nullptr) throw Error("an input is missing");
+    ONNXTensorElementDataType type{};
+    const int64_t* sizes = nullptr;
+    size_t rank = 0;
+    ort_.check(ort_->GetTensorElementTypeAndShapeDataReference(value, &type, &sizes, &rank));
+    return {{sizes, rank}, ort_.get<const void*>(ort_->GetTensorData, value)};
+  }
+
+  void* output(size_t index, const graph::Shape& shape) override {
+    OrtValue* value = nullptr;
+    ort_.check(ort_->KernelContext_GetOutput(context_, index, shape.data(), shape.size(), &value));
+    return ort_.get<void*>(ort_->GetTensorMutableData, value);
+  }
+
+  bool wants_times() const override { return group_.sink_.on_run != nullptr; }
+
+  void take_times(std::span<const engine::cpu::StepLabel> steps,
+                  std::span<const engine::StepTime> times) override {
+    std::vector<StepRecord> records(steps.size());
+    for (size_t index = 0; index < steps.size(); ++index) {
+      const engine::cpu::StepLabel& step = steps[index];
+      records[index] = {step.op.c_str(),          step.kernel.c_str(), step.problem.c_str(),
+                        step.input_shape.c_str(), step.sources.data(), step.sources.size(),
+                        times[index].start_ns,    times[index].end_ns};
+    }
+    const GroupRun run{.name = group_.name_.c_str(),
+                       .key = group_.key_.c_str(),
+                       .nodes = group_.nodes_.data(),
+                       .node_count = group_.nodes_.size(),
+                       .steps = records.data(),
+                       .step_count = records.size(),
+                       .parallel_for = parallel_for,
+                       .pool = this};
+    group_.sink_.on_run(group_.sink_.user, &run);
+  }
+
+ private:
+  static void parallel_for(void* pool, size_t count, void (*task)(void*, size_t), void* data) {
+    Call& call = *static_cast<Call*>(pool);
+    if (OrtStatus* status =
+            call.ort_->KernelContext_ParallelFor(call.context_, task, count, 0, data)) {
+      call.ort_->ReleaseStatus(status);
+      call.pool_failed_ = true;
+    }
+  }
+
+  Group& group_;
+  const Runtime& ort_;
+  OrtKernelContext* context_;
+  bool pool_failed_ = false;
+};
+
+Group::Group(Runtime runtime, std::string name, graph::Graph graph,
+             const engine::cpu::Settings& settings, engine::Workspaces& workspaces,
+             const Sink& sink)
+    : OrtNodeComputeInfo{},
+      ort_(runtime),
+      name_(std::move(name)),
+      engine_(std::move(graph), settings, workspaces),
+      sink_(sink) {
+  const graph::Graph& own = engine_.graph();
+  for (const graph::Node& node : own.nodes) {
+    nodes_.push_back(
+        {node.name.c_str(), node.op.c_str(), own.tensors[node.outputs[0]].name.c_str()});
+  }
+  std::vector<graph::NodeId> ids(own.nodes.size());
+  std::iota(ids.begin(), ids.end(), 0);
+  key_ = engine::group_key(own, ids);
+  engine_.prepare_fixed_shapes();
+
+  ort_version_supported = ORT_API_VERSION;
+  CreateState = [](OrtNodeComputeInfo*, OrtNodeComputeContext*, void** state) -> OrtStatus* {
+    *state = nullptr;
+    return nullptr;
+  };
+  ReleaseState = [](OrtNodeComputeInfo*, void*) {};
+  Compute = [](OrtNodeComputeInfo* self, void*, OrtKernelContext* context) {
+    Group& group = *static_cast<Group*>(self);
+    return group.ort_.guard([&] { Call(group, context).run(); });
+  };
+}
+
+}  // namespace layerprof::ort_plugin

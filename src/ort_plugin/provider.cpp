@@ -1,0 +1,95 @@
+#include "ort_plugin/provider.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <memory>
+
+#include "ort_plugin/group.h"
+#include "ort_plugin/read_graph.h"
+
+namespace layerprof::ort_plugin {
+namespace {
+
+const engine::cpu::Routines* find_routines(std::string_view name) {
+  std::vector<std::string_view> names;
+  for (const engine::cpu::Routines* const routines : engine::cpu::supported_routines()) {
+    if (name.empty() || routines->name == name) return routines;
+    names.push_back(routines->name);
+  }
+  throw Error(fmt::format("{}'s option 'instructions' is '{}', but this processor has only {}",
+                          provider_name, name, fmt::join(names, " and ")));
+}
+
+}  // namespace
+
+Provider::Provider(Runtime runtime, const OrtSessionOptions* session_options,
+                   const OrtLogger* logger)
+    : OrtEp{}, ort_(runtime), logger_(logger), options_(read_options(runtime, session_options)) {
+  settings_.machine = engine::cpu::detect_machine(options_.threads);
+  settings_.machine.routines = find_routines(options_.instructions);
+  settings_.fuses = options_.fuses;
+  settings_.warn = [this](const std::string& text) { warn(text); };
+  if (!options_.plan.empty()) {
+    engine::UsablePlan plan = engine::load_plan(
+        options_.plan, {settings_.machine.description(), settings_.machine.threads});
+    if (!plan.warning.empty()) warn(plan.warning);
+    settings_.plan = std::move(plan.section);
+  }
+
+  ort_version_supported = ORT_API_VERSION;
+  GetName = [](const OrtEp*) noexcept { return provider_name; };
+  GetCapability = [](OrtEp* self, const OrtGraph* graph, OrtEpGraphSupportInfo* claims) noexcept {
+    const Provider& provider = *static_cast<Provider*>(self);
+    return provider.ort_.guard([&] { provider.claim(graph, claims); });
+  };
+  Compile = [](OrtEp* self, const OrtGraph** graphs, const OrtNode** fused_nodes, size_t count,
+               OrtNodeComputeInfo** groups, OrtNode**) noexcept {
+    Provider& provider = *static_cast<Provider*>(self);
+    return provider.ort_.guard([&] { provider.compile(graphs, fused_nodes, count, groups); });
+  };
+  ReleaseNodeComputeInfos = [](OrtEp*, OrtNodeComputeInfo** groups, size_t count) noexcept {
+    for (size_t index = 0; index < count; ++index) delete static_cast<Group*>(groups[index]);
+  };
+}
+
+void Provider::warn(const std::string& text) const {
+  if (options_.sink.on_warning != nullptr) {
+    options_.sink.on_warning(options_.sink.user, text.c_str());
+  } else if (logger_ != nullptr) {
+    ort_->ReleaseStatus(ort_->Logger_LogMessage(logger_, ORT_LOGGING_LEVEL_WARNING, text.c_str(),
+                                                "layerprof", 0, provider_name));
+  }
+}
+
+void Provider::claim(const OrtGraph* graph, OrtEpGraphSupportInfo* claims) const {
+  // The bodies of If, Loop and Scan stay with the runtime.
+  if (ort_.get<const OrtNode*>(ort_->Graph_GetParentNode, graph) != nullptr) return;
+  const RuntimeGraph outline = read_outline(ort_, graph);
+  for (const std::vector<graph::NodeId>& group :
+       engine::find_groups(outline.graph, options_.claim_rule)) {
+    if (settings_.plan.vetoes.contains(engine::group_key(outline.graph, group))) continue;
+    std::vector<const OrtNode*> nodes;
+    nodes.reserve(group.size());
+    for (const graph::NodeId id : group) nodes.push_back(outline.nodes[id]);
+    const OrtNodeFusionOptions fusion{.ort_version_supported = ORT_API_VERSION,
+                                      .drop_constant_initializers = true};
+    ort_.check(ort_.providers().EpGraphSupportInfo_AddNodesToFuse(claims, nodes.data(),
+                                                                  nodes.size(), &fusion));
+  }
+}
+
+void Provider::compile(const OrtGraph** graphs, const OrtNode** fused_nodes, size_t count,
+                       OrtNodeComputeInfo** groups) {
+  std::vector<std::unique_ptr<Group>> compiled;
+  compiled.reserve(count);
+  for (size_t index = 0; index < count; ++index) {
+    compiled.push_back(
+        std::make_unique<Group>(ort_, ort_.get<const char*>(ort_->Node_GetName, fused_nodes[index]),
+                                read_group(ort_, graphs[index], fused_nodes[index]), settings_,
+                                workspaces_, options_.sink));
+  }
+  for (size_t index = 0; index < count; ++index) groups[index] = compiled[index].release();
+}
+
+}  // namespace layerprof::ort_plugin

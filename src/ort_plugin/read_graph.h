@@ -1,0 +1,23 @@
+// From ONNX Runtime's graph to ours.
+#pragma once
+
+#include <vector>
+
+#include "graph/graph.h"
+#include "ort_plugin/runtime.h"
+
+namespace layerprof::ort_plugin {
+
+struct RuntimeGraph {
+  graph::Graph graph;
+  std::vector<const OrtNode*> nodes;  // The runtime's own, by our ids.
+};
+
+// For deciding what to claim: only small constants get their data, and there are no inputs or
+// outputs. What a node's bodies read from outside is listed among the node's inputs.
+RuntimeGraph read_outline(const Runtime& runtime, const OrtGraph* source);
+
+// A claimed group with all its constants, and the inputs and outputs of the node that replaces it.
+graph::Graph read_group(const Runtime& runtime, const OrtGraph* source, const OrtNode* fused_node);
+
+}  // namespace layerprof::ort_plugin

@@ -1,0 +1,245 @@
+// The passes and the engine, on graphs built by hand. tests/python holds each operator against
+// ONNX Runtime.
+#include "engine/engine.h"
+
+#include <gtest/gtest.h>
+
+#include <atomic>
+#include <cstdlib>
+#include <new>
+
+#include "engine/claim.h"
+#include "engine/support.h"
+#include "platform/text.h"
+
+// Sanitizers bring their own operator new.
+#if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
+#define COUNTS_ALLOCATIONS
+static std::atomic<int64_t> allocations;
+
+void* operator new(size_t bytes) {
+  ++allocations;
+  if (void* const block = std::malloc(bytes)) return block;
+  throw std::bad_alloc();
+}
+void operator delete(void* block) noexcept { std::free(block); }
+void operator delete(void* block, size_t /*bytes*/) noexcept { std::free(block); }
+#endif
+
+namespace layerprof::engine {
+namespace {
+
+using graph::TensorId;
+using Integers = std::vector<int64_t>;
+using Groups = std::vector<std::vector<graph::NodeId>>;
+
+struct Network {
+  Network() {
+    graph.opset = 18;
+    graph.inputs = {input};
+  }
+
+  TensorId constant(const Shape& shape, std::vector<float> values = {}) {
+    if (values.empty()) values = random.floats(count_elements(shape));
+    return graph.add_tensor(
+        {.type = graph::ElementType::float32,
+         .shape = shape,
+         .is_constant = true,
+         .data = {reinterpret_cast<const char*>(values.data()), values.size() * sizeof(float)}});
+  }
+
+  TensorId add(const std::string& op, std::vector<TensorId> inputs,
+               decltype(graph::Node::attributes) attributes = {}) {
+    const TensorId output = graph.add_tensor(image());
+    graph.add_node({.name = op + std::to_string(graph.node_count()),
+                    .op = op,
+                    .inputs = std::move(inputs),
+                    .outputs = {output},
+                    .attributes = std::move(attributes)});
+    graph.outputs = {output};
+    return output;
+  }
+
+  TensorId conv(TensorId from, int64_t inputs, int64_t outputs, int64_t side = 3) {
+    return add("Conv", {from, constant({outputs, inputs, side, side}), constant({outputs})},
+               {{"pads", Integers(4, side / 2)}});
+  }
+
+  static graph::Tensor image() {
+    return {.type = graph::ElementType::float32, .shape = Shape(4, graph::unknown_size)};
+  }
+
+  test::Random random{1};
+  graph::Graph graph;
+  TensorId input = graph.add_tensor(image());
+};
+
+// Has each kind of step, and each kind of fusion.
+graph::Graph mixed_network() {
+  Network net;
+  const TensorId stem = net.add("Relu", {net.conv(net.input, 3, 12)});
+  const TensorId inner = net.conv(stem, 12, 12, 1);
+  const TensorId gated = net.add("Mul", {inner, net.add("Sigmoid", {inner})});
+  const TensorId joined = net.add("Add", {stem, net.conv(gated, 12, 12)});
+  const TensorId leaked = net.add("PRelu", {joined, net.constant({12, 1, 1})});
+  const TensorId scaled = net.add("Mul", {leaked, net.add("GlobalAveragePool", {stem})});
+  const TensorId pooled = net.add("MaxPool", {scaled}, {{"kernel_shape", Integers{2, 2}}});
+  const TensorId larger =
+      net.add("Resize", {pooled, graph::no_tensor, net.constant({4}, {1, 1, 2, 2})},
+              {{"mode", std::string("linear")}});
+  net.add("DepthToSpace", {net.add("Concat", {larger, larger})}, {{"blocksize", int64_t{2}}});
+  return net.graph;
+}
+
+struct Call : Caller {
+  explicit Call(const Shape& input_shape)
+      : shape(input_shape), values(test::Random(5).floats(count_elements(input_shape))) {}
+
+  InputTensor input(size_t /*index*/) override { return {shape, values.data()}; }
+
+  void* output(size_t /*index*/, const Shape& output_shape) override {
+    result.resize(count_elements(output_shape));
+    return result.data();
+  }
+
+  bool wants_times() const override { return records; }
+
+  void take_times(std::span<const cpu::StepLabel> labels,
+                  std::span<const StepTime> /*times*/) override {
+    for (const cpu::StepLabel& label : labels) {
+      steps += label.op + '*' + std::to_string(label.sources.size()) + ' ';
+      kernels += label.kernel + ' ';
+    }
+  }
+
+  Shape shape;
+  std::vector<float> values;
+  std::vector<float> result;
+  bool records = true;
+  std::string steps;  // Each with the number of its sources.
+  std::string kernels;
+};
+
+struct EngineTest : testing::Test {
+  Call run(const graph::Graph& graph, const Shape& shape) {
+    Call call(shape);
+    Engine(graph, settings, workspaces).run(call, test::fresh_threads());
+    return call;
+  }
+
+  cpu::Settings settings{.machine = cpu::detect_machine(2)};
+  Workspaces workspaces;
+};
+
+TEST_F(EngineTest, FusionMergesStepsAndKeepsTheResult) {
+  const Call fused = run(mixed_network(), {2, 3, 9, 11});
+  EXPECT_EQ(fused.steps,
+            "Reorder*0 Conv*2 Conv*3 Conv*3 GlobalAveragePool*1 Mul*1 MaxPool*1 Resize*1 Concat*1 "
+            "DepthToSpace*1 ");
+  settings.fuses = false;
+  const Call apart = run(mixed_network(), {2, 3, 9, 11});
+  EXPECT_TRUE(
+      apart.steps.starts_with("Reorder*0 Conv*1 Relu*1 Conv*1 Sigmoid*1 Mul*1 Conv*1 Add*1"));
+  ASSERT_EQ(fused.result.size(), 2 * 6 * 32 * 40);
+  for (size_t index = 0; index < fused.result.size(); ++index) {
+    ASSERT_NEAR(fused.result[index], apart.result[index], 1e-3);
+  }
+}
+
+TEST_F(EngineTest, AResultThatIsReadTwiceIsNotFusedAway) {
+  Network net;
+  const TensorId sums = net.conv(net.input, 3, 4);
+  net.add("Sub", {net.add("Relu", {sums}), sums});
+  EXPECT_EQ(run(net.graph, {1, 3, 5, 5}).steps, "Reorder*0 Conv*1 Relu*1 Sub*1 Reorder*0 ");
+}
+
+TEST_F(EngineTest, ConcurrentRunsAtManyShapesGiveWhatLoneRunsGive) {
+  const auto shape_of = [](int64_t index) { return Shape{1 + index % 2, 3, 3 + index, 9}; };
+  constexpr int shapes = 40;  // More than the engine keeps.
+  std::vector<std::vector<float>> expected(shapes);
+  for (int index = 0; index < shapes; ++index) {
+    expected[index] = run(mixed_network(), shape_of(index)).result;
+  }
+  Engine engine(mixed_network(), settings, workspaces);
+  std::vector<std::jthread> callers;
+  for (const int step : {1, 3, 7}) {
+    callers.emplace_back([&, step] {
+      for (int turn = 0; turn < shapes; ++turn) {
+        Call call(shape_of(turn * step % shapes));
+        engine.run(call, test::fresh_threads());
+        EXPECT_TRUE(call.result == expected[turn * step % shapes]);
+      }
+    });
+  }
+}
+
+#ifdef COUNTS_ALLOCATIONS
+TEST_F(EngineTest, AWarmRunAllocatesNothing) {
+  Engine engine(mixed_network(), settings, workspaces);
+  Call small({1, 3, 8, 8});
+  Call large({2, 3, 40, 40});
+  small.records = large.records = false;
+  const auto allocations_of_both = [&] {
+    const int64_t before = allocations;
+    engine.run(small, test::one_thread());
+    engine.run(large, test::one_thread());
+    return allocations - before;
+  };
+  EXPECT_GT(allocations_of_both(), 0);
+  EXPECT_EQ(allocations_of_both(), 0);
+}
+#endif
+
+TEST_F(EngineTest, AWrongShapeIsReportedWithItsNode) {
+  try {
+    run(mixed_network(), {1, 5, 8, 8});
+    FAIL();
+  } catch (const Error& error) {
+    EXPECT_STREQ(error.what(),
+                 "Conv node 'Conv0': expected an input with 3 channels, and got 1x5x8x8");
+  }
+}
+
+TEST_F(EngineTest, APlanChoosesTheKernelUnlessItCannotWork) {
+  Network net;
+  net.conv(net.input, 8, 8);
+  std::string warning;
+  settings.warn = [&](const std::string& text) { warning = text; };
+  const Call usual = run(net.graph, {1, 8, 9, 9});
+  PlanEntry& entry = settings.plan.entries["f32 1x8x9x9 to 8 k3x3 s1x1 d1x1 p1,1,1,1 g1"];
+
+  entry.choice = {"winograd2", 3, 1};
+  EXPECT_TRUE(contains(run(net.graph, {1, 8, 9, 9}).kernels, "_3x"));
+  EXPECT_EQ(warning, "");
+
+  entry.choice = {"depthwise", 7, 1};
+  EXPECT_TRUE(run(net.graph, {1, 8, 9, 9}).result == usual.result);
+  EXPECT_TRUE(contains(warning, "The default kernel is used"));
+}
+
+TEST(MemoryPlan, AChainOfAnyLengthNeedsTwoBuffers) {
+  Network net;
+  TensorId last = net.input;
+  for (int layer = 0; layer < 10; ++layer) last = net.conv(last, 16, 16);
+  Program program = lower(net.graph, {{{1, 16, 10, 10}}});
+  plan_memory(program);
+  EXPECT_EQ(program.arena_bytes, 2 * (1600 * 4 + buffer_slack_bytes));
+}
+
+TEST(Claim, NoPathLeavesAGroupAndComesBack) {
+  Network net;
+  const TensorId first = net.conv(net.input, 4, 4);
+  const TensorId second = net.conv(net.add("Softmax", {first}), 4, 4);
+  net.add("Add", {first, second});
+  EXPECT_EQ(find_groups(net.graph, ClaimRule::worthwhile), (Groups{{0}, {2, 3}}));
+}
+
+TEST(Claim, NodesThatCannotRepayAHandOverAreLeft) {
+  Network net;
+  net.add("Relu", {net.conv(net.add("Softmax", {net.add("Relu", {net.input})}), 4, 4, 1)});
+  EXPECT_EQ(find_groups(net.graph, ClaimRule::worthwhile), Groups());
+  EXPECT_EQ(find_groups(net.graph, ClaimRule::everything), (Groups{{0}, {2, 3}}));
+}
+
+}  // namespace
+}  // namespace layerprof::engine

@@ -1,0 +1,74 @@
+#include "engine/plan.h"
+
+#include <gtest/gtest.h>
+
+#include "platform/files.h"
+#include "platform/text.h"
+
+namespace layerprof::engine {
+namespace {
+
+const std::string fixture = FIXTURES "/version1.plan";
+const PlanTarget target{"Example processor (family 1, model 2), avx2", 2};
+
+TEST(Plan, VersionOneIsReadAndWrittenAlike) {
+  const std::string text = read_file(fixture);
+  const Plan plan = parse_plan(text);
+  const PlanSection expected{.entries = {{"f32 1x64x56x56 to 64 k3x3 s1x1 d1x1 p1,1,1,1 g1",
+                                          {{"winograd4", 6, 2, 24, 4, 1}, 57}}},
+                             .vetoes = {"00c0ffee00c0ffee"}};
+  EXPECT_TRUE(plan == (Plan{{target, expected}}));
+  EXPECT_EQ(format_plan(plan), text);
+}
+
+TEST(Plan, AnyChangedByteOrLostEndingIsNoticed) {
+  const std::string text = read_file(fixture);
+  for (size_t index = 0; index + 1 < text.size(); ++index) {
+    std::string changed = text;
+    changed[index] ^= 1;
+    EXPECT_THROW(parse_plan(changed), Error) << index;
+    EXPECT_THROW(parse_plan(text.substr(0, index)), DamagedPlan) << index;
+  }
+}
+
+TEST(Plan, LineEndingsDoNotMatter) {
+  std::string text;
+  for (const char character : read_file(fixture)) {
+    text += character == '\n' ? "\r\n" : std::string(1, character);
+  }
+  EXPECT_TRUE(parse_plan(text) == parse_plan(read_file(fixture)));
+}
+
+TEST(Plan, ANewerVersionIsRefusedByNameAndIsNotCalledDamaged) {
+  try {
+    parse_plan("layerprof plan 7\nwhatever comes next\n");
+    FAIL();
+  } catch (const DamagedPlan&) {
+    FAIL();
+  } catch (const Error& error) {
+    EXPECT_TRUE(contains(error.what(), "version 7"));
+  }
+}
+
+TEST(Plan, OnlyThisProcessorAndThreadCountAreUsed) {
+  EXPECT_EQ(load_plan(fixture, target).warning, "");
+  EXPECT_EQ(load_plan(fixture, target).section.entries.size(), 1);
+  for (const PlanTarget& other :
+       {PlanTarget{target.processor, 4}, PlanTarget{"Another, neon", 2}}) {
+    const UsablePlan plan = load_plan(fixture, other);
+    EXPECT_TRUE(plan.section == PlanSection());
+    EXPECT_TRUE(contains(plan.warning, "was tuned for 2 threads on Example")) << plan.warning;
+  }
+}
+
+TEST(Plan, ProblemsThatMakeNoSenseAreRefused) {
+  for (const char* const text : {"", "f32 1x6x5x5 to 8 k3x3 s1x1 d1x1 p1,1,1,1 g4",
+                                 "f32 1x8x5x5 to 8 k3x3 s0x1 d1x1 p1,1,1,1 g1",
+                                 "f32 1x8x2x2 to 8 k3x3 s1x1 d1x1 p0,0,0,0 g1",
+                                 "f16 1x8x5x5 to 8 k3x3 s1x1 d1x1 p1,1,1,1 g1"}) {
+    EXPECT_FALSE(parse_problem(text)) << text;
+  }
+}
+
+}  // namespace
+}  // namespace layerprof::engine

@@ -1,0 +1,103 @@
+"""What the plugin's tests share: small models, and sessions with and without the plugin."""
+
+import layerprof
+import numpy as np
+import onnx
+import onnxruntime
+from onnx import TensorProto, helper, numpy_helper
+
+PROVIDER = "LayerprofExecutionProvider"
+
+
+class Network:
+    """Builds a model node by node. An array among a node's inputs becomes an initializer."""
+
+    def __init__(self, seed=0, opset=19):
+        self.random = np.random.default_rng(seed)
+        self.opset = opset
+        self.nodes, self.inputs, self.initializers = [], [], []
+
+    def floats(self, *shape, scale=1.0):
+        return np.asarray(self.random.standard_normal(shape) * scale, dtype=np.float32)
+
+    def input(self, *shape):
+        name = f"input{len(self.inputs)}"
+        self.inputs.append(helper.make_tensor_value_info(name, TensorProto.FLOAT, shape))
+        return name
+
+    def add(self, op, *inputs, **attributes):
+        names = [value if isinstance(value, str) else self.constant(value) for value in inputs]
+        output = f"{op}{len(self.nodes)}_output"
+        name = output.removesuffix("_output")
+        self.nodes.append(helper.make_node(op, names, [output], name=name, **attributes))
+        return output
+
+    def constant(self, value):
+        name = f"constant{len(self.initializers)}"
+        self.initializers.append(numpy_helper.from_array(np.asarray(value), name))
+        return name
+
+    def conv(self, source, inputs, outputs, side=3, **attributes):
+        weights = self.floats(outputs, inputs, side, side, scale=(inputs * side * side) ** -0.5)
+        attributes.setdefault("pads", [side // 2] * 4)
+        return self.add("Conv", source, weights, self.floats(outputs, scale=0.1), **attributes)
+
+    def model(self, *outputs):
+        results = [helper.make_tensor_value_info(name, TensorProto.FLOAT, None) for name in outputs]
+        graph = helper.make_graph(self.nodes, "test", self.inputs, results, self.initializers)
+        opsets = [helper.make_opsetid("", self.opset)]
+        return helper.make_model(graph, opset_imports=opsets, ir_version=10)
+
+
+def quiet_options(threads=2):
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    options.log_severity_level = 4
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    options.add_session_config_entry("session.record_ep_graph_assignment_info", "1")
+    return options
+
+
+def as_source(model):
+    return model.SerializeToString() if isinstance(model, onnx.ModelProto) else model
+
+
+def plugin_session(model, threads=2, *, optimise=True, **provider_options):
+    options = quiet_options(threads)
+    if not optimise:
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    return layerprof.inference_session(as_source(model), options, **provider_options)
+
+
+def runtime_session(model, *, optimise=True):
+    options = quiet_options()
+    if not optimise:
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    return onnxruntime.InferenceSession(
+        as_source(model), options, providers=["CPUExecutionProvider"]
+    )
+
+
+def assignment(session):
+    """The operators of each group that the plugin took, and those that it left."""
+    groups, left = [], []
+    for part in session.get_provider_graph_assignment_info():
+        ops = [node.op_type for node in part.get_nodes()]
+        if part.ep_name == PROVIDER:
+            groups.append(ops)
+        else:
+            left += ops
+    return groups, left
+
+
+def relative_error(actual, expected):
+    assert actual.shape == expected.shape
+    assert actual.dtype == expected.dtype
+    if expected.size == 0:
+        return 0.0
+    return np.abs(actual - expected).max() / max(np.abs(expected).max(), 1e-30)
+
+
+def assert_agrees(session, reference, feeds, tolerance=1e-4):
+    for actual, expected in zip(session.run(None, feeds), reference.run(None, feeds), strict=True):
+        assert relative_error(actual, expected) <= tolerance

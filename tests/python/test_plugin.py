@@ -1,0 +1,234 @@
+"""The plugin as a guest in a real ONNX Runtime: whole models, threads, plans and bad input."""
+
+import json
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import export
+import layerprof
+import numpy as np
+import onnxruntime
+import pytest
+import torch
+import torchvision
+from onnx import TensorProto, helper
+from plugin_support import (
+    PROVIDER,
+    Network,
+    assert_agrees,
+    assignment,
+    plugin_session,
+    quiet_options,
+    relative_error,
+    runtime_session,
+)
+
+FOREIGN_PLAN = Path(__file__).parents[1] / "engine" / "version1.plan"
+
+
+def image(*shape, seed=0):
+    return np.random.default_rng(seed).random(shape, dtype=np.float32)
+
+
+def small_model():
+    net = Network()
+    first = net.add("Relu", net.conv(net.input("batch", 3, "height", "width"), 3, 20))
+    return net.model(net.add("Add", first, net.conv(first, 20, 20)))
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "espcn",
+        "resnet18",
+        "mobilenet_v2",
+        *(
+            pytest.param(name, marks=pytest.mark.slow)
+            for name in ("resnet50", "resnet18_dynamo", "efficientnet_b0", "mobilenet_v3_small")
+        ),
+    ],
+)
+def test_a_reference_network_runs_as_one_group_and_agrees(name, tmp_path):
+    path = export.export(name, tmp_path)
+    session, reference = plugin_session(path), runtime_session(path)
+    groups, left = assignment(session)
+    assert (len(groups), left) == (1, [])
+    shapes = [(1, 1, 224, 224), (3, 1, 17, 5)] if name == "espcn" else [(2, 3, 224, 224)]
+    for shape in shapes:
+        assert_agrees(session, reference, {"input": image(*shape)})
+
+
+def read_safetensors(path):
+    """A length, that much JSON, and the tensors' bytes."""
+    content = bytearray(path.read_bytes())
+    start = 8 + int.from_bytes(content[:8], "little")
+    tensors = {}
+    for name, entry in json.loads(content[8:start]).items():
+        if name != "__metadata__":
+            first, end = entry["data_offsets"]
+            dtype = {"F32": torch.float32, "I64": torch.int64}[entry["dtype"]]
+            values = torch.frombuffer(content[start + first : start + end], dtype=dtype)
+            tensors[name] = values.reshape(entry["shape"])
+    return tensors
+
+
+@pytest.mark.slow
+def test_trained_weights_agree(tmp_path):
+    import huggingface_hub
+
+    file = huggingface_hub.hf_hub_download("timm/resnet18.a1_in1k", "model.safetensors")
+    model = torchvision.models.resnet18().eval()
+    model.load_state_dict(read_safetensors(Path(file)))
+    path = tmp_path / "trained.onnx"
+    pixels = (image(2, 3, 224, 224) - 0.45) / 0.225
+    torch.onnx.export(model, (torch.from_numpy(pixels),), path, input_names=["input"], dynamo=False)
+    session = plugin_session(path)
+    assert assignment(session)[1] == []
+    assert_agrees(session, runtime_session(path), {"input": pixels})
+
+
+def test_a_pixel_shuffle_written_with_shape_arithmetic_stays_in_the_group():
+    net = Network(opset=13)
+    features = net.conv(net.input("batch", 1, "height", "width"), 1, 9)
+    shape = net.add("Shape", features)
+    batch, height, width = (
+        net.add("Unsqueeze", net.add("Gather", shape, np.int64(axis)), [0]) for axis in (0, 2, 3)
+    )
+    split = net.add("Concat", batch, [1, 3, 3], net.add("Slice", shape, [2], [4]), axis=0)
+    blocks = net.add("Transpose", net.add("Reshape", features, split), perm=[0, 1, 4, 2, 5, 3])
+    sizes = net.add(
+        "Concat", [-1, 1], net.add("Mul", height, [3]), net.add("Mul", width, [3]), axis=0
+    )
+    model = net.model(net.add("Reshape", blocks, sizes))
+    session = plugin_session(model)
+    groups, left = assignment(session)
+    assert (len(groups), left) == (1, [])
+    for shape in [(1, 1, 8, 8), (2, 1, 5, 33), (1, 1, 1, 1)]:
+        assert_agrees(session, runtime_session(model), {"input0": image(*shape)})
+
+
+def test_nodes_that_we_leave_may_lie_anywhere_in_a_graph():
+    """Random graphs with branches, several outputs, and the runtime's nodes among ours."""
+    most_groups = 0
+    for seed in range(60):
+        net = Network(seed)
+        values = [net.input("batch", 6, 7, 7)]
+        for _ in range(14):
+            first, second = (str(name) for name in net.random.choice(values[-4:], 2))
+            op = net.random.choice(["Conv", "Conv", "Add", "Mul", "Relu", "Tanh", "Sin", "Max"])
+            inputs = [first, second] if op in ("Add", "Mul", "Max") else [first]
+            values.append(net.conv(first, 6, 6) if op == "Conv" else net.add(str(op), *inputs))
+        model = net.model(*dict.fromkeys([values[-1], *map(str, net.random.choice(values[1:], 3))]))
+        session = plugin_session(model)
+        groups, left = assignment(session)
+        assert "Conv" not in left, seed
+        most_groups = max(most_groups, len(groups))
+        assert_agrees(session, runtime_session(model), {"input0": image(2, 6, 7, 7)})
+    assert most_groups >= 3
+
+
+def test_a_branch_may_read_a_claimed_result_from_inside_its_body():
+    net = Network()
+    first = net.conv(net.input(1, 4, 6, 6), 4, 4)
+    result = helper.make_tensor_value_info("inner", TensorProto.FLOAT, [1, 4, 6, 6])
+    bodies = {
+        f"{side}_branch": helper.make_graph(
+            [helper.make_node(op, [first], ["inner"])], side, [], [result]
+        )
+        for side, op in (("then", "Neg"), ("else", "Abs"))
+    }
+    flag = net.add("Greater", net.add("ReduceSum", "input0", keepdims=0), np.float32(0))
+    model = net.model(net.add("Add", first, net.conv(net.add("If", flag, **bodies), 4, 4)))
+    session = plugin_session(model)
+    assert len(assignment(session)[0]) == 2
+    for sign in (1, -1):
+        assert_agrees(session, runtime_session(model), {"input0": sign * image(1, 4, 6, 6)})
+
+
+def test_concurrent_runs_at_different_shapes_do_not_disturb_each_other():
+    session = plugin_session(small_model())
+    feeds = [{"input0": image(1 + index % 2, 3, 20 + index, 31, seed=index)} for index in range(6)]
+    expected = [runtime_session(small_model()).run(None, feed)[0] for feed in feeds]
+
+    def error_of(turn):
+        return relative_error(session.run(None, feeds[turn % 6])[0], expected[turn % 6])
+
+    with ThreadPoolExecutor(4) as pool:
+        assert max(pool.map(error_of, range(300))) < 1e-5
+
+
+@pytest.mark.parametrize("shape", [(0, 3, 8, 8), (1, 3, 1, 1), (1, 3, 1, 300)])
+def test_extreme_shapes(shape):
+    model = small_model()
+    reference = runtime_session(model, optimise=False)
+    assert_agrees(plugin_session(model), reference, {"input0": image(*shape)})
+
+
+def test_a_nan_is_not_hidden():
+    pixels = image(1, 3, 30, 30)
+    pixels[0, 0, 4, 4] = np.nan
+    (result,) = plugin_session(small_model()).run(None, {"input0": pixels})
+    assert np.isnan(result[0, :, 4, 4]).all()
+    assert np.isfinite(result[0, :, 20:, 20:]).all()
+
+
+def test_a_shape_that_does_not_fit_is_an_error_and_the_session_lives_on():
+    net = Network()
+    model = net.model(net.conv(net.input(1, "channels", "side", "side"), 3, 4, 5, pads=[0] * 4))
+    session = plugin_session(model)
+    with pytest.raises(Exception, match="expected an input with 3 channels, and got 1x2x9x9"):
+        session.run(None, {"input0": image(1, 2, 9, 9)})
+    with pytest.raises(Exception, match="smaller than the 5x5 window"):
+        session.run(None, {"input0": image(1, 3, 4, 4)})
+    assert_agrees(session, runtime_session(model), {"input0": image(1, 3, 9, 9)})
+
+
+@pytest.mark.parametrize(
+    ("content", "complaint"),
+    [
+        (FOREIGN_PLAN.read_bytes(), "was tuned for 2 threads on Example processor"),
+        (FOREIGN_PLAN.read_bytes()[:90], "is damaged"),
+        (b"layerprof plan 2\n", "has format version 2"),
+        (bytes(range(256)), "is not a layerprof plan"),
+    ],
+    ids=["foreign", "cut", "newer", "garbage"],
+)
+def test_an_unusable_plan_gives_a_warning_and_the_defaults(content, complaint, tmp_path, capfd):
+    (tmp_path / "a.plan").write_bytes(content)
+    model = small_model().SerializeToString()
+    session = layerprof.inference_session(model, plan=tmp_path / "a.plan")
+    assert complaint in capfd.readouterr().err
+    feeds = {"input0": image(1, 3, 20, 20)}
+    assert_agrees(session, layerprof.inference_session(model), feeds, tolerance=0)
+
+
+@pytest.mark.parametrize(
+    ("options", "complaint"),
+    [
+        ({"plan": "absent.plan"}, "there is no plan at absent.plan"),
+        ({"device": "abacus"}, "'device' is 'abacus'"),
+        ({"precision": "fp16"}, "knows only fp32"),
+        ({"threads": "many"}, "expected a number"),
+        ({"sink": "1"}, "for layerprof's own use"),
+        ({"plam": "x"}, "has no option 'plam'"),
+    ],
+)
+def test_a_wrong_option_is_an_error(options, complaint):
+    with pytest.raises(Exception, match=complaint):
+        layerprof.inference_session(small_model().SerializeToString(), quiet_options(), **options)
+
+
+def test_session_options_can_serve_twice():
+    options = quiet_options()
+    for _ in range(2):
+        session = layerprof.inference_session(small_model().SerializeToString(), options)
+        assert isinstance(session, onnxruntime.InferenceSession)
+        assert session.get_providers()[0] == PROVIDER
+
+
+def test_the_library_needs_only_what_every_system_has():
+    listing = subprocess.check_output(["ldd", layerprof.plugin_path()], text=True, env={})
+    for line in listing.splitlines():
+        if "=>" in line:
+            assert line.split("=>")[1].strip().startswith(("/lib", "/usr/lib")), line

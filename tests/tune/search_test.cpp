@@ -1,0 +1,146 @@
+// The search on a fake clock, where the right answer is planted, and the real bench's check.
+#include "tune/search.h"
+
+#include <gtest/gtest.h>
+
+#include <map>
+#include <set>
+
+#include "engine/support.h"
+#include "tune/kernel_bench.h"
+
+namespace layerprof::tune {
+namespace {
+
+using engine::Choice;
+using engine::ConvProblem;
+using measure::millisecond;
+
+// Candidate i has a row_block of i. A problem takes as many milliseconds as it has images, times
+// its candidate's factor, with 2% of noise and an interruption in one run of ten.
+struct FakeBench : Bench {
+  std::vector<Choice> candidates(const ConvProblem& /*problem*/) override {
+    std::vector<Choice> choices(50, {"fake"});
+    for (int64_t index = 0; index < 50; ++index) choices[index].row_block = index;
+    return choices;
+  }
+
+  bool accepts(const ConvProblem& /*problem*/, const Choice& choice) override {
+    return choice.algorithm == "fake";
+  }
+
+  measure::Nanoseconds time(const ConvProblem& problem, const Choice& choice) override {
+    timed.insert(choice.row_block);
+    const double factor = factors.contains(choice.row_block) ? factors[choice.row_block] : usual;
+    const double noise = 1 + static_cast<double>(random.between(-20, 20)) / 1000;
+    const double time = static_cast<double>(problem.batch * millisecond) * factor * noise *
+                        (random.one_in(10) ? 1.5 : 1);
+    now += static_cast<measure::Nanoseconds>(time);
+    return static_cast<measure::Nanoseconds>(time);
+  }
+
+  bool is_correct(const ConvProblem& /*problem*/, const Choice& choice) override {
+    return choice.row_block != wrong;
+  }
+
+  std::map<int64_t, double> factors = {{0, 1}};
+  double usual = 1.3;
+  int64_t wrong = -1;
+  std::set<int64_t> timed;
+  measure::Nanoseconds now = 0;
+  engine::test::Random random{1};
+};
+
+struct Search : testing::Test {
+  Progress run(const Limits& limits = {}) {
+    return search(
+        workloads, bench, limits, [&] { return bench.now; }, plan,
+        [&](const Progress&) { saved = plan; });
+  }
+
+  engine::PlanEntry& entry(size_t index = 0) {
+    return plan.entries[to_text(workloads[index].problem)];
+  }
+
+  FakeBench bench;
+  std::vector<Workload> workloads = {{ConvProblem()}};
+  engine::PlanSection plan;
+  engine::PlanSection saved;
+};
+
+TEST_F(Search, FindsAPlantedWinnerThroughNoise) {
+  bench.factors = {{0, 1}, {5, 0.9}, {37, 0.8}, {38, 0.9}};
+  run();
+  EXPECT_EQ(entry().choice.row_block, 37);
+  EXPECT_EQ(entry().trials, 50);
+  EXPECT_TRUE(saved == plan);
+}
+
+TEST_F(Search, KeepsTheDefaultAmongEquals) {
+  bench.usual = 1;
+  run();
+  EXPECT_EQ(entry().choice.row_block, 0);
+}
+
+TEST_F(Search, AWrongAnswerCannotWin) {
+  bench.factors = {{0, 1}, {3, 0.2}, {4, 0.8}};
+  bench.wrong = 3;
+  EXPECT_EQ(run().rejected, 1);
+  EXPECT_EQ(entry().choice.row_block, 4);
+}
+
+TEST_F(Search, StopsAtItsTrialsAndResumesAfterThem) {
+  bench.factors = {{0, 1}, {4, 0.9}, {30, 0.7}};
+  run({.trials = 10});
+  EXPECT_EQ(bench.timed.size(), 10);
+  EXPECT_EQ(entry().choice.row_block, 4);
+
+  bench.timed.clear();
+  EXPECT_EQ(run().trials, 40);
+  EXPECT_EQ(entry().choice.row_block, 30);
+  EXPECT_FALSE(bench.timed.contains(7));
+  EXPECT_EQ(run().trials, 0);
+}
+
+TEST_F(Search, StopsWithinOneRunOfItsTime) {
+  EXPECT_TRUE(run({.time = 50 * millisecond}).ran_out_of_time);
+  EXPECT_LE(bench.now, 52 * millisecond);
+  EXPECT_LT(entry().trials, 50);
+}
+
+TEST_F(Search, SpendsItsEffortWhereTheModelsTimeIs) {
+  workloads = {{ConvProblem{.batch = 1}, 1}, {ConvProblem{.batch = 2}, 500}};
+  run();
+  EXPECT_EQ(entry(0).trials, 8);
+  EXPECT_EQ(entry(1).trials, 50);
+}
+
+TEST_F(Search, ReplacesAnEntryThatCannotRun) {
+  entry() = {{"from another build"}, 50};
+  run();
+  EXPECT_EQ(entry().choice.algorithm, "fake");
+}
+
+TEST(KernelBench, PassesRealKernelsAndCatchesABrokenOne) {
+  const std::vector<Workload> workloads = {
+      {*engine::parse_problem("f32 1x20x13x13 to 24 k3x3 s1x1 d1x1 p1,1,1,1 g1")}};
+  const ConvProblem& problem = workloads[0].problem;
+  engine::cpu::Machine machine = engine::cpu::detect_machine(2);
+  engine::cpu::Routines routines = *machine.routines;
+  machine.routines = &routines;
+  KernelBench bench(workloads, machine, engine::test::fresh_threads(), measure::steady_now);
+  for (const Choice& choice : bench.candidates(problem)) {
+    EXPECT_GT(bench.time(problem, choice), 0);
+    EXPECT_TRUE(bench.is_correct(problem, choice)) << to_text(choice);
+  }
+
+  // With the default broken in the same way, only the definition can tell.
+  for (auto& transform : routines.winograd_input) {
+    transform = [](const engine::cpu::WinogradInput&) {};
+  }
+  EXPECT_FALSE(bench.is_correct(problem, bench.candidates(problem).front()));
+  EXPECT_FALSE(bench.is_correct(problem, {"winograd2", 4, 1}));
+}
+
+}  // namespace
+}  // namespace layerprof::tune
