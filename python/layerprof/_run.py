@@ -1,4 +1,4 @@
-"""`layerprof run`, as a function."""
+"""`layerprof run` and `layerprof tune`, as functions."""
 
 from __future__ import annotations
 
@@ -41,6 +41,7 @@ def run(
     runs: int | None = None,
     time: float | None = None,
     fuse: bool = True,
+    plan: StrPath | None = None,
     precision: str | None = None,
     provider_options: Mapping[str, object] | None = None,
     session_options: Mapping[str, object] | None = None,
@@ -52,6 +53,63 @@ def run(
     dictionary of them by input name. `inputs` names .npy or .npz files. A shape that fails has an
     `error` in the report; if all do, or anything else goes wrong, `layerprof.Error` is raised.
     """
+    arguments = _arguments(
+        model=model,
+        shapes=shapes,
+        backends=backends,
+        demo=demo,
+        dims=dims,
+        inputs=inputs,
+        threads=threads,
+        warmup=warmup,
+        runs=runs,
+        time=time,
+        fuse=fuse,
+        plan=plan,
+        precision=precision,
+        provider_options=provider_options,
+        session_options=session_options,
+        custom_ops=custom_ops,
+    )
+    return Report(_program.profile_from("run", arguments))
+
+
+def tune(
+    model: StrPath | None = None,
+    plan: StrPath | None = None,
+    *,
+    trials: int | None = None,
+    **options: Any,
+) -> Report:
+    """Find the fastest kernel for each of a model's operators, and compare it with ONNX Runtime.
+
+    The choices go to `plan`, by default the model's path ending in .plan, which is resumed if it
+    exists. `options` are those of `run`, but `time` is for the whole job.
+    """
+    arguments: list[StrPath] = [f"--trials={count}" for count in _listed(trials)]
+    arguments += _arguments(model, plan=plan, **options)
+    return Report(_program.profile_from("tune", arguments))
+
+
+def _arguments(
+    model: StrPath | None = None,
+    shapes: Sequence[Shape] | Shape | None = None,
+    backends: Sequence[str] | str | None = None,
+    *,
+    demo: bool = False,
+    dims: Mapping[str, int | Iterable[int]] | None = None,
+    inputs: Mapping[str, StrPath] | StrPath | None = None,
+    threads: int | None = None,
+    warmup: int | None = None,
+    runs: int | None = None,
+    time: float | None = None,
+    fuse: bool = True,
+    plan: StrPath | None = None,
+    precision: str | None = None,
+    provider_options: Mapping[str, object] | None = None,
+    session_options: Mapping[str, object] | None = None,
+    custom_ops: Sequence[StrPath] | StrPath | None = None,
+) -> list[StrPath]:
     shape_list = _listed(shapes)
     if shape_list and all(isinstance(size, SupportsIndex) for size in shape_list):
         shape_list = [shape_list]
@@ -67,6 +125,7 @@ def run(
         "warmup": _listed(warmup),
         "runs": _listed(runs),
         "time": _listed(time),
+        "plan": _listed(plan),
         "precision": _listed(precision),
         "provider-option": (f"{key}={value}" for key, value in (provider_options or {}).items()),
         "session-option": (f"{key}={value}" for key, value in (session_options or {}).items()),
@@ -78,4 +137,4 @@ def run(
     arguments += [flag for flag, is_set in (("--demo", demo), ("--no-fuse", not fuse)) if is_set]
     if model is not None:
         arguments += ["--", model]
-    return Report(_program.profile_from("run", arguments))
+    return arguments

@@ -2,6 +2,8 @@ layerprof_library(analyze
   SOURCES
     analyze.cpp
     attach_model.cpp
+    backend_changes.cpp
+    compiled_mapping.cpp
     layer_table.cpp
     nesting.cpp
     node_kinship.cpp

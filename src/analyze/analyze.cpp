@@ -1,5 +1,6 @@
 #include "analyze/analyze.h"
 
+#include "analyze/backend_changes.h"
 #include "analyze/layer_table.h"
 #include "analyze/node_table.h"
 #include "analyze/tally.h"
@@ -56,6 +57,7 @@ Report analyze_profiles(std::span<const profile::Profile> profiles) {
   for (const profile::Profile& profile : profiles) {
     report.results.push_back(analyze_profile(profile));
   }
+  report.changes = compare_backends(profiles, report.results);
   return report;
 }
 

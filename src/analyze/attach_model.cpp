@@ -103,14 +103,10 @@ void copy_model(Profile& profile, const graph::Graph& model) {
   }
 }
 
-}  // namespace
-
-void attach_model(Profile& profile, const graph::Graph& model,
-                  const std::optional<graph::Graph>& executed) {
+// Sites in `own_steps` are ours, so one that has no sources was inserted.
+void attach_sources(Profile& profile, const graph::Graph& model,
+                    const std::vector<Sources>& sources, const StepResults& own_steps) {
   copy_model(profile, model);
-  const std::vector<Sources> sources =
-      executed ? sources_by_structure(profile, model, *executed) : sources_by_name(profile, model);
-
   std::map<std::string_view, profile::LayerId> extra_layers;
   const auto extra_layer = [&](std::string_view path) {
     if (!extra_layers.contains(path)) {
@@ -130,7 +126,8 @@ void attach_model(Profile& profile, const graph::Graph& model,
       // An operator that runs in several steps has its arithmetic counted with the first.
       if (is_counted[chief]) site.work.flops = 0;
       is_counted[chief] = true;
-    } else if (is_conversion(profile.strings[site.op])) {
+    } else if (is_conversion(profile.strings[site.op]) ||
+               own_steps.contains(static_cast<profile::SiteId>(index))) {
       site.layer = extra_layer(inserted_path);
       site.work = observed_traffic(profile, site);
     } else {
@@ -138,6 +135,20 @@ void attach_model(Profile& profile, const graph::Graph& model,
       ++profile.context.lost["unmapped_nodes"];
     }
   }
+}
+
+}  // namespace
+
+void attach_model(Profile& profile, const graph::Graph& model,
+                  const std::optional<graph::Graph>& executed) {
+  attach_sources(
+      profile, model,
+      executed ? sources_by_structure(profile, model, *executed) : sources_by_name(profile, model),
+      {});
+}
+
+void attach_model(Profile& profile, const graph::Graph& model, const Compiled& compiled) {
+  attach_sources(profile, model, map_compiled(profile, model, compiled), compiled.step_results);
 }
 
 }  // namespace layerprof::analyze

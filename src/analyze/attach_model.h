@@ -4,6 +4,7 @@
 #include <optional>
 #include <string_view>
 
+#include "analyze/compiled_mapping.h"
 #include "graph/graph.h"
 #include "profile/profile.h"
 
@@ -17,5 +18,8 @@ inline constexpr std::string_view unmapped_path = "(unmapped)";
 // fused node gets just its chief source. Nodes that stay unmapped are counted as a loss.
 void attach_model(profile::Profile& profile, const graph::Graph& model,
                   const std::optional<graph::Graph>& executed);
+
+// The same, for a session in which a provider compiled parts of the graph.
+void attach_model(profile::Profile& profile, const graph::Graph& model, const Compiled& compiled);
 
 }  // namespace layerprof::analyze

@@ -42,6 +42,7 @@ std::vector<NodeRow> make_node_table(const Profile& profile, const Tally& tally)
                                              .total_ms = times.total_ms.mean(),
                                              .stddev_ms = times.total_ms.stddev(),
                                              .executed = work.throughput()});
+    if (site.tuning_time) row.tuning_s = static_cast<double>(*site.tuning_time) / 1e9;
     if (site.layer != profile::no_layer) row.layer = path_of(site.layer);
     for (const SpannedLayer& layer : spanned[index]) row.layers.push_back(path_of(layer.layer));
     for (const profile::ModelNodeId source : site.sources) {

@@ -135,6 +135,9 @@ struct Change {
   Figure ratio_low;
   Figure ratio_high;
   std::string verdict;
+  // Which of the report's results it compares.
+  std::optional<int> before_result;
+  std::optional<int> after_result;
 };
 
 struct Report {

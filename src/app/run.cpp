@@ -14,18 +14,6 @@ namespace {
 using collect::ShapeCase;
 using profile::Profile;
 
-collect::Model load_model(const RunRequest& request) {
-  collect::Model model =
-      request.model ? collect::Model::load(*request.model) : collect::demo_model();
-  if (!model.non_tensor_inputs().empty()) {
-    throw Error(
-        fmt::format("input '{}' of {} is a sequence or a map, and layerprof feeds only "
-                    "tensors; export the model with a tensor there",
-                    model.non_tensor_inputs().front(), model.name()));
-  }
-  return model;
-}
-
 class Sweep {
  public:
   Sweep(const RunRequest& request, const collect::StatusListener& status)
@@ -42,6 +30,10 @@ class Sweep {
         std::ranges::all_of(configs_, is_on_cpu)) {
       throw UsageError(
           "the CPU provider takes no --provider-option; did you mean --session-option?");
+    }
+    if (!request.backend_options.plan.empty() &&
+        std::ranges::count(request.backends, "native") == 0) {
+      throw UsageError("--plan is for the native engine; add --backend native");
     }
   }
 
@@ -75,7 +67,12 @@ class Sweep {
       collect::Measurement measurement = collect::measure_model(
           runtime_, model_, configs_, cases_[index], data_, request_.budget, status);
       for (collect::Recording& recording : measurement.recordings) {
-        analyze::attach_model(recording.profile, measurement.graph, recording.executed);
+        if (recording.offered) {
+          analyze::attach_model(recording.profile, measurement.graph,
+                                analyze::Compiled{*recording.offered, recording.step_results});
+        } else {
+          analyze::attach_model(recording.profile, measurement.graph, recording.executed);
+        }
         profiles.push_back(std::move(recording.profile));
       }
       has_measured_ = true;
@@ -96,7 +93,7 @@ class Sweep {
     context.backend = request_.backends[backend];
     context.runtime = "ONNX Runtime";
     context.runtime_version = runtime_.version();
-    context.device = config.provider.name;
+    context.device = config.provider.is_native() ? "native engine" : config.provider.name;
     context.threads = config.threads;
     context.fused = config.fuse;
     for (const graph::TensorId id : model_.graph().inputs) {
@@ -143,6 +140,18 @@ class Sweep {
 };
 
 }  // namespace
+
+collect::Model load_model(const RunRequest& request) {
+  collect::Model model =
+      request.model ? collect::Model::load(*request.model) : collect::demo_model();
+  if (!model.non_tensor_inputs().empty()) {
+    throw Error(
+        fmt::format("input '{}' of {} is a sequence or a map, and layerprof feeds only "
+                    "tensors; export the model with a tensor there",
+                    model.non_tensor_inputs().front(), model.name()));
+  }
+  return model;
+}
 
 std::vector<Profile> run_model(const RunRequest& request, const collect::StatusListener& status) {
   status("reading the model");

@@ -22,6 +22,9 @@ struct RunRequest {
   measure::Budget budget;
 };
 
+// Throws Error if it cannot be read, or has inputs that we cannot feed.
+collect::Model load_model(const RunRequest& request);
+
 // One profile for each shape and back end, in that order. A shape that fails has its error in its
 // profiles; if every shape fails, the first error is thrown.
 std::vector<profile::Profile> run_model(const RunRequest& request,

@@ -11,4 +11,5 @@ set_source_files_properties(arguments.cpp PROPERTIES
 
 add_executable(layerprof main.cpp)
 target_link_libraries(layerprof PRIVATE layerprof::cli)
+add_dependencies(layerprof layerprof_ort_plugin)
 set_target_properties(layerprof PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")

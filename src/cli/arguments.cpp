@@ -4,6 +4,7 @@
 
 #include <CLI/CLI.hpp>
 #include <algorithm>
+#include <utility>
 
 #include "cli/syntax.h"
 #include "platform/text.h"
@@ -106,7 +107,10 @@ struct RunFlags {
 
     command.option_defaults()->group("Back end");
     add_repeatable(command, "--backend", backends, "NAME",
-                   "ort (the default), ort:cuda, ort:PROVIDER");
+                   "ort (the default), native, ort:cuda, ort:PROVIDER; repeat to compare");
+    command
+        .add_option("--plan", backend.plan, "The native engine's kernels, from `layerprof tune`")
+        ->type_name("FILE");
     add_count(command, "--threads", backend.threads, 1, most_threads,
               "By default, the physical cores available");
     command.add_flag("--no-fuse", no_fuse, "Run each of the model's nodes separately");
@@ -156,6 +160,29 @@ struct RunFlags {
   }
 };
 
+struct TuneFlags {
+  RunFlags run;
+  std::optional<int> trials;
+
+  void add_to(CLI::App& command) {
+    run.add_to(command);
+    command.get_option("--backend")
+        ->description("What the engine is compared with; by default, ort");
+    command.get_option("--plan")->description(
+        "Written, and resumed if it exists; by default, MODEL.plan");
+    command.get_option("--time")->description("In all; by default, the search stops after 120 s");
+    add_count(command, "--trials", trials, 1, most_count,
+              "Candidates for each distinct problem; by default, 128");
+  }
+
+  app::TuneRequest finish() {
+    app::TuneRequest request{.run = run.finish()};
+    if (trials) request.trials = *trials;
+    request.time = std::exchange(request.run.budget.time, std::nullopt);
+    return request;
+  }
+};
+
 // CLI11 reads "[1,3]" as two values of a repeatable flag.
 void protect_brackets(std::vector<std::string>& words) {
   for (size_t index = 0; index < words.size(); ++index) {
@@ -193,6 +220,16 @@ Command parse_arguments(std::vector<std::string> words) {
   run_flags.add_to(run);
   run_presentation.add_to(run);
 
+  CLI::App& tune = *program.add_subcommand("tune", "Find the fastest kernel for each operator");
+  tune.footer(
+      "Examples:\n"
+      "  layerprof tune resnet18.onnx --threads 4\n"
+      "  layerprof run resnet18.onnx --threads 4 --backend native --plan resnet18.plan");
+  TuneFlags tune_flags;
+  PresentationFlags tune_presentation;
+  tune_flags.add_to(tune);
+  tune_presentation.add_to(tune);
+
   CLI::App& show = *program.add_subcommand("show", "Report on a saved profile");
   show.footer("Example:\n  layerprof show model.lprof --filter 'layer4*' --events");
   std::vector<std::string> paths;
@@ -229,6 +266,7 @@ Command parse_arguments(std::vector<std::string> words) {
   }
 
   if (run.parsed()) return RunCommand{run_flags.finish(), run_presentation.finish()};
+  if (tune.parsed()) return TuneCommand{tune_flags.finish(), tune_presentation.finish()};
   if (show.parsed()) return ShowCommand{paths, show_presentation.finish()};
   if (!info.parsed()) {
     throw UsageError("give a command, as in `layerprof run --demo`; see `layerprof --help`");

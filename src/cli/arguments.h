@@ -8,6 +8,7 @@
 
 #include "app/info.h"
 #include "app/run.h"
+#include "app/tune.h"
 #include "report/options.h"
 
 namespace layerprof::cli {
@@ -24,6 +25,11 @@ struct RunCommand {
   Presentation presentation;
 };
 
+struct TuneCommand {
+  app::TuneRequest request;
+  Presentation presentation;
+};
+
 struct ShowCommand {
   std::vector<std::string> paths;
   Presentation presentation;
@@ -34,7 +40,7 @@ struct PrintCommand {
   std::string text;
 };
 
-using Command = std::variant<PrintCommand, RunCommand, ShowCommand, app::InfoRequest>;
+using Command = std::variant<PrintCommand, RunCommand, TuneCommand, ShowCommand, app::InfoRequest>;
 
 // `words` does not include the program's name. Throws UsageError.
 Command parse_arguments(std::vector<std::string> words);

@@ -43,12 +43,13 @@ ExitStatus present(const Profiles& profiles, const analyze::Report& report,
   return failures.empty() ? ExitStatus::done : ExitStatus::failed;
 }
 
-ExitStatus carry_out(const RunCommand& command) {
+// `job` takes the request and a listener, and returns profiles.
+ExitStatus measure_and_present(const auto& command, const auto& job) {
   report::check_options(command.presentation.options);
   app::check_outputs(command.presentation.files);
   const Profiles profiles = [&] {
     ProgressLine progress;
-    return app::run_model(command.request, [&](std::string_view text) { progress.show(text); });
+    return job(command.request, [&](std::string_view text) { progress.show(text); });
   }();
   const ExitStatus status =
       present(profiles, analyze::analyze_profiles(profiles), command.presentation);
@@ -58,6 +59,14 @@ ExitStatus carry_out(const RunCommand& command) {
   print_problem(fmt::format("{} of {} measurements failed; the report has the others", failed,
                             profiles.size()));
   return ExitStatus::failed;
+}
+
+ExitStatus carry_out(const RunCommand& command) {
+  return measure_and_present(command, app::run_model);
+}
+
+ExitStatus carry_out(const TuneCommand& command) {
+  return measure_and_present(command, app::tune_model);
 }
 
 ExitStatus carry_out(const ShowCommand& command) {

@@ -41,9 +41,15 @@ class Group::Call final : public engine::Caller {
     std::vector<StepRecord> records(steps.size());
     for (size_t index = 0; index < steps.size(); ++index) {
       const engine::cpu::StepLabel& step = steps[index];
-      records[index] = {step.op.c_str(),          step.kernel.c_str(), step.problem.c_str(),
-                        step.input_shape.c_str(), step.sources.data(), step.sources.size(),
-                        times[index].start_ns,    times[index].end_ns};
+      records[index] = {.op = step.op.c_str(),
+                        .kernel = step.kernel.c_str(),
+                        .problem = step.problem.c_str(),
+                        .input = {step.input_shape.data(), step.input_shape.size()},
+                        .output = {step.output_shape.data(), step.output_shape.size()},
+                        .sources = step.sources.data(),
+                        .source_count = step.sources.size(),
+                        .start_ns = times[index].start_ns,
+                        .end_ns = times[index].end_ns};
     }
     const GroupRun run{.name = group_.name_.c_str(),
                        .key = group_.key_.c_str(),

@@ -20,11 +20,17 @@ struct NodeRecord {
   const char* output;  // The name of its result.
 };
 
+struct ShapeRecord {
+  const int64_t* sizes;
+  size_t rank;
+};
+
 struct StepRecord {
   const char* op;
   const char* kernel;
   const char* problem;  // Empty unless it can be tuned.
-  const char* input_shape;
+  ShapeRecord input;    // The first.
+  ShapeRecord output;
   const int32_t* sources;  // Indices of the group's nodes; none for a change of layout.
   size_t source_count;
   int64_t start_ns;  // On the steady clock.

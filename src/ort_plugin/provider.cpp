@@ -1,33 +1,16 @@
 #include "ort_plugin/provider.h"
 
-#include <fmt/format.h>
-#include <fmt/ranges.h>
-
 #include <memory>
 
 #include "ort_plugin/group.h"
 #include "ort_plugin/read_graph.h"
 
 namespace layerprof::ort_plugin {
-namespace {
-
-const engine::cpu::Routines* find_routines(std::string_view name) {
-  std::vector<std::string_view> names;
-  for (const engine::cpu::Routines* const routines : engine::cpu::supported_routines()) {
-    if (name.empty() || routines->name == name) return routines;
-    names.push_back(routines->name);
-  }
-  throw Error(fmt::format("{}'s option 'instructions' is '{}', but this processor has only {}",
-                          provider_name, name, fmt::join(names, " and ")));
-}
-
-}  // namespace
 
 Provider::Provider(Runtime runtime, const OrtSessionOptions* session_options,
                    const OrtLogger* logger)
     : OrtEp{}, ort_(runtime), logger_(logger), options_(read_options(runtime, session_options)) {
-  settings_.machine = engine::cpu::detect_machine(options_.threads);
-  settings_.machine.routines = find_routines(options_.instructions);
+  settings_.machine = engine::cpu::detect_machine(options_.threads, options_.instructions);
   settings_.fuses = options_.fuses;
   settings_.warn = [this](const std::string& text) { warn(text); };
   if (!options_.plan.empty()) {
@@ -68,7 +51,8 @@ void Provider::claim(const OrtGraph* graph, OrtEpGraphSupportInfo* claims) const
   const RuntimeGraph outline = read_outline(ort_, graph);
   for (const std::vector<graph::NodeId>& group :
        engine::find_groups(outline.graph, options_.claim_rule)) {
-    if (settings_.plan.vetoes.contains(engine::group_key(outline.graph, group))) continue;
+    const bool is_vetoed = settings_.plan.vetoes.contains(engine::group_key(outline.graph, group));
+    if (is_vetoed && options_.claim_rule != engine::ClaimRule::everything) continue;
     std::vector<const OrtNode*> nodes;
     nodes.reserve(group.size());
     for (const graph::NodeId id : group) nodes.push_back(outline.nodes[id]);

@@ -53,6 +53,8 @@ void for_each_member(Any<Site> auto& site, auto&& visit) {
   visit("flops", site.work.flops);
   visit("bytes", site.work.bytes);
   visit("is_integer", site.is_integer);
+  visit("problem", site.problem);
+  visit("tuning_time", site.tuning_time);
 }
 
 void for_each_member(Any<Track> auto& track, auto&& visit) {
@@ -98,6 +100,15 @@ void for_each_member(Any<NamedShape> auto& input, auto&& visit) {
   visit("shape", input.shape);
 }
 
+void for_each_member(Any<Tuning> auto& tuning, auto&& visit) {
+  visit("plan", tuning.plan);
+  visit("time", tuning.time);
+  visit("problems", tuning.problems);
+  visit("trials", tuning.trials);
+  visit("ran_out_of_time", tuning.ran_out_of_time);
+  visit("vetoed", tuning.vetoed);
+}
+
 void for_each_member(Any<Context> auto& context, auto&& visit) {
   visit("subject", context.subject);
   visit("variant", context.variant);
@@ -119,6 +130,9 @@ void for_each_member(Any<Context> auto& context, auto&& visit) {
   visit("peak_memory_bytes", context.peak_memory_bytes);
   visit("waiting_share", context.waiting_share);
   visit("ceilings", context.ceilings);
+  visit("baseline_distance", context.baseline_distance);
+  visit("output_error", context.output_error);
+  visit("tuning", context.tuning);
   visit("warnings", context.warnings);
   visit("lost", context.lost);
 }

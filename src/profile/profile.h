@@ -76,7 +76,9 @@ struct Site {
   LayerId layer = no_layer;          // Who owns its time. With none, whoever owns its caller's.
   std::vector<ModelNodeId> sources;  // The model's nodes that it replaced.
   Work work;
-  bool is_integer = false;  // Its arithmetic is on 8-bit integers.
+  bool is_integer = false;                 // Its arithmetic is on 8-bit integers.
+  StringId problem{};                      // What its kernel solves, as a plan names it.
+  std::optional<Nanoseconds> tuning_time;  // Counted at the first site that has the problem.
 };
 
 // A timeline on which spans nest: a host thread, or a stream of a GPU.
@@ -144,6 +146,16 @@ struct NamedShape {
   Shape shape;
 };
 
+// What the tuner did just before a measurement.
+struct Tuning {
+  std::string plan;  // The file's name.
+  Nanoseconds time = 0;
+  int64_t problems = 0;
+  int64_t trials = 0;
+  bool ran_out_of_time = false;
+  bool vetoed = false;  // The engine was slower, so the plan leaves the model to the runtime.
+};
+
 // What was run, how, and what is known of it apart from the events.
 struct Context {
   std::string subject;  // The model, or the file that was read.
@@ -168,6 +180,12 @@ struct Context {
   std::optional<int64_t> peak_memory_bytes;
   std::optional<double> waiting_share;  // See ContentionMeter.
   std::optional<Ceilings> ceilings;
+
+  // If it took turns with other back ends: how many profiles before this one the first of them is,
+  // and how far their outputs are apart, as a share of the largest value.
+  std::optional<int64_t> baseline_distance;
+  std::optional<double> output_error;
+  std::optional<Tuning> tuning;
 
   std::vector<Warning> warnings;
   std::map<std::string, int64_t> lost;  // A named counter for each kind of loss.

@@ -1,5 +1,6 @@
 layerprof_library(report
   SOURCES
+    backend_view.cpp
     csv.cpp
     fields.cpp
     figures.cpp

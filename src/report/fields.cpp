@@ -154,10 +154,15 @@ std::span<const Field<Finding>> fields_of() {
 template <>
 std::span<const Field<Change>> fields_of() {
   static constexpr Field<Change> fields[] = {
-      {"path", get<&Change::path>},           {"before_ms", get<&Change::before_ms>},
-      {"after_ms", get<&Change::after_ms>},   {"ratio", get<&Change::ratio>},
-      {"ratio_low", get<&Change::ratio_low>}, {"ratio_high", get<&Change::ratio_high>},
+      {"path", get<&Change::path>},
+      {"before_ms", get<&Change::before_ms>},
+      {"after_ms", get<&Change::after_ms>},
+      {"ratio", get<&Change::ratio>},
+      {"ratio_low", get<&Change::ratio_low>},
+      {"ratio_high", get<&Change::ratio_high>},
       {"verdict", get<&Change::verdict>},
+      {"before_result", get<&Change::before_result>},
+      {"after_result", get<&Change::after_result>},
   };
   return fields;
 }

@@ -125,6 +125,19 @@ class ResultWriter {
     member("load_ms").value(in_ms(context_.load_time));
     member("first_run_ms").value(in_ms(context_.first_run_time));
     member("peak_memory_bytes").value(context_.peak_memory_bytes);
+    member("output_error").value(context_.output_error);
+    if (member("tuning"); context_.tuning) {
+      json_.begin_object();
+      json_.key("plan").value(context_.tuning->plan);
+      json_.key("time_s").value(static_cast<double>(context_.tuning->time) / 1e9);
+      json_.key("problems").value(context_.tuning->problems);
+      json_.key("trials").value(context_.tuning->trials);
+      json_.key("ran_out_of_time").value(context_.tuning->ran_out_of_time);
+      json_.key("vetoed").value(context_.tuning->vetoed);
+      json_.end_object();
+    } else {
+      json_.null();
+    }
     member("clock").value(result_.is_device_clock ? "device" : "host");
     member("profiled_ms").value(result_.profiled_ms);
     member("unattributed_ms").value(result_.unattributed_ms);

@@ -9,6 +9,7 @@
 
 #include "graph/graph.h"
 #include "platform/text.h"
+#include "report/backend_view.h"
 #include "report/figures.h"
 #include "report/views.h"
 
@@ -158,6 +159,34 @@ Section make_section(std::span<const Result> results, const Options& options) {
   return section;
 }
 
+// One shape on several back ends. A view of their nodes or operators has nothing to join them by,
+// so each back end then gets a table of its own, after the comparison.
+void add_comparison(const analyze::Report& report, size_t first, size_t count,
+                    const Options& options, std::vector<Section>& sections) {
+  const std::span results(&report.results[first], count);
+  Section section = describe_backends(report, first, count);
+  section.title = {results[0].context.subject, describe_inputs(results[0].context),
+                   describe_runtime(results[0].context)};
+  std::erase(section.title, "");
+  std::ranges::copy(make_details(results), std::back_inserter(section.details));
+  if (options.view.value_or(View::layers) != View::layers || options.events) {
+    sections.push_back(std::move(section));
+    for (const Result& result : results) sections.push_back(make_section({&result, 1}, options));
+    return;
+  }
+  section.table = backend_view(report, first, count, options);
+  for (const Result& result : results) {
+    const std::string prefix = result.context.backend + ": ";
+    for (const analyze::Finding& finding : result.findings) {
+      section.findings.push_back(prefix + finding.text);
+    }
+    for (const std::string& problem : list_problems(result)) {
+      section.warnings.push_back(prefix + problem);
+    }
+  }
+  sections.push_back(std::move(section));
+}
+
 }  // namespace
 
 View choose_view(const Result& result, const Options& options) {
@@ -193,6 +222,12 @@ std::vector<std::string> list_problems(const Result& result) {
 std::vector<Section> lay_out(const analyze::Report& report, const Options& options) {
   std::vector<Section> sections;
   for (auto first = report.results.begin(); first != report.results.end();) {
+    const size_t index = first - report.results.begin();
+    if (const size_t count = count_backends(report, index); count > 1) {
+      add_comparison(report, index, count, options, sections);
+      first += static_cast<ptrdiff_t>(count);
+      continue;
+    }
     const auto last = std::find_if_not(first + 1, report.results.end(), [&](const Result& next) {
       return are_of_one_sweep(*first, next);
     });

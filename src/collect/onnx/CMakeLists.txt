@@ -10,12 +10,15 @@ layerprof_library(collect_onnx
     model.cpp
     numpy_file.cpp
     observed_shapes.cpp
+    output_check.cpp
+    plugin.cpp
     proto_graph.cpp
     proto_rewrite.cpp
     providers.cpp
     recorder.cpp
     runtime.cpp
     session.cpp
+    step_recorder.cpp
     tensor_data.cpp
   USES layerprof::graph layerprof::import layerprof::measure layerprof::profile
   PRIVATE

@@ -7,6 +7,7 @@
 
 #include "collect/onnx/input_values.h"
 #include "collect/onnx/observed_shapes.h"
+#include "collect/onnx/output_check.h"
 #include "collect/onnx/recorder.h"
 #include "graph/cost.h"
 #include "platform/memory.h"
@@ -42,6 +43,7 @@ std::string_view advice_on_loading(std::string_view message) {
 
 // One back end's two sessions.
 struct Contestant {
+  std::optional<PluginSink> warnings;
   std::optional<Session> plain;
   std::optional<Recorder> recorder;
 };
@@ -60,6 +62,7 @@ class Measurer {
     inputs_ = generate_inputs(measurement_.graph, shapes.shapes, data);
     feeds_.emplace(runtime_, inputs_);
     for (size_t index = 0; index < backends_.size(); ++index) start_plain_session(index);
+    compare_outputs();
     status_("finding shapes");
     observe_missing_shapes(runtime_, model_, backends_.front(), *feeds_, measurement_.graph);
     for (size_t index = 0; index < backends_.size(); ++index) start_recorder(index);
@@ -95,10 +98,17 @@ class Measurer {
     status_("loading");
     profile::Context& context = profile_of(index).context;
     std::optional<Session>& session = contestants_.emplace_back().plain;
+    SessionConfig config = backends_[index];
+    if (config.provider.is_native()) {
+      const auto warn = [&context](std::string_view text) {
+        context.warnings.push_back({"plan-unused", fmt::format("{}.", text)});
+      };
+      contestants_.back().warnings.emplace(runtime_, warn).watch(config.provider);
+    }
     const PeakMemoryMeter memory;
     try {
       context.load_time = measure::time_call(
-          steady_now, [&] { session.emplace(runtime_, model_.original(), backends_[index]); });
+          steady_now, [&] { session.emplace(runtime_, model_.original(), config); });
     } catch (const RuntimeError& error) {
       throw Error(fmt::format("ONNX Runtime {} cannot load {}: {}; {}", runtime_.version(),
                               model_.name(), error.what(), advice_on_loading(error.what())));
@@ -112,6 +122,18 @@ class Measurer {
     slowest_run_ = std::max(slowest_run_, warm_time.value_or(*context.first_run_time));
     context.peak_memory_bytes = memory.peak_bytes();
     plain_runs_.push_back(run_plain);
+  }
+
+  void compare_outputs() {
+    if (backends_.size() < 2) return;
+    status_("comparing outputs");
+    const auto expected = contestants_.front().plain->compute(*feeds_);
+    for (size_t index = 1; index < backends_.size(); ++index) {
+      profile::Context& context = profile_of(index).context;
+      context.baseline_distance = index;
+      check_outputs(contestants_[index].plain->compute(*feeds_), expected,
+                    backends_[index].provider, context);
+    }
   }
 
   void start_recorder(size_t index) {
@@ -145,6 +167,9 @@ class Measurer {
       contestants_[index].recorder->finish();
       measurement_.recordings[index].executed =
           std::move(contestants_[index].recorder->executed_graph());
+      measurement_.recordings[index].offered =
+          std::move(contestants_[index].recorder->offered_graph());
+      measurement_.recordings[index].step_results = contestants_[index].recorder->step_results();
       profile::Profile& profile = profile_of(index);
       for (const double time : timings.nanoseconds[index]) {
         profile.plain_run_times.push_back(static_cast<Nanoseconds>(time));

@@ -9,6 +9,7 @@
 
 #include "collect/onnx/input_shapes.h"
 #include "collect/onnx/session.h"
+#include "collect/onnx/step_recorder.h"
 #include "measure/interleave.h"
 #include "profile/profile.h"
 
@@ -23,6 +24,8 @@ class ShapeError : public Error {
 struct Recording {
   profile::Profile profile;              // Its sites know nothing of layers yet.
   std::optional<graph::Graph> executed;  // As the runtime optimised it, if it could be saved.
+  std::optional<graph::Graph> offered;  // If not: as it was before a provider compiled parts of it.
+  StepResults step_results;
 };
 
 struct Measurement {

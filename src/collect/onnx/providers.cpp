@@ -4,6 +4,7 @@
 #include <fmt/ranges.h>
 #include <onnxruntime_c_api.h>
 
+#include "collect/onnx/plugin.h"
 #include "graph/op_set.h"
 #include "platform/text.h"
 
@@ -57,7 +58,9 @@ void append_provider(const Runtime& runtime, const Provider& provider, OrtSessio
     lists.values.push_back(value.c_str());
   }
   const OrtApi& api = runtime.api();
-  if (provider.name == "CUDA") {
+  if (provider.is_native()) {
+    append_plugin(runtime, lists.keys, lists.values, options);
+  } else if (provider.name == "CUDA") {
     append_with(runtime, lists, options, api.CreateCUDAProviderOptions,
                 api.UpdateCUDAProviderOptions, api.SessionOptionsAppendExecutionProvider_CUDA_V2,
                 api.ReleaseCUDAProviderOptions);

@@ -10,11 +10,15 @@ struct OrtSessionOptions;
 
 namespace layerprof::collect {
 
+inline constexpr const char* native_provider = "Layerprof";
+
 struct Provider {
   std::string name = "CPU";  // The runtime's, less "ExecutionProvider".
   std::map<std::string, std::string> options;
 
   bool is_cpu() const { return name == "CPU"; }
+  // Our own engine, through the plugin.
+  bool is_native() const { return name == native_provider; }
   // Whether a node returns as soon as it has queued its work on a device.
   bool is_asynchronous() const;
 };

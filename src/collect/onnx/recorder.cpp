@@ -41,6 +41,7 @@ Recorder::Recorder(const Runtime& runtime, const Model& model, SessionConfig con
       profile_(profile),
       reader_(profile) {
   config_.profile_prefix = folder_.path() / "events";
+  if (config_.provider.is_native()) steps_.emplace(runtime, profile).watch(config_.provider);
   open_first_session();
   // Before 1.21 the runtime wrote two more events around each node.
   const int events_per_node = number_after(runtime.version(), "1.").value_or(0) < 21 ? 3 : 1;
@@ -53,8 +54,20 @@ Recorder::Recorder(const Runtime& runtime, const Model& model, SessionConfig con
 }
 
 void Recorder::open_first_session() {
+  executed_graph_ = open_and_save(config_);
+  if (executed_graph_) return;
+  if (!config_.provider.is_cpu()) {
+    SessionConfig plain = config_;
+    plain.provider = {};
+    plain.profile_prefix.clear();
+    plain.basic_only = plain.basic_only || plain.fuse;
+    offered_graph_ = open_and_save(plain);
+  }
+  session_.emplace(runtime_, model_.named(), config_);
+}
+
+std::optional<graph::Graph> Recorder::open_and_save(SessionConfig saving) {
   const TemporaryPath folder = TemporaryPath::folder();
-  SessionConfig saving = config_;
   saving.optimized_model_path = folder.path() / "executed.onnx";
   // Weights in a file of their own are not parsed again, and cannot push the graph past 2 GB. But
   // those that are external already would be copied there, where otherwise they are referred to.
@@ -64,13 +77,12 @@ void Recorder::open_first_session() {
         sets_weights_apart ? "weights.bin" : "";
     try {
       session_.emplace(runtime_, model_.named(), saving);
-      executed_graph_ = read_saved_graph(saving.optimized_model_path);
-      return;
+      return read_saved_graph(saving.optimized_model_path);
     } catch (const Error&) {
       session_.reset();
     }
   }
-  session_.emplace(runtime_, model_.named(), config_);
+  return std::nullopt;
 }
 
 size_t Recorder::batch_capacity() const {
@@ -113,6 +125,7 @@ void Recorder::finish() {
   const auto runs_begun = static_cast<int64_t>(std::min(events.runs.size() + 1, batch_.size()));
   events_per_run_ =
       std::max(events_per_run_.value_or(1), events.event_count / std::max<int64_t>(runs_begun, 1));
+  if (steps_) steps_->add_steps(events.spans);
   keep_measured_runs(std::move(events));
   batch_.clear();
 }

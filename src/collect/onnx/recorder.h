@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "collect/onnx/session.h"
+#include "collect/onnx/step_recorder.h"
 #include "import/ort_events.h"
 #include "measure/interleave.h"
 #include "platform/cleanup.h"
@@ -29,6 +30,10 @@ class Recorder {
   // The graph as the runtime optimised it. It cannot be had while a provider compiles nodes.
   std::optional<graph::Graph>& executed_graph() { return executed_graph_; }
 
+  // In its place, the graph as the provider was offered it, and the steps of our own engine.
+  std::optional<graph::Graph>& offered_graph() { return offered_graph_; }
+  StepResults step_results() const { return steps_ ? steps_->results() : StepResults(); }
+
  private:
   struct RecordedRun {
     measure::RunPurpose purpose;
@@ -36,6 +41,7 @@ class Recorder {
   };
 
   void open_first_session();
+  std::optional<graph::Graph> open_and_save(SessionConfig saving);
   measure::Nanoseconds record(measure::RunPurpose purpose);
   size_t batch_capacity() const;
   void keep_measured_runs(import::OrtEvents events);
@@ -47,8 +53,10 @@ class Recorder {
   profile::Profile& profile_;
   import::OrtEventReader reader_;
   TemporaryPath folder_ = TemporaryPath::folder();
+  std::optional<StepRecorder> steps_;
   std::optional<Session> session_;  // After the folder, since it writes there when destroyed.
   std::optional<graph::Graph> executed_graph_;
+  std::optional<graph::Graph> offered_graph_;
   std::vector<RecordedRun> batch_;
   std::optional<int64_t> events_per_run_;
 };

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <onnxruntime_c_api.h>
 
+#include <algorithm>
 #include <utility>
 
 namespace layerprof::collect {
@@ -39,6 +40,28 @@ Owned<OrtValue> to_value(const Runtime& runtime, TensorData& data) {
   return owned;
 }
 
+std::optional<TensorData> from_value(const Runtime& runtime, OrtValue* value) {
+  const OrtApi& api = runtime.api();
+  int is_tensor = 0;
+  if (value != nullptr) runtime.check(api.IsTensor(value, &is_tensor));
+  if (is_tensor == 0) return std::nullopt;
+  OrtTensorTypeAndShapeInfo* info = nullptr;
+  runtime.check(api.GetTensorTypeAndShape(value, &info));
+  const Owned<OrtTensorTypeAndShapeInfo> owned(info, api.ReleaseTensorTypeAndShapeInfo);
+  ONNXTensorElementDataType type{};
+  size_t rank = 0;
+  runtime.check(api.GetTensorElementType(info, &type));
+  runtime.check(api.GetDimensionsCount(info, &rank));
+  if (!is_numeric(static_cast<graph::ElementType>(type))) return std::nullopt;
+  graph::Shape shape(rank);
+  runtime.check(api.GetDimensions(info, shape.data(), rank));
+  TensorData data = TensorData::zeros(static_cast<graph::ElementType>(type), shape);
+  void* bytes = nullptr;
+  runtime.check(api.GetTensorMutableData(value, &bytes));
+  std::copy_n(static_cast<const char*>(bytes), data.bytes.size(), data.bytes.begin());
+  return data;
+}
+
 Owned<OrtSessionOptions> make_options(const Runtime& runtime, const ModelSource& source,
                                       const SessionConfig& config) {
   const OrtApi& api = runtime.api();
@@ -46,8 +69,9 @@ Owned<OrtSessionOptions> make_options(const Runtime& runtime, const ModelSource&
   runtime.check(api.CreateSessionOptions(&options));
   Owned<OrtSessionOptions> owned(options, api.ReleaseSessionOptions);
   runtime.check(api.SetIntraOpNumThreads(options, config.threads));
-  runtime.check(api.SetSessionGraphOptimizationLevel(
-      options, config.fuse ? ORT_ENABLE_ALL : ORT_DISABLE_ALL));
+  runtime.check(api.SetSessionGraphOptimizationLevel(options, config.basic_only ? ORT_ENABLE_BASIC
+                                                              : config.fuse     ? ORT_ENABLE_ALL
+                                                                                : ORT_DISABLE_ALL));
   if (!config.profile_prefix.empty()) {
     runtime.check(api.EnableProfiling(options, config.profile_prefix.c_str()));
   }
@@ -125,6 +149,24 @@ void Session::run(const Feeds& feeds) {
               feeds.names_.size(), output_name_pointers_.data(), outputs_.size(), outputs_.data());
   for (OrtValue*& output : outputs_) api.ReleaseValue(std::exchange(output, nullptr));
   runtime_.check(status);
+}
+
+std::map<std::string, TensorData> Session::compute(const Feeds& feeds) {
+  const OrtApi& api = runtime_.api();
+  OrtStatus* const status =
+      api.Run(session_.get(), nullptr, feeds.names_.data(), feeds.values_.data(),
+              feeds.names_.size(), output_name_pointers_.data(), outputs_.size(), outputs_.data());
+  std::vector<Owned<OrtValue>> values;
+  values.reserve(outputs_.size());
+  for (OrtValue*& output : outputs_)
+    values.emplace_back(std::exchange(output, nullptr), api.ReleaseValue);
+  runtime_.check(status);
+  std::map<std::string, TensorData> results;
+  for (size_t index = 0; index < values.size(); ++index) {
+    if (auto data = from_value(runtime_, values[index].get()))
+      results[output_names_[index]] = std::move(*data);
+  }
+  return results;
 }
 
 std::filesystem::path Session::end_profiling() {

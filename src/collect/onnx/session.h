@@ -19,6 +19,8 @@ namespace layerprof::collect {
 struct SessionConfig {
   int threads = 1;
   bool fuse = true;  // Lets the runtime optimise the graph.
+  // Stops at the optimisations that come before providers take their nodes.
+  bool basic_only = false;
   Provider provider;
   std::map<std::string, std::string> options;  // The runtime's session configuration entries.
   std::vector<std::string> custom_op_libraries;
@@ -46,6 +48,9 @@ class Session {
 
   // Computes every output, and discards it.
   void run(const Feeds& feeds);
+
+  // The outputs that are tensors of numbers, by name.
+  std::map<std::string, TensorData> compute(const Feeds& feeds);
 
   // Stops recording for good, and returns the file that the runtime wrote.
   std::filesystem::path end_profiling();

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 
+#include "platform/error.h"
 #include "platform/processor.h"
 
 namespace layerprof::engine::cpu {
@@ -12,6 +13,19 @@ namespace layerprof::engine::cpu {
 extern const Kernel pointwise_kernel, direct_kernel, few_channel_kernel;   // direct.cpp
 extern const Kernel depthwise_kernel;                                      // depthwise.cpp
 extern const Kernel winograd2_kernel, winograd4_kernel, winograd6_kernel;  // winograd.cpp
+
+namespace {
+
+const Routines* find_routines(std::string_view instructions) {
+  std::string names;
+  for (const Routines* const routines : supported_routines()) {
+    if (instructions.empty() || routines->name == instructions) return routines;
+    names += fmt::format("{}{}", names.empty() ? "" : ", ", routines->name);
+  }
+  throw Error(fmt::format("there are no '{}' instructions here, only {}", instructions, names));
+}
+
+}  // namespace
 
 std::span<const Kernel* const> kernel_list() {
   static constexpr std::array kernels = {
@@ -25,10 +39,10 @@ std::string Machine::description() const {
   return fmt::format("{}, {}", processor, routines->name);
 }
 
-Machine detect_machine(int threads) {
+Machine detect_machine(int threads, std::string_view instructions) {
   const Processor processor = detect_processor();
   Machine machine{.processor = processor.name,
-                  .routines = supported_routines().front(),
+                  .routines = find_routines(instructions),
                   .threads = threads > 0 ? threads : processor.cores};
   if (processor.cache_bytes.size() >= 2) {
     machine.level1_bytes = processor.cache_bytes[0];

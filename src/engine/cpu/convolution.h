@@ -28,8 +28,9 @@ struct Machine {
   std::string description() const;
 };
 
-// This machine, with its best instruction set. With `threads` of 0, one for each core.
-Machine detect_machine(int threads);
+// This machine, by default with a thread for each core and its best instruction set. Throws Error
+// if it lacks the one that is named.
+Machine detect_machine(int threads = 0, std::string_view instructions = {});
 
 // Images are channels-last. The input and the bias may be read a vector past their ends.
 struct ConvOperands {

@@ -42,7 +42,8 @@ Executable::Executable(Program program, const Settings& settings, PackedWeights&
   for (const Step& step : program_.steps) {
     if (count_elements(step.output.shape) == 0) continue;
     StepLabel label{.op = step.op,
-                    .input_shape = graph::format_shape(step.inputs[0].shape),
+                    .input_shape = step.inputs[0].shape,
+                    .output_shape = step.output.shape,
                     .sources = step.sources};
     const auto name = [&](std::string_view kind) {
       label.kernel = fmt::format("f32_{}_{}", kind, routines_.name);

@@ -45,7 +45,8 @@ struct StepLabel {
   std::string op;
   std::string kernel;
   std::string problem;  // Empty unless it can be tuned.
-  std::string input_shape;
+  Shape input_shape;
+  Shape output_shape;
   std::vector<graph::NodeId> sources;
 };
 

@@ -1,0 +1,16 @@
+# Where the engine is timed beside its peers. PyTorch exports the models and carries oneDNN; pnnx is
+# ncnn's converter.
+name: layerprof-bench
+channels:
+  - conda-forge
+dependencies:
+  - python 3.12.*
+  - pip
+  - pytorch-cpu 2.10.*
+  - torchvision 0.25.* *cpu*
+  - pip:
+      - onnxruntime>=1.24.2,<1.25
+      - onnx>=1.22,<1.23
+      - openvino>=2025,<2027
+      - ncnn>=1.0.20250503,<1.1
+      - pnnx>=20250403

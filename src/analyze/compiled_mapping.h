@@ -1,0 +1,28 @@
+// Traces executed nodes to the model's own when a provider has compiled parts of the graph, so that
+// the runtime cannot save what it executes.
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "graph/graph.h"
+#include "profile/profile.h"
+
+namespace layerprof::analyze {
+
+// For each site that is a step of our own engine, the tensors that its nodes would have produced.
+using StepResults = std::map<profile::SiteId, std::vector<std::string>>;
+
+struct Compiled {
+  const graph::Graph& offered;  // As the provider saw it: after the basic optimisations only.
+  const StepResults& step_results;
+};
+
+// The sources of each site. Steps are known exactly. What the runtime kept for itself, and
+// optimised further, is matched by its name, its tensor's name, and then its operator and shape.
+std::vector<std::vector<graph::NodeId>> map_compiled(const profile::Profile& profile,
+                                                     const graph::Graph& model,
+                                                     const Compiled& compiled);
+
+}  // namespace layerprof::analyze

@@ -1,0 +1,290 @@
+#include "app/tune.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <map>
+#include <set>
+#include <utility>
+
+#include "analyze/backend_changes.h"
+#include "collect/onnx/plugin.h"
+#include "platform/files.h"
+#include "platform/memory.h"
+#include "platform/text.h"
+#include "tune/kernel_bench.h"
+
+namespace layerprof::app {
+namespace {
+
+using measure::Nanoseconds;
+using measure::steady_now;
+using profile::Profile;
+
+// This machine's section of a plan file. Other machines' and thread counts' are left as they are.
+class PlanFile {
+ public:
+  PlanFile(std::filesystem::path path, engine::PlanTarget target)
+      : path_(std::move(path)), target_(std::move(target)) {
+    check_writable(path_);
+    section = read()[target_];
+  }
+
+  // The file is read again, since another tuner may have added its section meanwhile.
+  void save() {
+    engine::Plan plan = read();
+    plan[target_] = section;
+    write_file(path_, engine::format_plan(plan));
+  }
+
+  engine::PlanSection section;
+  std::vector<profile::Warning> warnings;
+
+ private:
+  engine::Plan read() {
+    if (!std::filesystem::exists(path_)) return {};
+    const std::string text = read_file(path_);
+    try {
+      return engine::parse_plan(text);
+    } catch (const engine::DamagedPlan& error) {
+      const std::filesystem::path copy = path_.string() + ".damaged";
+      if (!text.empty() && warnings.empty()) {
+        write_file(copy, text);
+        warnings.push_back(
+            {"damaged-input",
+             fmt::format("The plan {} {}, so tuning started afresh. What it held is in {}.",
+                         path_.filename().string(), error.what(), copy.filename().string())});
+      }
+      return {};
+    } catch (const Error& error) {
+      throw Error(fmt::format("{} {}, and was left as it is; name another file with --plan",
+                              path_.string(), error.what()));
+    }
+  }
+
+  std::filesystem::path path_;
+  engine::PlanTarget target_;
+};
+
+// What the search did at one shape.
+struct ShapeRecord {
+  profile::Tuning tuning;
+  std::map<std::string, Nanoseconds> spent;  // By problem.
+  int rejected = 0;
+};
+
+RunRequest confirmation_of(const TuneRequest& request, const collect::Model& model) {
+  RunRequest run = request.run;
+  std::erase(run.backends, "native");
+  if (run.backends.empty()) run.backends = {"ort"};
+  run.backends.emplace_back("native");
+  if (run.backend_options.plan.empty()) {
+    run.backend_options.plan = run.model.value_or(model.name()).replace_extension(".plan");
+  }
+  return run;
+}
+
+class Tuner {
+ public:
+  Tuner(const TuneRequest& request, const collect::StatusListener& status)
+      : request_(request),
+        status_(status),
+        model_(load_model(request.run)),
+        confirmation_(confirmation_of(request, model_)),
+        data_(collect::read_inputs(model_.graph(), request.run.input_files)) {
+    collect::ShapeRequest data_shapes;
+    for (const auto& [name, tensor] : data_) data_shapes[name] = tensor.shape;
+    cases_ = collect::plan_shapes(model_.graph(), request.run.shapes, request.run.dimensions,
+                                  data_shapes);
+    // The search's own session takes no plan, whose vetoes would hide problems from it.
+    BackendOptions options = request.run.backend_options;
+    options.plan.clear();
+    for (const std::string& backend : confirmation_.backends) {
+      config_ = configure_backend(runtime_, backend, options);
+    }
+    machine_ =
+        engine::cpu::detect_machine(config_.threads, config_.provider.options["instructions"]);
+    plan_.emplace(confirmation_.backend_options.plan,
+                  engine::PlanTarget{machine_.description(), machine_.threads});
+  }
+
+  std::vector<Profile> run() {
+    // The confirmation needs some of the time: to load its sessions, and to measure.
+    const Nanoseconds deadline =
+        start_ + (request_.time ? *request_.time * 6 / 10 : tune::Limits().time);
+    std::vector<ShapeRecord> records;
+    for (int64_t index = 0; index < std::ssize(cases_); ++index) {
+      const Nanoseconds share = (deadline - steady_now()) / (std::ssize(cases_) - index);
+      records.push_back(search_shape(cases_[index], steady_now() + share));
+    }
+    if (groups_.empty()) {
+      // If that is because the model cannot be run, the confirmation says why; no plan is left
+      // then.
+      RunRequest trial = confirmation_;
+      trial.backend_options.plan.clear();
+      std::vector<Profile> profiles = confirm(trial);
+      plan_->save();
+      return annotate(std::move(profiles), records);
+    }
+
+    for (const std::string& group : groups_) plan_->section.vetoes.erase(group);
+    plan_->save();
+    std::vector<Profile> profiles = confirm(confirmation_);
+    if (is_slower_at_every_shape(profiles)) {
+      plan_->section.vetoes.insert(groups_.begin(), groups_.end());
+      plan_->save();
+      for (ShapeRecord& record : records) record.tuning.vetoed = true;
+    }
+    return annotate(std::move(profiles), records);
+  }
+
+ private:
+  // One run lists the problems. The next lends the session's own threads to the search.
+  ShapeRecord search_shape(const collect::ShapeCase& shapes, Nanoseconds deadline) {
+    ShapeRecord record{
+        {.plan = std::filesystem::path(confirmation_.backend_options.plan).filename()}};
+    std::vector<tune::Workload> workloads;
+    bool is_listing = true;
+    bool has_searched = false;
+    collect::PluginSink sink(runtime_, {}, [&](const ort_plugin::GroupRun& run) {
+      if (is_listing) {
+        list_problems(run, workloads);
+      } else if (!std::exchange(has_searched, true)) {
+        search(workloads, {run.parallel_for, run.pool}, shapes, deadline, record);
+      }
+    });
+    collect::SessionConfig config = config_;
+    sink.watch(config.provider);
+    if (!shapes.error.empty()) return record;
+
+    status_("listing the model's problems");
+    std::optional<AllocationLimit> limit;
+    if (const auto available = available_memory_bytes()) {
+      limit.emplace(*available + model_.external_data_bytes());
+    }
+    try {
+      collect::Inputs inputs =
+          collect::generate_inputs(model_.infer_shapes(shapes.shapes), shapes.shapes, data_);
+      const collect::Feeds feeds(runtime_, inputs);
+      collect::Session session(runtime_, model_.original(), config);
+      session.run(feeds);
+      is_listing = false;
+      if (!workloads.empty()) session.run(feeds);
+    } catch (const collect::RuntimeError&) {  // NOLINT(bugprone-empty-catch)
+      // The confirmation meets the same failure, and explains it.
+    } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): likewise.
+    }
+    sink.check();
+    return record;
+  }
+
+  void list_problems(const ort_plugin::GroupRun& run, std::vector<tune::Workload>& workloads) {
+    groups_.emplace(run.key);
+    for (const ort_plugin::StepRecord& step : std::span(run.steps, run.step_count)) {
+      const std::optional<engine::ConvProblem> problem = engine::parse_problem(step.problem);
+      if (!problem) continue;
+      const auto known = std::ranges::find(workloads, *problem, &tune::Workload::problem);
+      if (known != workloads.end()) {
+        ++known->calls;
+      } else {
+        workloads.push_back({*problem});
+      }
+    }
+  }
+
+  void search(const std::vector<tune::Workload>& workloads, engine::ParallelFor threads,
+              const collect::ShapeCase& shapes, Nanoseconds deadline, ShapeRecord& record) {
+    // Saving after every heat would cost more than the heats of small problems.
+    constexpr Nanoseconds save_interval = 250 * measure::millisecond;
+    Nanoseconds last_save = 0;
+    const Nanoseconds start = steady_now();
+    tune::KernelBench bench(workloads, machine_, threads, steady_now);
+    const tune::Progress progress = tune::search(
+        workloads, bench, {request_.trials, deadline - steady_now()}, steady_now, plan_->section,
+        [&](const tune::Progress& so_far) {
+          if (steady_now() - last_save < save_interval) return;
+          plan_->save();
+          last_save = steady_now();
+          status_(fmt::format(
+              "tuning {}{}: {}, {:.0f} s", counted(std::ssize(workloads), "problem"),
+              cases_.size() > 1 ? " at " + shapes.title : "", counted(so_far.trials, "trial"),
+              static_cast<double>(last_save - start) / measure::second));
+        });
+    plan_->save();
+
+    record.tuning.problems = std::ssize(workloads);
+    record.tuning.trials = progress.trials;
+    record.tuning.ran_out_of_time = progress.ran_out_of_time;
+    record.rejected = progress.rejected;
+    for (size_t index = 0; index < workloads.size(); ++index) {
+      record.spent[to_text(workloads[index].problem)] = progress.spent[index];
+      record.tuning.time += progress.spent[index];
+    }
+  }
+
+  std::vector<Profile> confirm(RunRequest run) const {
+    if (request_.time) {
+      const int64_t measurements = std::ssize(cases_) * std::ssize(run.backends);
+      run.budget.time =
+          std::min(*request_.time / 5 / measurements, measure::default_time_limit / 2);
+    }
+    return run_model(run,
+                     [&](std::string_view text) { status_(fmt::format("confirming: {}", text)); });
+  }
+
+  // A veto holds at every shape, so one shape at which the engine keeps up is enough to avoid it.
+  bool is_slower_at_every_shape(const std::vector<Profile>& profiles) const {
+    constexpr size_t fewest_runs = 6;
+    const size_t backends = confirmation_.backends.size();
+    if (confirmation_.backends.front() != "ort") return false;
+    for (size_t first = 0; first < profiles.size(); first += backends) {
+      const auto ratio = analyze::whole_run_ratio(profiles[first], profiles[first + backends - 1]);
+      if (!ratio) continue;
+      if (profiles[first].plain_run_times.size() < fewest_runs ||
+          analyze::verdict_on(*ratio) != "slower")
+        return false;
+    }
+    return true;
+  }
+
+  std::vector<Profile> annotate(std::vector<Profile> profiles,
+                                std::vector<ShapeRecord>& records) const {
+    const size_t backends = confirmation_.backends.size();
+    for (size_t index = 0; index < records.size(); ++index) {
+      Profile& profile = profiles[(index + 1) * backends - 1];
+      ShapeRecord& record = records[index];
+      profile.context.tuning = record.tuning;
+      if (record.rejected > 0)
+        profile.context.lost["candidates_with_wrong_results"] = record.rejected;
+      if (index == 0)
+        std::ranges::copy(plan_->warnings, std::back_inserter(profile.context.warnings));
+      for (profile::Site& site : profile.sites) {
+        const auto spent = record.spent.find(profile.strings[site.problem]);
+        if (spent != record.spent.end()) site.tuning_time = std::exchange(spent->second, 0);
+      }
+    }
+    return profiles;
+  }
+
+  const TuneRequest& request_;
+  const collect::StatusListener& status_;
+  Nanoseconds start_ = steady_now();
+  collect::Model model_;
+  collect::Runtime runtime_ = collect::Runtime::load();
+  RunRequest confirmation_;
+  collect::Inputs data_;
+  std::vector<collect::ShapeCase> cases_;
+  collect::SessionConfig config_;  // The engine's.
+  engine::cpu::Machine machine_;
+  std::optional<PlanFile> plan_;
+  std::set<std::string> groups_;  // The keys of the model's.
+};
+
+}  // namespace
+
+std::vector<Profile> tune_model(const TuneRequest& request, const collect::StatusListener& status) {
+  status("reading the model");
+  return Tuner(request, status).run();
+}
+
+}  // namespace layerprof::app

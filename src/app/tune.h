@@ -1,0 +1,25 @@
+// The job of `layerprof tune`: search each shape's kernels, save the plan, and confirm the gain.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "app/run.h"
+#include "tune/search.h"
+
+namespace layerprof::app {
+
+struct TuneRequest {
+  // Its plan is the one to write, by default beside the model, and its back ends are those that the
+  // engine is compared with.
+  RunRequest run;
+  int trials = tune::Limits().trials;
+  std::optional<measure::Nanoseconds> time;  // For the search and the confirmation together.
+};
+
+// The plan is saved as the search goes, so an interruption loses next to nothing. Returns the
+// profiles of the confirmation: for each shape, the other back ends' and then the engine's.
+std::vector<profile::Profile> tune_model(const TuneRequest& request,
+                                         const collect::StatusListener& status);
+
+}  // namespace layerprof::app

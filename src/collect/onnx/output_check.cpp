@@ -1,0 +1,52 @@
+#include "collect/onnx/output_check.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+
+namespace layerprof::collect {
+
+double relative_error(const TensorData& actual, const TensorData& expected) {
+  if (actual.shape != expected.shape) return INFINITY;
+  double largest = 0;
+  double worst = 0;
+  const size_t count = expected.size();
+  for (size_t index = 0; index < count; ++index) {
+    const auto ours = static_cast<double>(actual.get(index));
+    const auto theirs = static_cast<double>(expected.get(index));
+    if (std::isfinite(ours) && std::isfinite(theirs)) {
+      largest = std::max(largest, std::abs(theirs));
+      worst = std::max(worst, std::abs(ours - theirs));
+    } else if (std::isfinite(ours) || std::isfinite(theirs)) {
+      return INFINITY;
+    }
+  }
+  return worst == 0 ? 0 : worst / largest;
+}
+
+void check_outputs(const Outputs& actual, const Outputs& expected, const Provider& provider,
+                   profile::Context& context) {
+  std::optional<double> worst;
+  std::string worst_name;
+  for (const auto& [name, values] : expected) {
+    const auto found = actual.find(name);
+    const double error = found == actual.end() ? INFINITY : relative_error(found->second, values);
+    if (error > worst) std::tie(worst, worst_name) = std::tie(error, name);
+  }
+  if (!worst) return;
+  if (std::isfinite(*worst)) context.output_error = worst;
+  // GPUs multiply with fewer bits by default.
+  const double tolerance = provider.is_asynchronous() ? 1e-2 : 1e-4;
+  if (*worst <= tolerance) return;
+  context.warnings.push_back(
+      {"outputs-differ",
+       fmt::format("Output '{}' differs from the first back end's {}. The model may amplify "
+                   "rounding, or draw random numbers; check it on real data, with --input, before "
+                   "relying on this back end.",
+                   worst_name,
+                   std::isfinite(*worst) ? fmt::format("by {:.1e} of its largest value", *worst)
+                                         : "in its shape, or in where it is finite")});
+}
+
+}  // namespace layerprof::collect

@@ -1,0 +1,250 @@
+#include "report/backend_view.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <map>
+
+#include "analyze/roofline.h"
+#include "platform/text.h"
+#include "report/figures.h"
+#include "report/outline.h"
+#include "report/selection.h"
+#include "report/views.h"
+
+namespace layerprof::report {
+namespace {
+
+using analyze::Change;
+using analyze::Figure;
+using analyze::LayerRow;
+using analyze::Report;
+using analyze::Result;
+
+const Change* find_whole_change(const Report& report, size_t after) {
+  const auto found = std::ranges::find_if(report.changes, [&](const Change& change) {
+    return change.after_result == static_cast<int>(after) && change.path.empty();
+  });
+  return found == report.changes.end() ? nullptr : &*found;
+}
+
+std::string describe_gain(const Report& report, const Change& whole) {
+  const std::string& before = report.results[*whole.before_result].context.backend;
+  const Result& after = report.results[*whole.after_result];
+  const std::string interval =
+      whole.ratio_low && whole.ratio_high
+          ? fmt::format("{:.2f} to {:.2f}; ", 1 / *whole.ratio_high, 1 / *whole.ratio_low)
+          : "";
+  const bool is_futile = after.context.tuning && whole.verdict != "faster";
+  return fmt::format("{}{} is {:.2f}x as fast as {}: {} against {} a run ({}{}).",
+                     is_futile ? "No sure gain: " : "", after.context.backend, 1 / *whole.ratio,
+                     before, format_time(*whole.after_ms), format_time(*whole.before_ms), interval,
+                     counted(after.runs.value_or(1), "run"));
+}
+
+std::string describe_tuning(const profile::Tuning& tuning) {
+  if (tuning.problems == 0) {
+    return "Nothing to tune: the engine takes no part of this model. It needs float32 "
+           "convolutions with constant weights.";
+  }
+  std::string text = fmt::format("Tuned {} in {:.1f} s, with {}; the plan is {}.",
+                                 counted(tuning.problems, "distinct problem"),
+                                 static_cast<double>(tuning.time) / 1e9,
+                                 counted(tuning.trials, "new trial"), tuning.plan);
+  if (tuning.ran_out_of_time) text += " Time ran out: the same command goes on from here.";
+  if (tuning.vetoed)
+    text += " The engine was slower, so the plan leaves this model to the runtime.";
+  return text;
+}
+
+class BackendView {
+ public:
+  BackendView(const Report& report, size_t first, size_t count, const Options& options)
+      : report_(report),
+        first_(first),
+        results_(&report.results[first], count),
+        options_(options),
+        time_(results_[0].profiled_ms.value_or(1)),
+        layers_(count) {
+    for (size_t index = 0; index < count; ++index) {
+      for (const LayerRow& layer : results_[index].layers) layers_[index][layer.path] = &layer;
+    }
+    merge_layers();
+    for (const analyze::NodeRow& node : results_.back().nodes) {
+      if (node.layer && !node.kernel.empty()) steps_.emplace(*node.layer, &node);
+    }
+  }
+
+  Table make() && {
+    table_.columns = {{"Layer", Column::Kind::name}};
+    for (const Result& result : results_) {
+      table_.columns.push_back({fmt::format("{} {}", result.context.backend, time_.unit())});
+      if (&result != &results_.front()) table_.columns.push_back({"Speed-up"});
+    }
+    table_.columns.push_back({"Kernel", Column::Kind::label});
+    table_.columns.push_back({"Tuning s"});
+    if (results_.back().context.tuning && !options_.depth) {
+      add_operators();
+    } else {
+      add_tree();
+    }
+    add_totals();
+    table_.drop_empty_columns();
+    return std::move(table_);
+  }
+
+ private:
+  // The layers of all the back ends, each with the longest time that it has on any.
+  void merge_layers() {
+    std::map<std::string_view, int> places;
+    for (const Result& result : results_) {
+      for (const LayerRow& layer : result.layers) {
+        const auto [place, is_new] =
+            places.try_emplace(layer.path, static_cast<int>(merged_.size()));
+        if (is_new) {
+          merged_.push_back(layer);
+          if (layer.parent >= 0)
+            merged_.back().parent = places.at(result.layers[layer.parent].path);
+        }
+        LayerRow& shared = merged_[place->second];
+        shared.total_ms = std::max(shared.total_ms, layer.total_ms);
+        shared.self_ms = std::max(shared.self_ms, layer.self_ms);
+      }
+    }
+  }
+
+  std::vector<Figure> times_of(const std::vector<int>& layers, Figure LayerRow::* figure) const {
+    std::vector<Figure> times(results_.size());
+    for (size_t index = 0; index < results_.size(); ++index) {
+      for (const int id : layers) {
+        const auto layer = layers_[index].find(merged_[id].path);
+        if (layer != layers_[index].end() && layer->second->*figure > 0.0) {
+          analyze::accumulate(times[index], layer->second->*figure);
+        }
+      }
+    }
+    return times;
+  }
+
+  void add_row(TableRow row, const std::vector<Figure>& times) {
+    for (size_t index = 0; index < times.size(); ++index) {
+      row.cells.push_back(time_(times[index]));
+      const bool has_ratio = times[0] > 0.0 && times[index] > 0.0;
+      if (index > 0)
+        row.cells.push_back(has_ratio ? fmt::format("{:.2f}x", *times[0] / *times[index]) : "");
+    }
+    row.cells.resize(table_.columns.size());
+    table_.rows.push_back(std::move(row));
+  }
+
+  // To the last row: the layer's slowest kernel, and the time that tuning its kernels took.
+  void add_kernel(const std::string& path) {
+    const analyze::NodeRow* slowest = nullptr;
+    Figure tuning_s;
+    const auto [begin, end] = steps_.equal_range(path);
+    for (auto step = begin; step != end; ++step) {
+      if (slowest == nullptr || step->second->self_ms > slowest->self_ms) slowest = step->second;
+      analyze::accumulate(tuning_s, step->second->tuning_s);
+    }
+    std::vector<std::string>& cells = table_.rows.back().cells;
+    if (slowest != nullptr) cells.end()[-2] = slowest->kernel;
+    if (tuning_s) cells.back() = *tuning_s > 0 ? fmt::format("{:.2f}", *tuning_s) : "shared";
+  }
+
+  void add_tree() {
+    const Outline outline = make_outline(merged_, root_name(results_[0]), options_);
+    if (outline.is_folded && !options_.depth) table_.notes.emplace_back(folded_note);
+    for (const OutlineRow& row : outline.rows) {
+      const LayerRow& layer = merged_[row.layers.front()];
+      TableRow shown{.cells = {row.name}, .branches = row.branches};
+      if (!row.is_rest && !(layer.total_ms > 0.0)) shown.style = TableRow::Style::faint;
+      add_row(std::move(shown),
+              times_of(row.layers, options_.top ? &LayerRow::self_ms : &LayerRow::total_ms));
+      // A folded row is not named after a kernel that is a small part of it.
+      if (!row.is_rest && 2 * layer.self_ms.value_or(0) > layer.total_ms) add_kernel(layer.path);
+    }
+  }
+
+  void add_operators() {
+    for (const int id : select_rows(merged_, options_)) {
+      const LayerRow& layer = merged_[id];
+      if (layer.self_ms.value_or(0) == 0) continue;
+      add_row({.cells = {layer.path.empty() ? root_name(results_[0]) : layer.path}},
+              times_of({id}, &LayerRow::self_ms));
+      add_kernel(layer.path);
+    }
+  }
+
+  void add_totals() {
+    std::vector<Figure> unattributed;
+    std::vector<Figure> plain;
+    for (const Result& result : results_) {
+      unattributed.push_back(result.unattributed_ms);
+      plain.push_back(result.wall_ms ? Figure(result.wall_ms->mean) : std::nullopt);
+    }
+    add_row({.cells = {"unattributed"}, .style = TableRow::Style::faint}, unattributed);
+    for (size_t index = 1; index < results_.size(); ++index)
+      table_.rows.back().cells[2 * index + 1].clear();
+
+    add_row({.cells = {"Total, unprofiled"}, .style = TableRow::Style::strong}, plain);
+    std::vector<std::string>& cells = table_.rows.back().cells;
+    for (size_t index = 1; index < results_.size(); ++index) {
+      // As in the headline, from runs taken in pairs.
+      cells[2 * index + 1] =
+          fmt::format("{:.2f}x", 1 / *find_whole_change(report_, first_ + index)->ratio);
+    }
+    if (const std::optional<profile::Tuning>& tuning = results_.back().context.tuning) {
+      cells.back() = fmt::format("{:.2f}", static_cast<double>(tuning->time) / 1e9);
+    }
+  }
+
+  const Report& report_;
+  size_t first_;
+  std::span<const Result> results_;
+  const Options& options_;
+  TimeScale time_;
+  std::vector<std::map<std::string_view, const LayerRow*>> layers_;  // By back end and path.
+  std::vector<LayerRow> merged_;
+  std::multimap<std::string_view, const analyze::NodeRow*>
+      steps_;  // The last back end's, by layer.
+  Table table_;
+};
+
+}  // namespace
+
+size_t count_backends(const Report& report, size_t first) {
+  size_t count = 1;
+  for (; first + count < report.results.size(); ++count) {
+    const Change* const whole = find_whole_change(report, first + count);
+    const bool took_turns =
+        report.results[first + count].context.baseline_distance == static_cast<int64_t>(count);
+    if (!took_turns || whole == nullptr || whole->before_result != static_cast<int>(first) ||
+        !whole->ratio)
+      break;
+  }
+  return count;
+}
+
+Section describe_backends(const Report& report, size_t first, size_t count) {
+  Section section;
+  for (size_t index = first + 1; index < first + count; ++index) {
+    const profile::Context& context = report.results[index].context;
+    if (!section.headline.empty()) section.headline += ' ';
+    section.headline += describe_gain(report, *find_whole_change(report, index));
+    if (context.output_error) {
+      section.details.push_back(
+          *context.output_error == 0
+              ? fmt::format("The outputs of {} are identical.", context.backend)
+              : fmt::format("The outputs of {} are within {:.1e} of the largest value.",
+                            context.backend, *context.output_error));
+    }
+    if (context.tuning) section.details.push_back(describe_tuning(*context.tuning));
+  }
+  return section;
+}
+
+Table backend_view(const Report& report, size_t first, size_t count, const Options& options) {
+  return BackendView(report, first, count, options).make();
+}
+
+}  // namespace layerprof::report

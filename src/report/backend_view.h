@@ -1,0 +1,21 @@
+// One model on several back ends, side by side.
+#pragma once
+
+#include "analyze/report.h"
+#include "report/options.h"
+#include "report/sections.h"
+#include "report/table.h"
+
+namespace layerprof::report {
+
+// How many results from `first` on were measured in turns with it, itself included.
+size_t count_backends(const analyze::Report& report, size_t first);
+
+// The headline and the details: which is faster, whether the outputs agree, and what was tuned.
+Section describe_backends(const analyze::Report& report, size_t first, size_t count);
+
+// The tree of layers or, after tuning, a row for each operator.
+Table backend_view(const analyze::Report& report, size_t first, size_t count,
+                   const Options& options);
+
+}  // namespace layerprof::report
