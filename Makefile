@@ -2,13 +2,14 @@
 
 BUILD_ENV := $(CURDIR)/.env/build
 TEST_BIN := $(CURDIR)/.env/test/bin
+BENCH_BIN := $(CURDIR)/.env/bench/bin
 CMAKE := PATH="$(BUILD_ENV)/bin:$$PATH" cmake
 CTEST := $(BUILD_ENV)/bin/ctest --output-on-failure --no-tests=error
 JOBS ?= $(shell nproc)
 BUILD = $(CMAKE) --build build/$(1) --parallel $(JOBS)
 
 .PHONY: demo build test test-cpp test-python lint format check-all wheel bench clean
-.PHONY: build-env test-env lint-env configure install-for-tests
+.PHONY: build-env test-env lint-env bench-env configure install-for-tests
 .NOTPARALLEL:
 
 demo: configure
@@ -42,6 +43,9 @@ check-all: lint test
 	$(CMAKE) --preset asan
 	$(call BUILD,asan)
 	$(CTEST) --test-dir build/asan
+	$(CMAKE) --preset tsan
+	$(call BUILD,tsan) --target engine_test tune_test
+	$(CTEST) --test-dir build/tsan --tests-regex "engine|tune"
 
 # The wheel holds no Python extension, so the one wheel serves whichever PYTHON=3.x is asked for.
 # It is packed from the same build folder as everything else, so nothing compiles twice.
@@ -51,8 +55,12 @@ wheel: configure
 	  python -m pip wheel --quiet --no-build-isolation --no-deps --wheel-dir dist \
 	  --config-settings=build-dir=build/release .
 
-bench: install-for-tests
+bench: install-for-tests bench-env
 	$(TEST_BIN)/python bench/wall_time.py
+	PIP_ROOT_USER_ACTION=ignore $(BENCH_BIN)/python -m pip install --quiet --force-reinstall \
+	  --no-deps dist/layerprof-*.whl
+	$(BENCH_BIN)/python bench/engine.py
+	$(BENCH_BIN)/python bench/engine_layers.py
 
 clean:
 	rm -rf build dist
@@ -72,3 +80,6 @@ test-env:
 
 lint-env:
 	@python3 tools/make_env.py tools/lint-environment.yml .env/lint
+
+bench-env:
+	@python3 tools/make_env.py bench/environment.yml .env/bench

@@ -17,12 +17,13 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import layerprof
 import ncnn
 import numpy as np
 import onnxruntime
 import openvino
 import turns
+
+import layerprof
 
 sys.path.append(str(Path(__file__).resolve().parents[1] / "examples"))
 import export

@@ -16,10 +16,11 @@ import warnings
 from pathlib import Path
 from typing import Any
 
-import layerprof
 import torch
 import turns
 from torch import nn
+
+import layerprof
 
 # Side, input channels, output channels, kernel, stride, groups.
 LAYERS = (

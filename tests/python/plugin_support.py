@@ -1,10 +1,11 @@
 """What the plugin's tests share: small models, and sessions with and without the plugin."""
 
-import layerprof
 import numpy as np
 import onnx
 import onnxruntime
 from onnx import TensorProto, helper, numpy_helper
+
+import layerprof
 
 PROVIDER = "LayerprofExecutionProvider"
 

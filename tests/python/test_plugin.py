@@ -5,8 +5,6 @@ import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-import export
-import layerprof
 import numpy as np
 import onnxruntime
 import pytest
@@ -23,6 +21,8 @@ from plugin_support import (
     relative_error,
     runtime_session,
 )
+
+import layerprof
 
 FOREIGN_PLAN = Path(__file__).parents[1] / "engine" / "version1.plan"
 
@@ -49,8 +49,8 @@ def small_model():
         ),
     ],
 )
-def test_a_reference_network_runs_as_one_group_and_agrees(name, tmp_path):
-    path = export.export(name, tmp_path)
+def test_a_reference_network_runs_as_one_group_and_agrees(name, exported):
+    path = exported(name)
     session, reference = plugin_session(path), runtime_session(path)
     groups, left = assignment(session)
     assert (len(groups), left) == (1, [])
@@ -74,12 +74,11 @@ def read_safetensors(path):
 
 
 @pytest.mark.slow
-def test_trained_weights_agree(tmp_path):
-    import huggingface_hub
-
-    file = huggingface_hub.hf_hub_download("timm/resnet18.a1_in1k", "model.safetensors")
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_trained_weights_agree(downloaded, tmp_path):
+    file = downloaded("timm/resnet18.a1_in1k", "model.safetensors")
     model = torchvision.models.resnet18().eval()
-    model.load_state_dict(read_safetensors(Path(file)))
+    model.load_state_dict(read_safetensors(file))
     path = tmp_path / "trained.onnx"
     pixels = (image(2, 3, 224, 224) - 0.45) / 0.225
     torch.onnx.export(model, (torch.from_numpy(pixels),), path, input_names=["input"], dynamo=False)

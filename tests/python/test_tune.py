@@ -3,14 +3,12 @@
 import json
 import signal
 import subprocess
-import sys
 import time
 from pathlib import Path
 
-import export
-import layerprof
 import numpy as np
 import onnx
+import program
 import pytest
 from plugin_support import (
     PROVIDER,
@@ -21,13 +19,10 @@ from plugin_support import (
     runtime_session,
 )
 
-COMMAND = [sys.executable, "-c", "from layerprof._program import main; main()"]
+import layerprof
+
 FOREIGN_PLAN = Path(__file__).parents[1] / "engine" / "version1.plan"
 QUICK = {"threads": 2, "runs": 3, "warmup": 0}
-
-
-def program(*arguments):
-    return subprocess.run([*COMMAND, *map(str, arguments)], capture_output=True, text=True)
 
 
 @pytest.fixture
@@ -49,8 +44,7 @@ def plan_lines(path, kind="conv"):
 
 
 def assert_adds_up(result):
-    own = sum(layer["self_ms"] or 0 for layer in result["layers"])
-    assert own + result["unattributed_ms"] == pytest.approx(result["profiled_ms"], rel=1e-6)
+    program.assert_adds_up(result)
     assert not any(result["lost"].values())
 
 
@@ -76,8 +70,8 @@ def test_unfused_activations_and_adds_are_steps_of_their_own(model):
     assert ops == ["Conv", "Relu", "Conv", "Relu", "Conv", "Add", "Conv"]
 
 
-def test_a_half_claimed_model_runs_right_and_both_halves_are_mapped(tmp_path):
-    path = export.export("shufflenet_v2_x1_0", tmp_path)
+def test_a_half_claimed_model_runs_right_and_both_halves_are_mapped(exported):
+    path = exported("shufflenet_v2_x1_0")
     report = layerprof.run(path, backends=["ort", "native"], **QUICK).to_dict()
     result = report["results"][1]
     assert result["output_error"] < 1e-4
@@ -91,9 +85,9 @@ def test_a_half_claimed_model_runs_right_and_both_halves_are_mapped(tmp_path):
 
 def test_two_back_ends_make_one_table_and_its_changes(model, tmp_path):
     arguments = ["--backend=ort", "--backend=native", "--dim=batch=1,2", "--runs=8"]
-    text = program("run", model, *arguments, "-o", tmp_path / "a.lprof").stdout
+    text = program.output_of("run", model, *arguments, "-o", tmp_path / "a.lprof")
     assert text.count("as fast as ort") == text.count("Speed-up") == 2
-    assert program("show", tmp_path / "a.lprof").stdout == text
+    assert program.output_of("show", tmp_path / "a.lprof") == text
 
     report = layerprof.load(tmp_path / "a.lprof").to_dict()
     assert [result["backend"] for result in report["results"]] == ["ort", "native"] * 2
@@ -150,7 +144,12 @@ def test_a_rerun_resumes_and_keeps_other_machines_sections(model, tmp_path):
 def test_an_interruption_keeps_what_was_found(tmp_path):
     plan = tmp_path / "espcn.plan"
     arguments = ["tune", "--demo", "--threads=1", f"--plan={plan}"]
-    with subprocess.Popen([*COMMAND, *arguments], stdout=subprocess.DEVNULL) as process:
+    with subprocess.Popen(
+        ["layerprof", *arguments],
+        stdout=subprocess.DEVNULL,
+        # Tests that were started in the background would pass on that Ctrl-C is ignored.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as process:
         while not plan.exists() and process.poll() is None:
             time.sleep(0.02)
         process.send_signal(signal.SIGINT)
@@ -221,6 +220,5 @@ def test_a_model_with_nothing_for_the_engine_is_said_to_have_none(tmp_path):
     ],
 )
 def test_bad_requests_are_explained_and_leave_nothing(model, arguments, status, complaint):
-    result = program(*arguments, model)
-    assert (result.returncode, complaint in result.stderr) == (status, True), result.stderr
+    assert complaint in program.refusal(*arguments, model, status=status)
     assert list(model.parent.iterdir()) == [model]
