@@ -30,7 +30,7 @@ import export
 
 MODELS = (
     *("espcn", "resnet18", "resnet50", "mobilenet_v2"),
-    *("vgg11", "squeezenet1_1", "densenet121", "resnext50_32x4d", "regnet_y_400mf"),
+    *("resnet34", "squeezenet1_1", "densenet121", "resnext50_32x4d", "regnet_y_400mf"),
     *("efficientnet_b0", "mobilenet_v3_small", "shufflenet_v2_x1_0", "convnext_tiny"),
 )
 Runner = Callable[[], Any]
@@ -157,8 +157,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("models", nargs="*", default=MODELS)
     parser.add_argument("--threads", type=int, nargs="+", default=[1, 2])
-    parser.add_argument("--seconds", type=float, default=10, help="to measure each row")
-    parser.add_argument("--tuning-time", type=float, help="for each row; by default the tuner's")
+    parser.add_argument("--seconds", type=float, default=6, help="to measure each row")
+    parser.add_argument("--tuning-time", type=float, default=20, help="at most, for each row")
     parser.add_argument("--folder", type=Path, default=Path("build/bench"))
     arguments = parser.parse_args()
 

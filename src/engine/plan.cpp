@@ -100,7 +100,7 @@ UsablePlan load_plan(const std::string& path, const PlanTarget& target) {
   }
   return {.warning = fmt::format("the plan {} {}. The default kernels are used; `layerprof tune` "
                                  "makes a plan for this machine",
-                                 path, fault)};
+                                 std::filesystem::path(path).filename().string(), fault)};
 }
 
 }  // namespace layerprof::engine

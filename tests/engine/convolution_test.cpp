@@ -28,7 +28,7 @@ WindowAxis random_axis(Random& random, int64_t kernel, bool may_stride) {
 
 // Draws until the kernel applies. Channels mostly fill no vector, padding is uneven and may exceed
 // the window, and a quarter of the sides are at most 3.
-ConvProblem random_problem(Random& random, const Kernel& kernel) {
+ConvProblem random_problem(Random& random, const Kernel& kernel, const Routines& routines) {
   while (true) {
     ConvProblem problem{.batch = random.pick({1, 1, 2})};
     const int64_t side = random.pick({1, 3, 3, 3, 5, 7});
@@ -38,11 +38,14 @@ ConvProblem random_problem(Random& random, const Kernel& kernel) {
     if (random.one_in(4)) {
       problem.groups = problem.in_channels = problem.out_channels = random.between(1, 50);
     } else {
-      problem.groups = random.pick({1, 1, 1, 2, 3});
+      problem.groups = random.pick({1, 1, 1, 2, 3, 4});
       problem.in_channels = problem.groups * random.between(1, random.pick({4, 20, 40}));
-      problem.out_channels = problem.groups * random.between(1, random.pick({9, 33, 70}));
+      problem.out_channels = problem.groups * random.between(1, random.pick({3, 9, 33, 70}));
+      if (random.one_in(4))
+        problem.out_channels = problem.groups * routines.lanes * random.between(1, 5);
     }
-    if (problem.output_pixels() > 0 && problem.flops() < 4e6 && kernel.applies(problem)) {
+    if (problem.output_pixels() > 0 && problem.flops() < 4e6 &&
+        make_convolution(problem, {std::string(kernel.name), 7, 1}, routines)) {
       return problem;
     }
   }
@@ -112,7 +115,7 @@ Memory random_memory(Random& random, int64_t count) {
 
 void check_one_case(const Kernel& kernel, const Routines& routines, uint32_t seed) {
   Random random(seed);
-  const ConvProblem problem = random_problem(random, kernel);
+  const ConvProblem problem = random_problem(random, kernel, routines);
   const Machine machine{.routines = &routines, .threads = static_cast<int>(random.between(1, 3))};
   const Choice choice = random_choice(random, kernel, problem, machine);
   const auto convolution = make_convolution(problem, choice, routines);

@@ -66,7 +66,8 @@ struct Kernel {
   bool (*applies)(const ConvProblem&);
   // For a problem to which it applies, the choices that are worth trying.
   std::vector<Candidate> (*propose)(const Kernel&, const ConvProblem&, const Machine&);
-  // Null if it has no such register tile. It accepts any blocks and splits from 1 upwards.
+  // Null if the register tile or the vectors' length does not suit. It accepts any blocks and
+  // splits from 1 upwards.
   std::unique_ptr<Convolution> (*make)(const ConvProblem&, const Choice&, const Routines&);
 };
 

@@ -21,16 +21,40 @@ int64_t segment_depth(const ConvProblem& problem, Segment segment) {
   return problem.group_inputs() * (segment == Segment::pixel ? 1 : problem.x.kernel);
 }
 
+// Groups that are too narrow to fill a vector are computed several at a time, as one group with
+// zeros among its weights.
+ConvProblem merge_groups(ConvProblem problem, int64_t lanes) {
+  int64_t merged = std::max<int64_t>(lanes / problem.group_outputs(), 1);
+  while (problem.groups % merged != 0) --merged;
+  problem.groups /= merged;
+  return problem;
+}
+
+std::vector<float> merge_weights(const Weights& weights, int64_t own_groups,
+                                 const ConvProblem& merged) {
+  const int64_t own_outputs = merged.out_channels / own_groups;
+  const int64_t own_weights = merged.in_channels / own_groups * merged.taps();
+  const int64_t parts = own_groups / merged.groups;
+  std::vector<float> result(merged.weight_count());
+  for (int64_t output = 0; output < merged.out_channels; ++output) {
+    const int64_t part = output / own_outputs % parts;
+    std::copy_n(weights.data + output * weights.output_stride, own_weights,
+                &result[(output * parts + part) * own_weights]);
+  }
+  return result;
+}
+
 class Direct final : public Convolution {
  public:
   Direct(const ConvProblem& problem, const Choice& choice, const Routines& routines,
          Segment segment)
-      : problem_(problem),
+      : problem_(merge_groups(problem, routines.lanes)),
+        own_groups_(problem.groups),
         routines_(routines),
         segment_(segment),
-        segments_(segment_count(problem, segment)),
-        depth_(segment_depth(problem, segment)),
-        panels_(cut_panels(problem, choice.tile_vectors, routines.lanes)),
+        segments_(segment_count(problem_, segment)),
+        depth_(segment_depth(problem_, segment)),
+        panels_(cut_panels(problem_, choice.tile_vectors, routines.lanes)),
         tile_rows_(choice.tile_rows),
         row_block_(std::min({choice.row_block, problem.output_pixels(), most_block_rows})),
         channel_split_(std::min(choice.channel_split, std::ssize(panels_))),
@@ -39,8 +63,15 @@ class Direct final : public Convolution {
   int64_t packed_floats() const override { return total_width(panels_) * segments_ * depth_; }
 
   void pack(const Weights& weights, float* packed) const override {
+    std::vector<float> merged;
+    Weights source = weights;
+    if (own_groups_ != problem_.groups) {
+      merged = merge_weights(weights, own_groups_, problem_);
+      source = {merged.data(), problem_.group_inputs() * problem_.taps(), problem_.taps(),
+                weights.scale};
+    }
     for (const Panel& panel : panels_) {
-      pack_panel(problem_, weights, panel, routines_, packed + weights_offset(panel));
+      pack_panel(problem_, source, panel, routines_, packed + weights_offset(panel));
     }
   }
 
@@ -125,24 +156,32 @@ class Direct final : public Convolution {
     const WindowAxis x = problem_.x;
     const int64_t channels = problem_.in_channels;
     const int64_t segments = segments_;
+    const int64_t last_inside = x.input - x.kernel;
     int64_t column = x.start(first);
-    for (int64_t pixel = 0; pixel < count; ++pixel, column += x.stride, sources += segments) {
-      if (row == nullptr) {
-        *sources = zeros_.data();
-      } else if (column >= 0 && column + x.kernel <= x.input) {
-        *sources = row + column * channels;
-      } else {
-        std::fill_n(patch, depth_, 0.0F);
-        const int64_t begin = std::max<int64_t>(column, 0);
-        const int64_t end = std::min(column + x.kernel, x.input);
-        if (begin < end) {
-          std::copy(row + begin * channels, row + end * channels,
-                    patch + (begin - column) * channels);
-        }
-        *sources = patch;
+    for (const int64_t end = column + count * x.stride; column < end;) {
+      if (row == nullptr || column < 0 || column > last_inside) {
+        *sources = row == nullptr ? zeros_.data() : fill_patch(row, column, patch);
         patch += depth_;
+        sources += segments;
+        column += x.stride;
+        continue;
+      }
+      // Nearly all of them, in a loop of their own.
+      for (const int64_t stop = std::min(end, last_inside + 1); column < stop; column += x.stride) {
+        *sources = row + column * channels;
+        sources += segments;
       }
     }
+    return patch;
+  }
+
+  const float* fill_patch(const float* row, int64_t column, float* patch) const {
+    const int64_t channels = problem_.in_channels;
+    const int64_t begin = std::max<int64_t>(column, 0);
+    const int64_t end = std::min(column + problem_.x.kernel, problem_.x.input);
+    std::fill_n(patch, depth_, 0.0F);
+    if (begin < end)
+      std::copy(row + begin * channels, row + end * channels, patch + (begin - column) * channels);
     return patch;
   }
 
@@ -174,7 +213,8 @@ class Direct final : public Convolution {
                       {operands.output + first * stride + channel, stride, rows, channels});
   }
 
-  ConvProblem problem_;
+  ConvProblem problem_;  // With its groups merged.
+  int64_t own_groups_;
   const Routines& routines_;
   Segment segment_;
   int64_t segments_;
@@ -226,7 +266,8 @@ std::vector<Candidate> propose(const Kernel& kernel, const ConvProblem& problem,
   std::vector<Candidate> candidates;
   for (const Choice& choice :
        propose_blockings(kernel.name, problem, problem.output_pixels(), most_rows, machine)) {
-    candidates.push_back({choice, estimate(problem, choice, Kind, machine)});
+    candidates.push_back(
+        {choice, estimate(merge_groups(problem, machine.routines->lanes), choice, Kind, machine)});
   }
   return candidates;
 }

@@ -94,15 +94,15 @@ class Winograd final : public Convolution {
 
   // As [panel][plane][input channel][width].
   int64_t packed_floats() const override {
-    return total_width(panels_) * planes_ * problem_.in_channels;
+    return total_width(panels_) * planes_ * problem_.group_inputs();
   }
 
   void pack(const Weights& weights, float* packed) const override {
     const std::vector<FilterRow> transform = filter_transform(side_);
-    std::vector<float> filters(9 * problem_.in_channels * panels_.front().width);
+    std::vector<float> filters(9 * problem_.group_inputs() * panels_.front().width);
     for (const Panel& panel : panels_) {
       pack_panel(problem_, weights, panel, routines_, filters.data());
-      const int64_t count = problem_.in_channels * panel.width;
+      const int64_t count = problem_.group_inputs() * panel.width;
       for (int64_t plane = 0; plane < planes_; ++plane) {
         std::array<const float*, 9> taps{};
         std::array<float, 9> factors{};
@@ -178,7 +178,7 @@ class Winograd final : public Convolution {
   }
 
   int64_t weights_offset(const Panel& panel, int64_t plane) const {
-    return (panel.widths_before * planes_ + plane * panel.width) * problem_.in_channels;
+    return (panel.widths_before * planes_ + plane * panel.width) * problem_.group_inputs();
   }
 
   int64_t table_bytes() const {
@@ -233,9 +233,9 @@ class Winograd final : public Convolution {
         const int64_t column = panel.widths_before - panels.front().widths_before;
         tiles.multiply(routines_, panel,
                        {.sources = scratch.sources,
-                        .source_offset = plane * input_stride_,
+                        .source_offset = plane * input_stride_ + panel.first_input,
                         .segments = 1,
-                        .depth = problem_.in_channels,
+                        .depth = problem_.group_inputs(),
                         .weights = weights + weights_offset(panel, plane),
                         .output = scratch.products + plane * product_stride_ + column,
                         .output_stride = product_width_,
@@ -302,12 +302,14 @@ double estimate(const ConvProblem& problem, const Choice& choice, int64_t side, 
   const int64_t planes = (side + 2) * (side + 2);
   const int64_t block_count = divide_up(tile_count, choice.row_block);
   const int64_t width = round_up(problem.out_channels, lanes);
-  const int64_t block_width = std::min(width, choice.panel_block * choice.tile_vectors * lanes);
+  const int64_t block_width =
+      std::min(width, choice.panel_block * std::min(choice.tile_vectors * lanes,
+                                                    round_up(problem.group_outputs(), lanes)));
   const auto bytes = [&](int64_t floats) {
     return static_cast<double>(planes * floats * float_bytes);
   };
 
-  const double weights = bytes(problem.in_channels * width);
+  const double weights = bytes(problem.group_inputs() * width);
   const double inputs = bytes(choice.row_block * round_up(problem.in_channels, lanes));
   const double products = bytes(choice.row_block * block_width);
   const auto passes =
@@ -324,7 +326,7 @@ double estimate(const ConvProblem& problem, const Choice& choice, int64_t side, 
 
   const double block =
       static_cast<double>(planes) *
-          product_cycles(problem, choice, choice.row_block, 1, problem.in_channels, machine) +
+          product_cycles(problem, choice, choice.row_block, 1, problem.group_inputs(), machine) +
       (inputs * transforms + all_products) * cycles_per_byte +
       60 * static_cast<double>(choice.row_block) * (transforms + passes) +
       reread_cycles(inputs * (transforms + passes) + 2 * all_products, resident + pass_weights / 4,
@@ -336,9 +338,15 @@ double estimate(const ConvProblem& problem, const Choice& choice, int64_t side, 
   return elapsed_cycles(cycles, block_count * choice.channel_split, weights, choice, machine);
 }
 
+// The output transform takes several panels' channels as one run, so groups may leave no gaps.
+bool has_adjacent_products(const ConvProblem& problem, const Routines& routines) {
+  return problem.groups == 1 || problem.group_outputs() % routines.lanes == 0;
+}
+
 template <int64_t Side>
 std::vector<Candidate> propose(const Kernel& kernel, const ConvProblem& problem,
                                const Machine& machine) {
+  if (!has_adjacent_products(problem, *machine.routines)) return {};
   constexpr int64_t most_tiles = 96;
   const int64_t tiles = count_tiles(problem, Side);
   // F(6,3) rounds several times as much as F(4,3): in a few early layers of ResNet-50 it triples
@@ -352,7 +360,8 @@ std::vector<Candidate> propose(const Kernel& kernel, const ConvProblem& problem,
   std::vector<Candidate> candidates;
   for (Choice choice : propose_blockings(kernel.name, problem, tiles, most_tiles, machine)) {
     const int64_t panels =
-        divide_up(problem.out_channels, choice.tile_vectors * machine.routines->lanes);
+        problem.groups *
+        divide_up(problem.group_outputs(), choice.tile_vectors * machine.routines->lanes);
     const int64_t most_panels = divide_up(panels, choice.channel_split);
     for (const int64_t panel_block : {int64_t{2}, int64_t{4}, panels}) {
       choice.panel_block = std::min(panel_block, most_panels);
@@ -366,13 +375,13 @@ std::vector<Candidate> propose(const Kernel& kernel, const ConvProblem& problem,
 template <int64_t Side>
 std::unique_ptr<Convolution> make(const ConvProblem& problem, const Choice& choice,
                                   const Routines& routines) {
-  if (!has_tile(routines, choice)) return nullptr;
+  if (!has_tile(routines, choice) || !has_adjacent_products(problem, routines)) return nullptr;
   return std::make_unique<Winograd>(problem, choice, routines, Side);
 }
 
 bool applies(const ConvProblem& problem) {
   return problem.y.kernel == 3 && problem.x.kernel == 3 && problem.y.stride == 1 &&
-         problem.x.stride == 1 && problem.groups == 1;
+         problem.x.stride == 1;
 }
 
 }  // namespace

@@ -95,6 +95,17 @@ HWY_INLINE void finish_tile(const PanelProduct& product, Tile<Rows, Vectors>& su
 }
 
 template <int Rows, int Vectors>
+HWY_INLINE void fetch_tile(const float* tile, int64_t stride) {
+  constexpr int64_t line = 16;
+  LAYERPROF_UNROLL
+  for (int row = 0; row < Rows; ++row) {
+    LAYERPROF_UNROLL
+    for (int64_t column = 0; column < Vectors * lanes; column += line)
+      fetch(tile, row * stride + column);
+  }
+}
+
+template <int Rows, int Vectors>
 void multiply_tiles(PanelProduct& product, int64_t tiles) {
   for (; tiles > 0; --tiles) {
     Tile<Rows, Vectors> sums;
@@ -104,6 +115,12 @@ void multiply_tiles(PanelProduct& product, int64_t tiles) {
       const Vector start = bias != nullptr ? load(bias + vector * lanes) : hn::Zero(tag);
       LAYERPROF_UNROLL
       for (int row = 0; row < Rows; ++row) sums[row][vector] = start;
+    }
+    // The tile's results go to rows that lie far apart, which the processor does not foresee.
+    if (bias != nullptr) {
+      fetch_tile<Rows, Vectors>(product.output, product.output_stride);
+      if (const float* residual = product.finish.residual)
+        fetch_tile<Rows, Vectors>(residual, product.output_stride);
     }
     accumulate_tile<Rows, Vectors>(product, sums);
     finish_tile<Rows, Vectors>(product, sums);

@@ -22,6 +22,13 @@ HWY_INLINE Vector splat(float value) { return hn::Set(tag, value); }
 HWY_INLINE Vector load(const float* from) { return hn::LoadU(tag, from); }
 HWY_INLINE void store(Vector value, float* to) { hn::StoreU(value, tag, to); }
 
+// Asks for the cache line `ahead` floats further on, which need not exist.
+HWY_INLINE void fetch(const float* from, int64_t ahead) {
+  // NOLINTNEXTLINE(performance-no-int-to-ptr): the pointer could not legally point there.
+  __builtin_prefetch(
+      reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(from) + ahead * sizeof(float)));
+}
+
 // Parts of vectors are rare and take much code, so there is one copy of it.
 HWY_NOINLINE Vector load_part(const float* from, int64_t count) {
   return hn::LoadN(tag, from, count);

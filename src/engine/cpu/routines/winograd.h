@@ -77,7 +77,9 @@ HWY_INLINE void transform_output(const Vector (&m)[Side + 2], Vector (&y)[Side])
 }
 
 // Channels are taken this many at a time through one dimension and then the other: whole cache
-// lines are used at once, and the half-transformed tile stays in the first-level cache.
+// lines are used at once, and the half-transformed tile stays in the first-level cache. A tile
+// touches more rows and planes than the processor can follow, so the next tile's are fetched by
+// hand.
 constexpr int64_t transform_channels = 32;
 
 template <int Side, bool AtEdge>
@@ -92,6 +94,7 @@ HWY_INLINE void transform_input_columns(const WinogradInput tile, int64_t first,
       LAYERPROF_UNROLL
       for (int row = 0; row < size; ++row, at += tile.row_step) {
         pixels[row] = !AtEdge || (inside >> row & 1) != 0 ? load(tile.image + at) : hn::Zero(tag);
+        fetch(tile.image, at + Side * tile.column_step);
       }
       Vector results[size];
       transform_input<Side>(pixels, results);
@@ -129,6 +132,7 @@ void winograd_input(const WinogradInput& arguments) {
         LAYERPROF_UNROLL
         for (int column = 0; column < size; ++column) {
           store(results[column], planes + column * tile.plane_stride);
+          fetch(planes + column * tile.plane_stride, transform_channels);
         }
       }
     }
@@ -146,6 +150,7 @@ HWY_INLINE void finish_output_row(const WinogradOutput& tile, const Vector (&sum
       if (column == tile.columns) break;
       finish_whole(hn::Add(sums[column], bias), tile.finish, tile.output,
                    offset + column * tile.column_step);
+      fetch(tile.output, offset + (column + Side) * tile.column_step);
     }
     return;
   }
@@ -172,6 +177,7 @@ void winograd_output(const WinogradOutput& arguments) {
         LAYERPROF_UNROLL
         for (int row = 0; row < size; ++row) {
           values[row] = load(planes + row * size * tile.plane_stride);
+          fetch(planes + row * size * tile.plane_stride, transform_channels);
         }
         Vector results[Side];
         transform_output<Side>(values, results);
