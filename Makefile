@@ -45,7 +45,7 @@ check-all: lint test
 	$(CTEST) --test-dir build/asan
 	$(CMAKE) --preset tsan
 	$(call BUILD,tsan) --target engine_test tune_test
-	$(CTEST) --test-dir build/tsan --tests-regex "engine|tune"
+	$(CTEST) --test-dir build/tsan --tests-regex "^(engine|tune)$$"
 
 # The wheel holds no Python extension, so the one wheel serves whichever PYTHON=3.x is asked for.
 # It is packed from the same build folder as everything else, so nothing compiles twice.

@@ -99,15 +99,43 @@ std::vector<NodeId> find_components(const Graph& graph, const std::vector<bool>&
   return leaders;
 }
 
-// How much a node does to repay a hand-over. One convolution with a window is enough. A lone 1x1
-// convolution is not: the runtime can multiply it out in the layout that it has.
-int merit(const Graph& graph, const Node& node) {
-  if (node.op != "Conv") return 0;
-  const Shape& weights = *constant_shape(graph, node, 1);
-  return weights[2] * weights[3] > 1 ? 2 : 1;
+// The runtime turns Div, Erf, Add, Mul, Mul into one Gelu, unless we take a part of them.
+void leave_gelu_whole(const Graph& graph, std::vector<bool>& runnable) {
+  const std::vector<std::vector<NodeId>> readers = graph::find_consumers(graph);
+  const auto leave_if_arithmetic = [&](NodeId id) {
+    const bool is_part =
+        id != graph::no_node &&
+        (graph.nodes[id].op == "Div" || graph.nodes[id].op == "Add" || graph.nodes[id].op == "Mul");
+    if (is_part) runnable[id] = false;
+    return is_part;
+  };
+  for (const Node& node : graph.nodes) {
+    if (node.op != "Erf") continue;
+    leave_if_arithmetic(producer_of(graph, node.input(0)));
+    const Node* last = &node;
+    for (int step = 0; step < 3; ++step) {
+      const std::vector<NodeId>& next = readers[last->outputs[0]];
+      if (next.size() != 1 || !leave_if_arithmetic(next[0])) break;
+      last = &graph.nodes[next[0]];
+    }
+  }
 }
 
-constexpr int least_merit = 2;
+constexpr int least_merit = 3;
+
+// How much a node does to repay the changes of layout around its group. A convolution that suits
+// Winograd's algorithm is enough. Any other is about as fast in the runtime, and gains only from
+// being one of several.
+int merit(const Graph& graph, const Node& node) {
+  if (node.op != "Conv") return 0;
+  constexpr int64_t fewest_channels = 4;
+  const Shape& weights = *constant_shape(graph, node, 1);
+  const Shape unit = {1, 1};
+  const bool suits = weights[2] == 3 && weights[3] == 3 &&
+                     node.attribute("strides", unit) == unit &&
+                     std::min(weights[0], weights[1]) >= fewest_channels;
+  return suits ? least_merit : 1;
+}
 
 }  // namespace
 
@@ -117,6 +145,11 @@ std::vector<std::vector<NodeId>> find_groups(const Graph& graph, ClaimRule rule)
   for (NodeId id = 0; id < graph.node_count(); ++id) {
     runnable[id] = can_run(graph, graph.nodes[id], shape_derived);
   }
+  leave_gelu_whole(graph, runnable);
+  // With nothing left to the runtime there is no hand-over to repay, and any convolution will do.
+  const int threshold = rule == ClaimRule::everything              ? 0
+                        : std::ranges::count(runnable, false) == 0 ? 1
+                                                                   : least_merit;
   const std::vector<int> stages = find_stages(graph, runnable);
   const std::vector<NodeId> leaders = find_components(graph, runnable, stages);
 
@@ -127,7 +160,7 @@ std::vector<std::vector<NodeId>> find_groups(const Graph& graph, ClaimRule rule)
   // The components of one stage make one group: they often read the same inputs.
   std::map<int, std::vector<NodeId>> by_stage;
   for (NodeId id = 0; id < graph.node_count(); ++id) {
-    if (runnable[id] && (rule == ClaimRule::everything || merits[leaders[id]] >= least_merit)) {
+    if (runnable[id] && merits[leaders[id]] >= threshold) {
       by_stage[stages[id]].push_back(id);
     }
   }

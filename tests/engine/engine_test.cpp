@@ -241,5 +241,14 @@ TEST(Claim, NodesThatCannotRepayAHandOverAreLeft) {
   EXPECT_EQ(find_groups(net.graph, ClaimRule::everything), (Groups{{0}, {2, 3}}));
 }
 
+TEST(Claim, AGeluIsLeftWhole) {
+  Network net;
+  const TensorId x = net.conv(net.input, 4, 4);
+  const TensorId erf = net.add("Erf", {net.add("Div", {x, net.constant({})})});
+  const TensorId product = net.add("Mul", {x, net.add("Add", {erf, net.constant({})})});
+  net.conv(net.add("Mul", {product, net.constant({})}), 4, 4);
+  EXPECT_EQ(find_groups(net.graph, ClaimRule::worthwhile), (Groups{{0}, {6}}));
+}
+
 }  // namespace
 }  // namespace layerprof::engine

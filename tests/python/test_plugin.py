@@ -231,3 +231,21 @@ def test_the_library_needs_only_what_every_system_has():
     for line in listing.splitlines():
         if "=>" in line:
             assert line.split("=>")[1].strip().startswith(("/lib", "/usr/lib")), line
+
+
+@pytest.mark.slow
+def test_the_manuals_cpp_example_runs(tmp_path):
+    root = Path(__file__).parents[2]
+    example = (root / "docs" / "tuning.md").read_text().split("```cpp")[1].split("```")[0]
+    include, body = example.strip().split("\n", 1)
+    body = body.replace("/opt/app/liblayerprof_ort_plugin.so", layerprof.plugin_path())
+    (tmp_path / "main.cpp").write_text(f"{include}\nint main() {{{body}\n}}\n")
+    (tmp_path / "model.onnx").write_bytes(small_model().SerializeToString())
+    (tmp_path / "model.plan").write_bytes(FOREIGN_PLAN.read_bytes())
+    environment = root / ".env" / "build"
+    (compiler,) = environment.glob("bin/*-conda-linux-gnu-g++")
+    headers = environment / "include" / "onnxruntime" / "core" / "session"
+    flags = [f"-I{headers}", f"-L{environment}/lib", "-lonnxruntime", "-Wl,--allow-shlib-undefined"]
+    subprocess.run([compiler, "main.cpp", *flags], cwd=tmp_path, check=True)
+    finished = subprocess.run(["./a.out"], cwd=tmp_path, capture_output=True, text=True, check=True)
+    assert "not for 4 threads" in finished.stderr  # The plugin got both of its options.

@@ -100,7 +100,7 @@ def test_two_back_ends_make_one_table_and_its_changes(model, tmp_path):
 
 def test_outputs_that_differ_are_reported(tmp_path):
     net = Network()
-    features = net.conv(net.input(1, 3, 8, 8), 3, 4)
+    features = net.conv(net.input(1, 8, 8, 8), 8, 4)
     # So large an angle that its last bit decides the sine.
     onnx.save(
         net.model(net.add("Sin", net.add("Exp", net.add("Add", features, net.floats() * 0 + 16)))),

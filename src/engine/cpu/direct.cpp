@@ -198,6 +198,7 @@ class Direct final : public Convolution {
       tiles.multiply(routines_, panel,
                      {.sources = sources,
                       .source_offset = panel.first_input,
+                      .zeros = zeros_.data(),
                       .segments = segments_,
                       .depth = depth_,
                       .weights = operands.packed_weights + weights_offset(panel),
@@ -226,6 +227,19 @@ class Direct final : public Convolution {
   std::vector<float> zeros_;  // What a segment in the padding points to.
 };
 
+// The share of the taps along an axis that are computed: those for which any of a run of `together`
+// outputs reads inside the image.
+double live_share(const WindowAxis& axis, int64_t together) {
+  int64_t live = 0;
+  for (int64_t tap = 0; tap < axis.kernel; ++tap) {
+    const int64_t shift = tap * axis.dilation - axis.pad_before;
+    const int64_t first = divide_up(std::max<int64_t>(-shift, 0), axis.stride);
+    const int64_t end = std::min(divide_up(axis.input - shift, axis.stride), axis.output);
+    if (first < end) live += std::min(end - first + together - 1, axis.output);
+  }
+  return static_cast<double>(live) / static_cast<double>(axis.kernel * axis.output);
+}
+
 double estimate(const ConvProblem& problem, const Choice& choice, Segment segment,
                 const Machine& machine) {
   const int64_t lanes = machine.routines->lanes;
@@ -244,13 +258,15 @@ double estimate(const ConvProblem& problem, const Choice& choice, Segment segmen
   const auto tiles = static_cast<double>(divide_up(choice.row_block, choice.tile_rows));
   const double image = bytes(problem.input_pixels() * problem.in_channels);
 
+  const double live = live_share(problem.y, 1) *
+                      (segment == Segment::pixel ? live_share(problem.x, choice.tile_rows) : 1);
   const double block =
-      product_cycles(problem, choice, choice.row_block, segments, depth, machine) +
+      live * product_cycles(problem, choice, choice.row_block, segments, depth, machine) +
       2 * split * static_cast<double>(choice.row_block * segments) +
-      reread_cycles(weights * (tiles - 1), panel, machine) +
+      reread_cycles(live * weights * (tiles - 1), panel, machine) +
       reread_cycles(inputs * panels / static_cast<double>(problem.groups), inputs + panel,
                     machine) +
-      reread_cycles(weights, weights / split + inputs + outputs, machine) +
+      reread_cycles(live * weights, weights / split + inputs + outputs, machine) +
       // A block's outputs are written a panel at a time, which the prefetcher does not follow.
       reread_cycles(4 * outputs * split, outputs, machine);
   const double cycles =

@@ -69,7 +69,11 @@ inline void activate_in_place(const Routines& routines, const Activation& activa
   if (activation.kind == Activation::Kind::none || activation.kind == Activation::Kind::clamp) {
     return;
   }
-  routines.activate(activation, first_channel, {block.data, block.row_stride}, block);
+  // Narrow rows would each end in part of a vector.
+  const bool is_one_run =
+      block.columns == block.row_stride && activation.kind != Activation::Kind::leaky_slopes;
+  const Block shaped = is_one_run ? Block{block.data, 0, 1, block.rows * block.columns} : block;
+  routines.activate(activation, first_channel, {shaped.data, shaped.row_stride}, shaped);
 }
 
 }  // namespace layerprof::engine::cpu

@@ -27,6 +27,7 @@ struct Finish {
 struct PanelProduct {
   const float* const* sources;  // [row][segment]
   int64_t source_offset;        // Added to each of them.
+  const float* zeros;           // A segment is skipped if all of a tile's rows point here.
   int64_t segments;
   int64_t depth;         // Of one segment.
   const float* weights;  // [segment][depth][whole vectors]

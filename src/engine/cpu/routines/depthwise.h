@@ -9,6 +9,7 @@ HWY_INLINE void finish_depthwise(const DepthwiseRun& run, const Vector (&sums)[O
     for (int output = 0; output < Outputs; ++output, offset += run.channels) {
       if (output == run.outputs) break;
       finish_whole(sums[output], run.finish, run.output, offset);
+      fetch(run.output, offset + Outputs * run.channels);
     }
     return;
   }
@@ -77,6 +78,20 @@ void depthwise(const DepthwiseRun& arguments) {
         add_kernel_row<Outputs, Width, Stride>(run, at, inside, weights, sums);
       } else {
         add_any_kernel_row<Outputs>(run, at, weights, sums);
+      }
+    }
+    // The next run's inputs, in the rows that no earlier line has read. In order of their
+    // addresses, a share with each vector of channels.
+    if constexpr (Width != 0) {
+      constexpr int64_t share = Outputs * Stride * lanes;
+      const int64_t next =
+          run.origin + (Outputs * Stride + Width - 1) * run.channels + channel * Outputs * Stride;
+      LAYERPROF_UNROLL
+      for (int row = 1; row <= Stride; ++row) {
+        LAYERPROF_UNROLL
+        for (int64_t ahead = 0; ahead < share; ahead += line_floats) {
+          fetch(run.image, next + (run.kernel_rows - row) * run.row_step + ahead);
+        }
       }
     }
     finish_depthwise<Outputs>(run, sums, channel, arguments.finish);

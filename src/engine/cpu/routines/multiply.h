@@ -3,6 +3,15 @@
 template <int Rows, int Vectors>
 using Tile = Vector[Rows][Vectors];
 
+// With a wide dilation on a small map, most segments are.
+template <int Rows>
+HWY_INLINE bool is_all_padding(const PanelProduct& product, int64_t segment) {
+  for (int row = 0; row < Rows; ++row) {
+    if (product.sources[row * product.segments + segment] != product.zeros) return false;
+  }
+  return true;
+}
+
 template <int Rows, int Vectors>
 HWY_INLINE void accumulate_tile(PanelProduct& product, Tile<Rows, Vectors>& sums) {
   const int64_t segments = product.segments;
@@ -11,6 +20,11 @@ HWY_INLINE void accumulate_tile(PanelProduct& product, Tile<Rows, Vectors>& sums
   const float* weights = product.weights;
   uintptr_t prefetch = product.prefetch;
   for (int64_t segment = 0; segment < segments; ++segment) {
+    if (HWY_UNLIKELY(is_all_padding<Rows>(product, segment))) {
+      weights += depth * Vectors * lanes;
+      prefetch += depth * prefetch_step;
+      continue;
+    }
     // Counting up to zero from the rows' ends saves the loop a register and a comparison.
     const float* ends[Rows];
     LAYERPROF_UNROLL
@@ -42,14 +56,18 @@ HWY_INLINE void accumulate_tile(PanelProduct& product, Tile<Rows, Vectors>& sums
 }
 
 // For a panel whose last vector is not full. `sums` is the tile, row by row.
-HWY_NOINLINE void finish_ragged_tile(const PanelProduct& product, const float* sums, int64_t rows) {
+HWY_NOINLINE void finish_ragged_tile(const PanelProduct& arguments, const float* sums,
+                                     int64_t rows) {
+  const PanelProduct product = arguments;  // A copy, which the stores cannot alias.
+  // If the rows are adjacent, surplus lanes may land on the next ones, which are written later.
+  const int64_t end = product.columns == product.output_stride ? rows * product.columns : 0;
   for (int64_t row = 0; row < rows; ++row) {
     for (int64_t column = 0; column < product.columns; column += lanes, sums += lanes) {
       const int64_t offset = row * product.output_stride + column;
-      if (column + lanes <= product.columns) {
+      if (column + lanes <= product.columns || offset + lanes <= end) {
         finish_whole(load(sums), product.finish, product.output, offset);
       } else {
-        finish_part(sums, product.finish, product.output, offset, product.columns - column);
+        finish_part(sums, arguments.finish, product.output, offset, product.columns - column);
       }
     }
   }
@@ -96,11 +114,10 @@ HWY_INLINE void finish_tile(const PanelProduct& product, Tile<Rows, Vectors>& su
 
 template <int Rows, int Vectors>
 HWY_INLINE void fetch_tile(const float* tile, int64_t stride) {
-  constexpr int64_t line = 16;
   LAYERPROF_UNROLL
   for (int row = 0; row < Rows; ++row) {
     LAYERPROF_UNROLL
-    for (int64_t column = 0; column < Vectors * lanes; column += line)
+    for (int64_t column = 0; column < Vectors * lanes; column += line_floats)
       fetch(tile, row * stride + column);
   }
 }

@@ -7,6 +7,7 @@ using Tag = hn::ScalableTag<float>;
 using Vector = hn::Vec<Tag>;
 constexpr Tag tag;
 constexpr int64_t lanes = hn::MaxLanes(tag);
+constexpr int64_t line_floats = 16;
 constexpr int64_t registers = HWY_ARCH_X86 && HWY_TARGET > HWY_AVX3 ? 16 : 32;
 constexpr std::string_view target_name = HWY_TARGET == HWY_AVX3        ? "avx512"
                                          : HWY_TARGET == HWY_AVX2      ? "avx2"
