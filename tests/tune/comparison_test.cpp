@@ -38,10 +38,17 @@ Profile planted(const std::string& backend,
   return profile;
 }
 
+std::vector<Profile> both(Profile first, Profile second) {
+  std::vector<Profile> profiles;
+  profiles.push_back(std::move(first));
+  profiles.push_back(std::move(second));
+  return profiles;
+}
+
 TEST(Comparison, EachLayerGetsItsRatioAndVerdict) {
-  const std::vector<Profile> profiles = {
-      planted("ort", {{"quick", 12}, {"equal", 3}, {"slow", 1}, {"gone", 4}}),
-      planted("native", {{"quick", 4}, {"equal", 3}, {"slow", 2}, {"new", 1}})};
+  const std::vector<Profile> profiles =
+      both(planted("ort", {{"quick", 12}, {"equal", 3}, {"slow", 1}, {"gone", 4}}),
+           planted("native", {{"quick", 4}, {"equal", 3}, {"slow", 2}, {"new", 1}}));
   const analyze::Report report = analyze::analyze_profiles(profiles);
   std::string verdicts;
   for (const analyze::Change& change : report.changes) {
@@ -54,7 +61,8 @@ TEST(Comparison, EachLayerGetsItsRatioAndVerdict) {
 }
 
 TEST(Comparison, ATuningThatGainsNothingSaysSo) {
-  std::vector<Profile> profiles = {planted("ort", {{"conv", 4}}), planted("native", {{"conv", 5}})};
+  std::vector<Profile> profiles =
+      both(planted("ort", {{"conv", 4}}), planted("native", {{"conv", 5}}));
   profiles[1].context.tuning = {.plan = "a.plan", .problems = 1, .vetoed = true};
   const report::Section section = report::lay_out(analyze::analyze_profiles(profiles), {}).at(0);
   EXPECT_TRUE(section.headline.starts_with("No sure gain: native is 0.80x")) << section.headline;
@@ -62,8 +70,8 @@ TEST(Comparison, ATuningThatGainsNothingSaysSo) {
 }
 
 TEST(Comparison, ProfilesThatDidNotTakeTurnsAreNotCompared) {
-  const std::vector<Profile> profiles = {planted("native", {{"conv", 5}}),
-                                         planted("ort", {{"conv", 4}})};
+  const std::vector<Profile> profiles =
+      both(planted("native", {{"conv", 5}}), planted("ort", {{"conv", 4}}));
   EXPECT_TRUE(analyze::analyze_profiles(profiles).changes.empty());
 }
 

@@ -44,6 +44,14 @@ std::vector<float> merge_weights(const Weights& weights, int64_t own_groups,
   return result;
 }
 
+// Whether each output pixel reads the input pixel of the same index, and all of it.
+bool reads_in_order(const ConvProblem& problem) {
+  const auto is_plain = [](const WindowAxis& axis) {
+    return axis == WindowAxis{.input = axis.input, .output = axis.input};
+  };
+  return problem.groups == 1 && is_plain(problem.y) && is_plain(problem.x);
+}
+
 class Direct final : public Convolution {
  public:
   Direct(const ConvProblem& problem, const Choice& choice, const Routines& routines,
@@ -58,6 +66,8 @@ class Direct final : public Convolution {
         tile_rows_(choice.tile_rows),
         row_block_(std::min({choice.row_block, problem.output_pixels(), most_block_rows})),
         channel_split_(std::min(choice.channel_split, std::ssize(panels_))),
+        streams_input_(reads_in_order(problem_) &&
+                       problem_.weight_count() <= most_resident_weights),
         zeros_(std::max(depth_, problem.in_channels)) {}
 
   int64_t packed_floats() const override { return total_width(panels_) * segments_ * depth_; }
@@ -98,6 +108,7 @@ class Direct final : public Convolution {
 
  private:
   static constexpr int64_t most_block_rows = 4096;  // Bounds the scratch memory.
+  static constexpr int64_t most_resident_weights = 32768;
 
   int64_t weights_offset(const Panel& panel) const {
     return panel.widths_before * segments_ * depth_;
@@ -195,6 +206,12 @@ class Direct final : public Convolution {
       const Panel& panel = panels_[index];
       const Panel& next = panels_[index + 1 < end ? index + 1 : begin];
       const int64_t offset = first * stride + panel.first_output;
+      Ahead ahead{operands.packed_weights + weights_offset(next), panel.width};
+      if (streams_input_ && first > 0 && first + 2 * rows <= problem_.output_pixels()) {
+        const int64_t share = divide_up(rows, end - begin);
+        const int64_t pixel = first + rows + std::min((index - begin) * share, rows - 1);
+        ahead = {operands.input + pixel * depth_, share};
+      }
       tiles.multiply(routines_, panel,
                      {.sources = sources,
                       .source_offset = panel.first_input,
@@ -206,7 +223,7 @@ class Direct final : public Convolution {
                       .output_stride = stride,
                       .columns = panel.columns,
                       .finish = finish_at(operands, offset, panel.first_output)},
-                     operands.packed_weights + weights_offset(next));
+                     ahead);
     }
     const int64_t channel = panels_[begin].first_output;
     const int64_t channels = panels_[end - 1].first_output + panels_[end - 1].columns - channel;
@@ -224,6 +241,8 @@ class Direct final : public Convolution {
   int64_t tile_rows_;
   int64_t row_block_;
   int64_t channel_split_;
+  // The weights stay in the cache, so it is the next block's input that is fetched ahead.
+  bool streams_input_;
   std::vector<float> zeros_;  // What a segment in the padding points to.
 };
 

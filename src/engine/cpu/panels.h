@@ -30,6 +30,12 @@ void pack_panel(const ConvProblem& problem, const Weights& weights, const Panel&
 
 bool has_tile(const Routines& routines, const Choice& choice);
 
+// Memory that will be needed next. Its size is given for each row of the present panel's weights.
+struct Ahead {
+  const float* start;
+  int64_t floats_per_depth;
+};
+
 // Rows as register tiles whose heights differ by at most one. That beats full tiles and a
 // remainder, since a low tile has too few sums to hide the latency of its multiply-adds.
 class RowTiles {
@@ -37,11 +43,11 @@ class RowTiles {
   RowTiles(int64_t rows, int64_t tile_rows)
       : count_(divide_up(rows, tile_rows)), height_(rows / count_), taller_(rows % count_) {}
 
-  // Meanwhile fetches `next_weights`, which are about as large as the product's own, evenly.
+  // Meanwhile fetches `ahead`, evenly.
   void multiply(const Routines& routines, const Panel& panel, PanelProduct product,
-                const float* next_weights) const {
-    product.prefetch = reinterpret_cast<uintptr_t>(next_weights);
-    product.prefetch_step = divide_up(panel.width * float_bytes, count_);
+                Ahead ahead) const {
+    product.prefetch = reinterpret_cast<uintptr_t>(ahead.start);
+    product.prefetch_step = divide_up(ahead.floats_per_depth * float_bytes, count_);
     const auto& by_height = routines.multiply[panel.vectors - 1];
     if (taller_ > 0) by_height[height_](product, taller_);
     by_height[height_ - 1](product, count_ - taller_);

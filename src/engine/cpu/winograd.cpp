@@ -240,7 +240,7 @@ class Winograd final : public Convolution {
                         .output = scratch.products + plane * product_stride_ + column,
                         .output_stride = product_width_,
                         .columns = panel.width},
-                       weights + next);
+                       {weights + next, panel.width});
       }
     }
   }

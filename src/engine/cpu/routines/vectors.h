@@ -25,9 +25,9 @@ HWY_INLINE void store(Vector value, float* to) { hn::StoreU(value, tag, to); }
 
 // Asks for the cache line `ahead` floats further on, which need not exist.
 HWY_INLINE void fetch(const float* from, int64_t ahead) {
-  // NOLINTNEXTLINE(performance-no-int-to-ptr): the pointer could not legally point there.
-  __builtin_prefetch(
-      reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(from) + ahead * sizeof(float)));
+  const uintptr_t address = reinterpret_cast<uintptr_t>(from) + ahead * sizeof(float);
+  // NOLINTNEXTLINE(performance-no-int-to-ptr): a pointer could not legally point there.
+  __builtin_prefetch(reinterpret_cast<const void*>(address));
 }
 
 // Parts of vectors are rare and take much code, so there is one copy of it.
