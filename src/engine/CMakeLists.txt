@@ -13,3 +13,7 @@ layerprof_library(engine
     cpu/loops.cpp cpu/memory.cpp cpu/panels.cpp cpu/winograd.cpp
   USES layerprof::graph layerprof::platform
   PRIVATE highway_headers)
+if(LAYERPROF_SANITIZE MATCHES thread)
+  # g++ 12 crashes on this file with that sanitizer's clean-ups. Nothing in it throws.
+  set_source_files_properties(cpu/routines.cpp PROPERTIES COMPILE_OPTIONS -fno-exceptions)
+endif()
