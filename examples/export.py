@@ -55,9 +55,9 @@ def check_against_pytorch(model: torch.nn.Module, example: torch.Tensor, path: P
         expected = model(example).numpy()
     session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
     (actual,) = session.run(None, {"input": example.numpy()})
-    error = np.abs(actual - expected).max() / np.abs(expected).max()
-    if not error < 1e-3:
-        raise RuntimeError(f"the export differs from PyTorch by {error:.1e} of the largest output")
+    error, largest = np.abs(actual - expected).max(), np.abs(expected).max()
+    if not error <= 1e-3 * largest:
+        raise RuntimeError(f"the export differs from PyTorch by {error:.2g}, in {largest:.2g}")
 
 
 class OneImage(quantization.CalibrationDataReader):  # type: ignore[misc]

@@ -172,7 +172,7 @@ def test_a_model_of_three_gigabytes(path, tmp_path):
             place = {"location": "weights.bin", "offset": file.tell(), "length": weight.nbytes}
             for key, value in place.items():
                 tensor.external_data.add(key=key, value=str(value))
-            weight.tofile(file)
+            (weight / (index + 1)).tofile(file)  # Equal weights would share their memory.
     onnx.save(model, path)
     try:
         result = profile(path)
