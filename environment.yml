@@ -16,6 +16,7 @@ dependencies:
   - cli11 >=2.5,<3
   - fmt >=11,<13
   - libhwy >=1.3,<2
+  - libsqlite ==3.53.3  # Most builds bring 40 MB of ICU, and this one does not.
   - miniz >=3,<4
   - simdjson >=4,<5
   - zlib >=1.3,<2

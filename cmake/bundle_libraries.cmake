@@ -27,8 +27,8 @@ foreach(library IN LISTS libraries onnxruntime)
   list(APPEND CMAKE_INSTALL_MANIFEST_FILES "${CMAKE_INSTALL_PREFIX}/lib/layerprof/${name}")
 endforeach()
 
-foreach(package cli11 fmt libabseil libgcc libhwy libonnx libprotobuf libstdcxx libzlib miniz
-        onnxruntime-cpp simdjson)
+foreach(package cli11 fmt libabseil libgcc libhwy libonnx libprotobuf libsqlite libstdcxx libzlib
+        miniz onnxruntime-cpp simdjson)
   file(GLOB record "${LAYERPROF_ENV}/conda-meta/${package}-[0-9]*.json")
   file(READ "${record}" description)
   string(JSON licence GET "${description}" license)

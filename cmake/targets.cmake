@@ -11,6 +11,7 @@ target_compile_options(layerprof_options INTERFACE
 if(LAYERPROF_SANITIZE)
   target_compile_options(layerprof_options INTERFACE
     -fsanitize=${LAYERPROF_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  target_compile_definitions(layerprof_options INTERFACE _GLIBCXX_ASSERTIONS)
   target_link_options(layerprof_options INTERFACE -fsanitize=${LAYERPROF_SANITIZE})
 endif()
 

@@ -19,4 +19,13 @@ endif()
 
 get_filename_component(LAYERPROF_ENV "${layerprof_root}/.env/build" REALPATH)
 file(GLOB CMAKE_CXX_COMPILER "${LAYERPROF_ENV}/bin/*-conda-linux-gnu-g++")
+if(LAYERPROF_SANITIZE MATCHES "fuzzer")
+  # clang, over the same standard library and system headers.
+  file(GLOB sysroot "${LAYERPROF_ENV}/*-conda-linux-gnu/sysroot")
+  file(GLOB gcc_folder "${LAYERPROF_ENV}/lib/gcc/*-conda-linux-gnu/12.*")
+  set(CMAKE_CXX_COMPILER "${layerprof_root}/.env/fuzz/bin/clang++")
+  set(CMAKE_CXX_FLAGS_INIT "--no-default-config --sysroot=${sysroot} --gcc-install-dir=${gcc_folder} -w")
+  set(CMAKE_EXE_LINKER_FLAGS_INIT "-L${LAYERPROF_ENV}/lib -Wl,-rpath,${LAYERPROF_ENV}/lib")
+endif()
+list(APPEND CMAKE_TRY_COMPILE_PLATFORM_VARIABLES LAYERPROF_SANITIZE)
 list(PREPEND CMAKE_PREFIX_PATH "${LAYERPROF_ENV}")

@@ -6,9 +6,10 @@
 The work is done by the `layerprof` program, in a process of its own.
 """
 
+from layerprof._compare import compare
 from layerprof._plugin import inference_session, plugin_path
 from layerprof._program import Error
 from layerprof._report import Report, load
 from layerprof._run import run, tune
 
-__all__ = ["Error", "Report", "inference_session", "load", "plugin_path", "run", "tune"]
+__all__ = ["Error", "Report", "compare", "inference_session", "load", "plugin_path", "run", "tune"]

@@ -77,6 +77,14 @@ class Report:
         return self.table(format="markdown")
 
 
-def load(path: StrPath, *more_paths: StrPath) -> Report:
-    """Read saved profiles, as `layerprof show` does."""
-    return Report(_program.profile_from("show", ["--", path, *more_paths]))
+def load(
+    path: StrPath,
+    *more_paths: StrPath,
+    model: StrPath | None = None,
+    step: int | None = None,
+    device: int | None = None,
+) -> Report:
+    """Read saved profiles, or another tool's, as `layerprof show` does."""
+    values = {"model": model, "step": step, "device": device}
+    flags = [f"--{name}={value}" for name, value in values.items() if value is not None]
+    return Report(_program.profile_from("show", [*flags, "--", path, *more_paths]))

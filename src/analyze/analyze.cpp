@@ -1,10 +1,16 @@
 #include "analyze/analyze.h"
 
+#include <algorithm>
+
 #include "analyze/backend_changes.h"
+#include "analyze/device_tables.h"
+#include "analyze/findings/findings.h"
 #include "analyze/layer_table.h"
 #include "analyze/node_table.h"
+#include "analyze/summary_tables.h"
 #include "analyze/tally.h"
 #include "analyze/warnings.h"
+#include "platform/text.h"
 
 namespace layerprof::analyze {
 namespace {
@@ -18,35 +24,51 @@ measure::Summary summarize_in_ms(const std::vector<profile::Nanoseconds>& times)
   return measure::summarize(milliseconds);
 }
 
+void add_timeline_tables(const profile::Profile& profile, Result& result) {
+  const Timeline timeline(profile);
+  const Tally tally = tally_runs(profile, timeline);
+  result.runs = std::max<int64_t>(std::ssize(profile.runs), 1);
+  result.dropped_runs = tally.dropped_runs;
+  result.profiled_ms = tally.run_ms.mean();
+  result.profiled_stddev_ms = tally.run_ms.stddev();
+  result.unattributed_ms = tally.unattributed_ms.mean();
+  result.unattributed_stddev_ms = tally.unattributed_ms.stddev();
+  result.layers = make_layer_table(profile, timeline, tally);
+  result.nodes = make_node_table(profile, tally);
+  result.ops = make_op_table(profile, tally);
+  add_device_tables(profile, timeline, tally, result);
+  if (result.wall_ms) result.overhead = *result.profiled_ms / result.wall_ms->mean - 1;
+}
+
 }  // namespace
 
 std::string Result::label() const {
   return context.variant.empty() ? context.subject : context.subject + " " + context.variant;
 }
 
+Figure Result::run_ms() const { return wall_ms ? wall_ms->mean : profiled_ms; }
+
 Figure Result::ms_per_item() const {
-  if (!wall_ms || context.batch.value_or(0) < 1) return std::nullopt;
-  return wall_ms->mean / static_cast<double>(*context.batch);
+  if (!run_ms() || context.batch.value_or(0) < 1) return std::nullopt;
+  return *run_ms() / static_cast<double>(*context.batch);
+}
+
+bool Result::has_named_layers() const {
+  return std::ranges::any_of(layers, [](const LayerRow& layer) {
+    return !layer.path.empty() && !(layer.path.starts_with('(') && contains(layer.path, ")"));
+  });
 }
 
 Result analyze_profile(const profile::Profile& profile) {
-  Result result{.context = profile.context};
+  Result result{.context = profile.context, .is_device_clock = profile.context.is_device_clock};
   if (!profile.plain_run_times.empty()) {
     result.wall_ms = summarize_in_ms(profile.plain_run_times);
     result.runs = std::ssize(profile.plain_run_times);
   }
-  if (!profile.runs.empty()) {
-    const Tally tally = tally_runs(profile);
-    result.runs = std::ssize(profile.runs);
-    result.dropped_runs = tally.dropped_runs;
-    result.profiled_ms = tally.run_ms.mean();
-    result.profiled_stddev_ms = tally.run_ms.stddev();
-    result.unattributed_ms = tally.unattributed_ms.mean();
-    result.unattributed_stddev_ms = tally.unattributed_ms.stddev();
-    result.layers = make_layer_table(profile, tally);
-    result.nodes = make_node_table(profile, tally);
-    result.ops = make_op_table(profile, tally);
-    if (result.wall_ms) result.overhead = *result.profiled_ms / result.wall_ms->mean - 1;
+  if (!profile.summary_rows.empty()) {
+    add_summary_tables(profile, result);
+  } else if (!profile.runs.empty() || !profile.spans.empty()) {
+    add_timeline_tables(profile, result);
   }
   add_warnings(result);
   return result;
@@ -58,6 +80,7 @@ Report analyze_profiles(std::span<const profile::Profile> profiles) {
     report.results.push_back(analyze_profile(profile));
   }
   report.changes = compare_backends(profiles, report.results);
+  add_findings(report.results);
   return report;
 }
 

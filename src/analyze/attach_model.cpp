@@ -128,10 +128,10 @@ void attach_sources(Profile& profile, const graph::Graph& model,
       is_counted[chief] = true;
     } else if (is_conversion(profile.strings[site.op]) ||
                own_steps.contains(static_cast<profile::SiteId>(index))) {
-      site.layer = extra_layer(inserted_path);
+      site.layer = extra_layer(profile::inserted_path);
       site.work = observed_traffic(profile, site);
     } else {
-      site.layer = extra_layer(unmapped_path);
+      site.layer = extra_layer(profile::unmapped_path);
       ++profile.context.lost["unmapped_nodes"];
     }
   }

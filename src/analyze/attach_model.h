@@ -10,10 +10,6 @@
 
 namespace layerprof::analyze {
 
-// The layers of nodes that have no sources.
-inline constexpr std::string_view inserted_path = "(inserted)";
-inline constexpr std::string_view unmapped_path = "(unmapped)";
-
 // `model` should have its shapes. Without the `executed` graph only names can be matched, and a
 // fused node gets just its chief source. Nodes that stay unmapped are counted as a loss.
 void attach_model(profile::Profile& profile, const graph::Graph& model,

@@ -57,20 +57,6 @@ std::string short_name(const Profile& profile, const SpannedLayer& fused, LayerI
   return profile.strings[layer.type];
 }
 
-void note_fusions(const Profile& profile, std::vector<LayerRow>& rows) {
-  const std::vector<std::vector<SpannedLayer>> spanned = find_spanned_layers(profile);
-  std::set<std::pair<LayerId, LayerId>> noted;
-  for (size_t index = 0; index < profile.sites.size(); ++index) {
-    const LayerId owner = profile.sites[index].layer;
-    for (const SpannedLayer& fused : spanned[index]) {
-      if (owner == no_layer || fused.layer == owner) continue;
-      if (!noted.emplace(fused.layer, owner).second) continue;
-      rows[fused.layer].fused_into.push_back(rows[owner].path);
-      rows[owner].absorbed.push_back(short_name(profile, fused, owner));
-    }
-  }
-}
-
 // The model's own work in each layer, and how often the layer ran. A node that the runtime dropped
 // or computed ahead of time counts for nothing.
 void add_model_work(const Profile& profile, const Tally& tally, std::vector<LayerRow>& rows) {
@@ -102,7 +88,7 @@ void add_model_work(const Profile& profile, const Tally& tally, std::vector<Laye
     accumulate(rows[site.layer].flops, site.work.flops, tally.sites[index].calls.mean());
   }
 
-  for (size_t index = rows.size(); index-- > 0;) {
+  for (size_t index = profile.layers.size(); index-- > 0;) {
     LayerRow& row = rows[index];
     if (row.parent == no_layer) passes[index] = 1;
     if (!row.calls) row.calls = profile.layers[index].calls * passes[index].value_or(0);
@@ -149,21 +135,51 @@ std::vector<std::vector<SpannedLayer>> find_spanned_layers(const Profile& profil
   return spanned;
 }
 
-std::vector<LayerRow> make_layer_table(const Profile& profile, const Tally& tally) {
-  std::vector<LayerRow> rows;
-  rows.reserve(profile.layers.size());
-  for (size_t index = 0; index < profile.layers.size(); ++index) {
-    const profile::Layer& layer = profile.layers[index];
-    const Times& times = tally.layers[index];
-    rows.push_back({.path = profile.strings[layer.path],
-                    .type = profile.strings[layer.type],
-                    .parent = layer.parent,
-                    .self_ms = times.self_ms.mean(),
-                    .total_ms = times.total_ms.mean(),
-                    .stddev_ms = times.total_ms.stddev()});
+void note_fusions(const Profile& profile, std::vector<LayerRow>& rows) {
+  const std::vector<std::vector<SpannedLayer>> spanned = find_spanned_layers(profile);
+  std::set<std::pair<LayerId, LayerId>> noted;
+  for (size_t index = 0; index < profile.sites.size(); ++index) {
+    const LayerId owner = profile.sites[index].layer;
+    for (const SpannedLayer& fused : spanned[index]) {
+      if (owner == no_layer || fused.layer == owner) continue;
+      if (!noted.emplace(fused.layer, owner).second) continue;
+      rows[fused.layer].fused_into.push_back(rows[owner].path);
+      rows[owner].absorbed.push_back(short_name(profile, fused, owner));
+    }
   }
-  note_fusions(profile, rows);
-  add_model_work(profile, tally, rows);
+}
+
+std::vector<LayerRow> make_layer_table(const Profile& profile, const Timeline& timeline,
+                                       const Tally& tally) {
+  std::vector<LayerRow> rows;
+  rows.reserve(timeline.layers.size());
+  for (size_t index = 0; index < timeline.layers.size(); ++index) {
+    const TimelineLayer& layer = timeline.layers[index];
+    const LayerTimes& times = tally.layers[index];
+    LayerRow& row = rows.emplace_back(LayerRow{.path = layer.path,
+                                               .type = layer.type,
+                                               .parent = layer.parent,
+                                               .self_ms = times.self_ms.mean(),
+                                               .total_ms = times.total_ms.mean(),
+                                               .stddev_ms = times.total_ms.stddev()});
+    if (times.calls.mean() > 0) row.calls = times.calls.mean();
+    if (timeline.has_backward) row.backward_ms = row.backward_self_ms = times.backward_ms.mean();
+    if (timeline.has_device_work) row.device_ms = row.device_self_ms = times.device_ms.mean();
+    if (!times.kernel_ms.empty()) {
+      const auto longest =
+          std::ranges::max_element(times.kernel_ms, {}, [](const auto& one) { return one.second; });
+      row.kernel = profile.strings[longest->first];
+    }
+  }
+  for (size_t index = rows.size(); index-- > 0;) {
+    if (rows[index].parent == no_layer) continue;
+    accumulate(rows[rows[index].parent].backward_ms, rows[index].backward_ms);
+    accumulate(rows[rows[index].parent].device_ms, rows[index].device_ms);
+  }
+  if (!profile.model_nodes.empty()) {
+    note_fusions(profile, rows);
+    add_model_work(profile, tally, rows);
+  }
   add_executed_work(profile, tally, rows);
   return rows;
 }

@@ -1,4 +1,4 @@
-// The table of layers: a row for each of the profile's, in its order.
+// The table of layers: a row for each of the timeline's, in its order.
 #pragma once
 
 #include <vector>
@@ -8,7 +8,11 @@
 
 namespace layerprof::analyze {
 
-std::vector<LayerRow> make_layer_table(const profile::Profile& profile, const Tally& tally);
+std::vector<LayerRow> make_layer_table(const profile::Profile& profile, const Timeline& timeline,
+                                       const Tally& tally);
+
+// Fills in `fused_into` and `absorbed`.
+void note_fusions(const profile::Profile& profile, std::vector<LayerRow>& rows);
 
 struct SpannedLayer {
   profile::LayerId layer;

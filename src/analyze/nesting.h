@@ -1,4 +1,4 @@
-// Gives each nanosecond one owner: the innermost span at work, shared if several threads are.
+// Which span lies in which, and so who owns each nanosecond.
 #pragma once
 
 #include <cstdint>
@@ -11,16 +11,37 @@ namespace layerprof::analyze {
 
 inline constexpr int32_t no_span = -1;
 
-// By track, then by start, and a span before those that it contains.
-void sort_for_nesting(std::span<profile::Span> spans);
+// One entry for each span.
+struct Nesting {
+  std::vector<int32_t> parents;  // The innermost span that contains it. Work on a GPU has none.
+  // A span that ends after the one in which it starts, as rounded clocks have it, is cut to fit.
+  std::vector<profile::Nanoseconds> ends;
+};
 
-// For each of the sorted spans, the index of the innermost one that contains it. A span that ends
-// after the one in which it starts, as rounded clocks have it, is cut short to fit.
-std::vector<int32_t> nest(std::span<profile::Span> spans);
+// `spans` must be sorted for nesting.
+Nesting nest(std::span<const profile::Span> spans, std::span<const profile::Track> tracks);
 
-// For each nested span, the time in which it was the innermost on its track. An instant in which
-// several tracks are at work is shared equally, so the sum is the time in which any was.
-std::vector<double> own_times(std::span<const profile::Span> spans,
-                              std::span<const int32_t> parents);
+// A clock that runs at 1/n of real time while n intervals are open. Timed by it, an instant in
+// which several threads are at work is shared equally, and their times add up to that in which any
+// was.
+class SharedClock {
+ public:
+  using Interval = std::pair<profile::Nanoseconds, profile::Nanoseconds>;
+
+  explicit SharedClock(std::span<const Interval> intervals);
+
+  // Both must lie within one of the intervals.
+  double between(profile::Nanoseconds start, profile::Nanoseconds end) const;
+
+ private:
+  struct Step {
+    profile::Nanoseconds time = 0;
+    double reading = 0;
+    int open = 0;
+
+    double reading_at(profile::Nanoseconds later) const;
+  };
+  std::vector<Step> steps_;  // None, if no intervals overlap.
+};
 
 }  // namespace layerprof::analyze

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "analyze/layer_table.h"
 #include "analyze/roofline.h"
 
 namespace layerprof::analyze {
@@ -20,34 +19,41 @@ std::vector<profile::Shape> input_shapes(const Site& site) {
 
 }  // namespace
 
-std::vector<NodeRow> make_node_table(const Profile& profile, const Tally& tally) {
+NodeRow describe_node(const Profile& profile, const Site& site,
+                      std::span<const SpannedLayer> spanned) {
   const auto path_of = [&](profile::LayerId id) {
     return profile.strings[profile.layers[id].path];
   };
+  NodeRow row{.name = profile.strings[site.name],
+              .op = profile.strings[site.op],
+              .input_shapes = input_shapes(site),
+              .provider = profile.strings[site.provider],
+              .kernel = profile.strings[site.kernel]};
+  if (site.layer != profile::no_layer) row.layer = path_of(site.layer);
+  if (site.tuning_time) row.tuning_s = static_cast<double>(*site.tuning_time) / 1e9;
+  for (const SpannedLayer& layer : spanned) row.layers.push_back(path_of(layer.layer));
+  for (const profile::ModelNodeId source : site.sources) {
+    row.sources.push_back(profile.strings[profile.model_nodes[source].name]);
+  }
+  return row;
+}
+
+std::vector<NodeRow> make_node_table(const Profile& profile, const Tally& tally) {
   const std::vector<std::vector<SpannedLayer>> spanned = find_spanned_layers(profile);
   std::vector<NodeRow> rows;
   for (size_t index = 0; index < profile.sites.size(); ++index) {
     const Site& site = profile.sites[index];
     const Times& times = tally.sites[index];
-    if (site.kind != profile::SiteKind::node) continue;
+    if (site.kind != profile::SiteKind::node || times.calls.mean() == 0) continue;
     WorkSum work;
     work.add(profile, site, times.calls.mean(), times.self_ms.mean());
-    NodeRow& row = rows.emplace_back(NodeRow{.name = profile.strings[site.name],
-                                             .op = profile.strings[site.op],
-                                             .input_shapes = input_shapes(site),
-                                             .provider = profile.strings[site.provider],
-                                             .kernel = profile.strings[site.kernel],
-                                             .calls = times.calls.mean(),
-                                             .self_ms = times.self_ms.mean(),
-                                             .total_ms = times.total_ms.mean(),
-                                             .stddev_ms = times.total_ms.stddev(),
-                                             .executed = work.throughput()});
-    if (site.tuning_time) row.tuning_s = static_cast<double>(*site.tuning_time) / 1e9;
-    if (site.layer != profile::no_layer) row.layer = path_of(site.layer);
-    for (const SpannedLayer& layer : spanned[index]) row.layers.push_back(path_of(layer.layer));
-    for (const profile::ModelNodeId source : site.sources) {
-      row.sources.push_back(profile.strings[profile.model_nodes[source].name]);
-    }
+    NodeRow& row = rows.emplace_back(describe_node(profile, site, spanned[index]));
+    row.calls = times.calls.mean();
+    row.self_ms = times.self_ms.mean();
+    row.total_ms = times.total_ms.mean();
+    row.stddev_ms = times.total_ms.stddev();
+    if (tally.has_device_work) row.device_ms = times.device_ms.mean();
+    row.executed = work.throughput();
   }
   return rows;
 }
@@ -61,6 +67,7 @@ std::vector<OpRow> make_op_table(const Profile& profile, const Tally& tally) {
   std::map<profile::StringId, Group> groups;
   for (size_t index = 0; index < profile.sites.size(); ++index) {
     const Site& site = profile.sites[index];
+    if (!tally.ops.contains(site.op) || !is_operator(site.kind)) continue;
     Group& group = groups[site.op];
     group.work.add(profile, site, tally.sites[index].calls.mean(),
                    tally.sites[index].self_ms.mean());
@@ -70,6 +77,7 @@ std::vector<OpRow> make_op_table(const Profile& profile, const Tally& tally) {
 
   std::vector<OpRow> rows;
   for (const auto& [op, times] : tally.ops) {
+    if (times.calls.mean() == 0) continue;
     const Group& group = groups[op];
     rows.push_back({.name = profile.strings[op],
                     .calls = times.calls.mean(),
@@ -77,6 +85,7 @@ std::vector<OpRow> make_op_table(const Profile& profile, const Tally& tally) {
                     .total_ms = times.total_ms.mean(),
                     .stddev_ms = times.self_ms.stddev(),
                     .executed = group.work.throughput()});
+    if (tally.has_device_work) rows.back().device_ms = times.device_ms.mean();
     if (group.has_one_shape) rows.back().input_shapes = input_shapes(*group.first);
   }
   std::ranges::sort(rows, [](const OpRow& first, const OpRow& second) {

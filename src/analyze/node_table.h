@@ -3,10 +3,15 @@
 
 #include <vector>
 
+#include "analyze/layer_table.h"
 #include "analyze/report.h"
 #include "analyze/tally.h"
 
 namespace layerprof::analyze {
+
+// A node's row, with all but its times.
+NodeRow describe_node(const profile::Profile& profile, const profile::Site& site,
+                      std::span<const SpannedLayer> spanned);
 
 // In the order in which they ran.
 std::vector<NodeRow> make_node_table(const profile::Profile& profile, const Tally& tally);

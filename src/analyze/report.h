@@ -43,6 +43,7 @@ struct LayerRow {
   // Of what ran in the layer's time, which includes whatever was fused into it.
   Throughput executed;
   std::vector<std::string> fused_into;  // Layers in whose time some of this one's nodes ran.
+  std::string kernel;                   // The GPU kernel that has most of its own device time.
   std::vector<std::string> absorbed;    // Short names of what else ran in this one's time.
 };
 
@@ -87,9 +88,12 @@ struct CallRow {
 
 struct DeviceTime {
   std::optional<int64_t> device;  // None for the sum over all.
-  Figure busy_ms;
-  Figure span_ms;
+  Figure busy_ms;                 // The union of all activity.
+  Figure span_ms;                 // From its first start to its last end.
   Figure unattributed_ms;
+  Figure unlaunched_ms;             // The part of that whose launch is not in the trace.
+  Figure computation_ms;            // The union of all activity but communication.
+  Figure exposed_communication_ms;  // In which the GPU did nothing but communicate.
 };
 
 struct Finding {
@@ -123,7 +127,11 @@ struct Result {
 
   // The subject, and the variant if there is one.
   std::string label() const;
+  // Unprofiled, if that is known.
+  Figure run_ms() const;
   Figure ms_per_item() const;
+  // Whether it has layers other than the root and those in brackets.
+  bool has_named_layers() const;
 };
 
 // A layer under two back ends, or before and after a change.
@@ -135,14 +143,33 @@ struct Change {
   Figure ratio_low;
   Figure ratio_high;
   std::string verdict;
+  // From a comparison of saved profiles: the other layers that are counted in, since one side has
+  // them fused; and the kernel that took longest on each side.
+  std::vector<std::string> merged;
+  std::string before_kernel;
+  std::string after_kernel;
   // Which of the report's results it compares.
   std::optional<int> before_result;
   std::optional<int> after_result;
 };
 
+// How two saved profiles, or folders of them, were set against each other.
+struct Comparison {
+  std::string before;
+  std::string after;
+  int64_t before_repeats = 1;
+  int64_t after_repeats = 1;
+  std::string rows;  // What was lined up: "layers", "operators" or "kernels".
+  bool is_device_clock = false;
+  double drift = 1;         // The ratio that is common to all rows, and is not held against any.
+  size_t first_change = 0;  // In the report's list. It is that of the whole run.
+  size_t change_count = 0;
+};
+
 struct Report {
   std::vector<Result> results;
   std::vector<Change> changes;
+  std::vector<Comparison> comparisons;
 };
 
 }  // namespace layerprof::analyze

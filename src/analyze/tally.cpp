@@ -2,99 +2,220 @@
 
 #include <algorithm>
 
-#include "analyze/nesting.h"
 #include "analyze/report.h"
 
 namespace layerprof::analyze {
 namespace {
 
+using profile::Nanoseconds;
+using profile::no_layer;
 using profile::Profile;
+using profile::Run;
 using profile::Span;
+
+double in_ms(double nanoseconds) { return nanoseconds / nanoseconds_per_ms; }
 
 // In one run, in nanoseconds.
 struct Sums {
   double calls = 0;
   double self = 0;
   double total = 0;
+  double backward = 0;
+  double device = 0;
 
   void add_to(Times& times) const {
     times.calls.add(calls);
-    times.self_ms.add(self / nanoseconds_per_ms);
-    times.total_ms.add(total / nanoseconds_per_ms);
+    times.self_ms.add(in_ms(self));
+    times.total_ms.add(in_ms(total));
+    times.device_ms.add(in_ms(device));
   }
 };
 
-void tally_run(const Profile& profile, const profile::Run& run, std::span<Span> spans,
-               Tally& tally) {
-  for (Span& span : spans) span.duration = std::min(span.duration, run.end() - span.start);
-  sort_for_nesting(spans);
-  const std::vector<int32_t> parents = nest(spans);
-  const std::vector<double> own = own_times(spans, parents);
+class RunTally {
+ public:
+  RunTally(const Profile& profile, const Timeline& timeline, const Run& run,
+           const std::vector<int32_t>& op_of_site, size_t op_count)
+      : profile_(profile),
+        timeline_(timeline),
+        run_(run),
+        op_of_site_(op_of_site),
+        sites_(profile.sites.size()),
+        ops_(op_count),
+        open_until_(op_count, {-1, 0}),
+        layers_(timeline.layers.size()) {}
 
-  std::vector<Sums> sites(profile.sites.size());
-  std::map<profile::StringId, Sums> ops;
-  std::vector<Sums> layers(profile.layers.size());
-  double attributed = 0;
-  for (size_t index = 0; index < spans.size(); ++index) {
-    const profile::Site& site = profile.sites[spans[index].site];
-    // A Loop in a Loop is in the outer one's total already.
-    bool is_outermost_of_op = true;
-    for (int32_t outer = parents[index]; outer != no_span; outer = parents[outer]) {
-      is_outermost_of_op = is_outermost_of_op && profile.sites[spans[outer].site].op != site.op;
+  // `members` are the run's spans, in the timeline's order.
+  void add_to(Tally& tally, std::span<const int32_t> members) && {
+    std::vector<SharedClock::Interval> at_work;
+    for (const int32_t index : members) {
+      if (is_on_device(index) || layer_of(index) == no_layer ||
+          layer_of(host_parent(index)) != no_layer)
+        continue;
+      at_work.emplace_back(timeline_.spans[index].start, end_of(index));
     }
-    const auto duration = static_cast<double>(spans[index].duration);
-    for (Sums* sums : {&sites[spans[index].site], &ops[site.op]}) {
-      ++sums->calls;
-      sums->self += own[index];
+    const SharedClock clock(at_work);
+    for (const int32_t index : members) {
+      tally.is_counted[index] = true;
+      is_on_device(index) ? add_device_span(index, tally) : add_host_span(index, clock);
     }
-    sites[spans[index].site].total += duration;
-    if (is_outermost_of_op) ops[site.op].total += duration;
-    if (site.layer == profile::no_layer) continue;
-    layers[site.layer].self += own[index];
-    attributed += own[index];
+    finish(tally);
   }
 
-  for (size_t index = layers.size(); index-- > 0;) {
-    layers[index].total += layers[index].self;
-    const profile::LayerId parent = profile.layers[index].parent;
-    if (parent != profile::no_layer) layers[parent].total += layers[index].total;
-    layers[index].add_to(tally.layers[index]);
+ private:
+  bool is_on_device(int32_t index) const {
+    return profile_.tracks[timeline_.spans[index].track].device.has_value();
   }
-  for (size_t index = 0; index < sites.size(); ++index) sites[index].add_to(tally.sites[index]);
-  for (auto& [op, times] : tally.ops) ops[op].add_to(times);
-  const auto duration = static_cast<double>(run.duration);
-  tally.run_ms.add(duration / nanoseconds_per_ms);
-  tally.unattributed_ms.add((duration - attributed) / nanoseconds_per_ms);
+  profile::LayerId layer_of(int32_t index) const {
+    return index == no_span ? no_layer : timeline_.owners[index].layer;
+  }
+  Nanoseconds end_of(int32_t index) const {
+    return std::min(timeline_.nesting.ends[index], run_.end());
+  }
+
+  // A span that began before the run is no part of it.
+  int32_t host_parent(int32_t index) const {
+    const int32_t parent = timeline_.nesting.parents[index];
+    return parent != no_span && timeline_.spans[parent].start >= run_.start ? parent : no_span;
+  }
+
+  void add_own_time(int32_t index, double plain, double shared) {
+    const profile::SiteId site = timeline_.spans[index].site;
+    sites_[site].self += plain;
+    if (op_of_site_[site] >= 0) ops_[op_of_site_[site]].self += plain;
+    const Owner& owner = timeline_.owners[index];
+    if (owner.layer != no_layer)
+      (owner.is_backward ? layers_[owner.layer].backward : layers_[owner.layer].self) += shared;
+  }
+
+  void add_host_span(int32_t index, const SharedClock& clock) {
+    const Span& span = timeline_.spans[index];
+    const auto duration = static_cast<double>(end_of(index) - span.start);
+    const double shared =
+        layer_of(index) == no_layer ? 0 : clock.between(span.start, end_of(index));
+    add_own_time(index, duration, shared);
+    if (const int32_t parent = host_parent(index); parent != no_span)
+      add_own_time(parent, -duration, -shared);
+    if (timeline_.owners[index].is_call) ++layers_[layer_of(index)].calls;
+    ++sites_[span.site].calls;
+    sites_[span.site].total += duration;
+
+    const int32_t op = op_of_site_[span.site];
+    if (op < 0) return;
+    ++ops_[op].calls;
+    // A call inside another of the same operator is in that one's total already.
+    if (open_until_[op].first == span.track && span.start < open_until_[op].second) return;
+    ops_[op].total += duration;
+    open_until_[op] = {span.track, end_of(index)};
+  }
+
+  void add_device_span(int32_t index, Tally& tally) {
+    const Span& span = timeline_.spans[index];
+    const auto duration = static_cast<double>(span.duration);
+    if (const profile::LayerId layer = layer_of(index); layer != no_layer) {
+      layers_[layer].device += duration;
+      tally.layers[layer].kernel_ms[profile_.sites[span.site].name] += in_ms(duration);
+    }
+    constexpr int deepest_launch = 64;  // Ranges and calls between an operator and its launch.
+    int32_t launcher = timeline_.nesting.parents[index];
+    for (int depth = 0; launcher != no_span && depth < deepest_launch; ++depth) {
+      const profile::SiteId site = timeline_.spans[launcher].site;
+      if (op_of_site_[site] >= 0) {
+        sites_[site].device += duration;
+        ops_[op_of_site_[site]].device += duration;
+        return;
+      }
+      launcher = timeline_.nesting.parents[launcher];
+    }
+  }
+
+  void finish(Tally& tally) {
+    double attributed = 0;
+    for (size_t index = layers_.size(); index-- > 0;) {
+      Sums& sums = layers_[index];
+      sums.self = std::max(sums.self, 0.0);  // Thirds of a nanosecond do not cancel exactly.
+      sums.backward = std::max(sums.backward, 0.0);
+      sums.total += sums.self;
+      attributed += sums.self + sums.backward;
+      if (const auto parent = timeline_.layers[index].parent; parent != no_layer)
+        layers_[parent].total += sums.total;
+      LayerTimes& times = tally.layers[index];
+      times.calls.add(sums.calls);
+      times.self_ms.add(in_ms(sums.self));
+      times.total_ms.add(in_ms(sums.total));
+      times.backward_ms.add(in_ms(sums.backward));
+      times.device_ms.add(in_ms(sums.device));
+    }
+    for (size_t index = 0; index < sites_.size(); ++index) sites_[index].add_to(tally.sites[index]);
+    auto sums = ops_.begin();
+    for (auto& [op, times] : tally.ops) (sums++)->add_to(times);
+    const auto duration = static_cast<double>(run_.duration);
+    tally.run_ms.add(in_ms(duration));
+    tally.unattributed_ms.add(in_ms(std::max(duration - attributed, 0.0)));
+  }
+
+  const Profile& profile_;
+  const Timeline& timeline_;
+  Run run_;
+  const std::vector<int32_t>& op_of_site_;  // The place of its operator in Tally::ops, or -1.
+  std::vector<Sums> sites_;
+  std::vector<Sums> ops_;
+  std::vector<std::pair<profile::TrackId, Nanoseconds>> open_until_;  // By operator.
+  std::vector<Sums> layers_;
+};
+
+Run whole_of(std::span<const Span> spans) {
+  const Nanoseconds start = std::ranges::min(spans, {}, &Span::start).start;
+  return {start, std::ranges::max(spans, {}, &Span::end).end() - start};
+}
+
+// Work on a GPU belongs to the run that launched it.
+std::vector<std::vector<int32_t>> group_by_run(const Profile& profile, const Timeline& timeline,
+                                               std::span<const Run> runs) {
+  std::vector<std::vector<int32_t>> members(runs.size());
+  if (runs.size() == 1) members[0].reserve(timeline.spans.size());
+  for (int32_t index = 0; index < std::ssize(timeline.spans); ++index) {
+    const int32_t parent = timeline.nesting.parents[index];
+    const bool was_launched =
+        profile.tracks[timeline.spans[index].track].device && parent != no_span;
+    const Nanoseconds start = timeline.spans[was_launched ? parent : index].start;
+    const auto next = std::ranges::upper_bound(runs, start, {}, &Run::start);
+    if (next != runs.begin() && start <= std::prev(next)->end())
+      members[next - runs.begin() - 1].push_back(index);
+  }
+  return members;
 }
 
 }  // namespace
 
-Tally tally_runs(const Profile& profile) {
-  Tally tally{.sites = std::vector<Times>(profile.sites.size()),
-              .layers = std::vector<Times>(profile.layers.size())};
-  for (const profile::Site& site : profile.sites) tally.ops[site.op] = {};
+Tally tally_runs(const Profile& profile, const Timeline& timeline) {
+  Tally tally{.has_device_work = timeline.has_device_work,
+              .is_counted = std::vector<bool>(timeline.spans.size(), false),
+              .sites = std::vector<Times>(profile.sites.size()),
+              .layers = std::vector<LayerTimes>(timeline.layers.size())};
+  std::map<profile::StringId, int32_t> places;
+  for (const profile::Site& site : profile.sites) {
+    if (is_operator(site.kind)) tally.ops[site.op] = {};
+  }
+  for (const auto& [op, times] : tally.ops) places.emplace(op, static_cast<int32_t>(places.size()));
+  std::vector<int32_t> op_of_site;
+  op_of_site.reserve(profile.sites.size());
+  for (const profile::Site& site : profile.sites)
+    op_of_site.push_back(is_operator(site.kind) ? places[site.op] : -1);
 
+  const std::vector<Run> runs =
+      profile.runs.empty() ? std::vector{whole_of(timeline.spans)} : profile.runs;
   std::vector<double> durations;
-  durations.reserve(profile.runs.size());
-  for (const profile::Run& run : profile.runs)
-    durations.push_back(static_cast<double>(run.duration));
+  durations.reserve(runs.size());
+  for (const Run& run : runs) durations.push_back(static_cast<double>(run.duration));
   const std::vector<bool> disturbed = measure::find_disturbed(durations);
-
-  std::vector<Span> spans = profile.spans;
-  std::ranges::stable_sort(spans, {}, &Span::start);
-  auto next = spans.begin();
-  for (size_t index = 0; index < profile.runs.size(); ++index) {
-    const profile::Run& run = profile.runs[index];
-    const auto first = std::ranges::lower_bound(next, spans.end(), run.start, {}, &Span::start);
-    // A span too short to time can start at the very end of its run, unless the next starts there.
-    const bool has_gap =
-        index + 1 == profile.runs.size() || profile.runs[index + 1].start > run.end();
-    next = std::ranges::lower_bound(first, spans.end(), run.end() + (has_gap ? 1 : 0), {},
-                                    &Span::start);
-    if (disturbed[index]) {
+  const std::vector<std::vector<int32_t>> members = group_by_run(profile, timeline, runs);
+  for (size_t index = 0; index < runs.size(); ++index) {
+    // Another tool's runs may be of different inputs, and a long one no accident.
+    if (disturbed[index] && !profile.plain_run_times.empty()) {
       ++tally.dropped_runs;
     } else {
-      tally_run(profile, run, {first, next}, tally);
+      RunTally(profile, timeline, runs[index], op_of_site, places.size())
+          .add_to(tally, members[index]);
     }
   }
   return tally;

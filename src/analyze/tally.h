@@ -1,31 +1,51 @@
-// Adds up a profile's spans run by run, for each site, operator and layer.
+// Adds up a timeline run by run, for each site, operator and layer.
 #pragma once
 
 #include <map>
 #include <vector>
 
+#include "analyze/timeline.h"
 #include "measure/statistics.h"
 #include "profile/profile.h"
 
 namespace layerprof::analyze {
 
-// Over the runs that were kept, one value a run.
+// Each has one value for each run that was kept. These are plain durations, as other tools give
+// them; only a layer's time is shared between threads.
 struct Times {
   measure::Moments calls;
   measure::Moments self_ms;
   measure::Moments total_ms;
+  measure::Moments device_ms;  // Of the GPU work that it launched itself.
+};
+
+struct LayerTimes {
+  measure::Moments calls;
+  measure::Moments self_ms;
+  measure::Moments total_ms;
+  measure::Moments backward_ms;  // Without its children's, as is the next.
+  measure::Moments device_ms;
+  std::map<profile::StringId, double> kernel_ms;  // Over all runs.
 };
 
 struct Tally {
   int64_t dropped_runs = 0;
+  bool has_device_work = false;
+  std::vector<bool> is_counted;  // For each span: whether it lies in a run that was kept.
   measure::Moments run_ms;
   measure::Moments unattributed_ms;
   std::vector<Times> sites;
   std::map<profile::StringId, Times> ops;
-  std::vector<Times> layers;  // Their calls are not counted here.
+  std::vector<LayerTimes> layers;
 };
 
-// Disturbed runs are dropped whole, so that the means still add up.
-Tally tally_runs(const profile::Profile& profile);
+inline bool is_operator(profile::SiteKind kind) {
+  using profile::SiteKind;
+  return kind == SiteKind::node || kind == SiteKind::op || kind == SiteKind::backward_op;
+}
+
+// Disturbed runs are dropped whole, so that the means still add up. A profile that marks no runs is
+// one run, from its first start to its last end.
+Tally tally_runs(const profile::Profile& profile, const Timeline& timeline);
 
 }  // namespace layerprof::analyze

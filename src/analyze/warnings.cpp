@@ -5,7 +5,6 @@
 
 #include <set>
 
-#include "analyze/attach_model.h"
 #include "platform/text.h"
 
 namespace layerprof::analyze {
@@ -71,7 +70,7 @@ Text unmapped(const Result& result) {
   return fmt::format(
       "{} could not be traced to the model's own, so the time is under {}. --view nodes lists "
       "them, and --no-fuse avoids them.",
-      counted(count, "executed node"), unmapped_path);
+      counted(count, "executed node"), profile::unmapped_path);
 }
 
 Text events_lost(const Result& result) {
@@ -93,6 +92,7 @@ Text flops_unknown(const Result& result) {
     if (ops.size() < most_names) ops.insert(node.op);
     time_ms += node.self_ms.value_or(0);
   }
+  if (result.context.source != "ort") return std::nullopt;
   if (ops.empty() || time_ms < least_share * *result.profiled_ms) return std::nullopt;
   return fmt::format(
       "FLOPs and rates leave out {:.0f}% of the time, spent in nodes whose operator has no formula "
@@ -100,15 +100,31 @@ Text flops_unknown(const Result& result) {
       100 * time_ms / *result.profiled_ms, fmt::join(ops, ", "));
 }
 
+Text no_layers(const Result& result) {
+  const std::string& source = result.context.source;
+  if (result.has_named_layers() || !result.profiled_ms) return std::nullopt;
+  if (source == "ort" && result.layers.empty()) {
+    return "ONNX Runtime's profile does not say which layer a node is. Give the model with "
+           "--model.";
+  }
+  if (source == "kineto") {
+    return "This trace has no module names and no ranges. Record it with with_stack=True, or wrap "
+           "the parts of the model in record_function.";
+  }
+  if (source == "nsys" || source == "nvprof") {
+    return "This trace has no NVTX ranges that could be layers. Wrap the parts of the model in "
+           "them.";
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 void add_warnings(Result& result) {
   using Rule = Text (*)(const Result&);
-  constexpr std::pair<std::string_view, Rule> rules[] = {{"events-lost", events_lost},
-                                                         {"noisy", noisy},
-                                                         {"overhead", overhead},
-                                                         {"unmapped", unmapped},
-                                                         {"flops-unknown", flops_unknown}};
+  constexpr std::pair<std::string_view, Rule> rules[] = {
+      {"events-lost", events_lost}, {"noisy", noisy},         {"overhead", overhead},
+      {"unmapped", unmapped},       {"no-layers", no_layers}, {"flops-unknown", flops_unknown}};
   for (const auto& [kind, rule] : rules) {
     if (Text text = rule(result)) {
       result.context.warnings.push_back({std::string(kind), std::move(*text)});

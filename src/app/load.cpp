@@ -2,26 +2,96 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+#include <filesystem>
+
+#include "analyze/analyze.h"
+#include "analyze/compare.h"
+#include "analyze/findings/findings.h"
+#include "analyze/selection.h"
+#include "app/foreign_model.h"
+#include "import/import.h"
 #include "platform/error.h"
 #include "profile/lprof.h"
 
 namespace layerprof::app {
+namespace {
 
-std::vector<profile::Profile> load_profiles(const std::vector<std::string>& paths) {
-  std::vector<profile::Profile> profiles;
-  for (const std::string& path : paths) {
-    profile::ByteStream stream = profile::ByteStream::open(path);
-    if (!profile::is_lprof(stream)) {
-      const bool is_empty = stream.peek(1).empty();
-      throw Error(fmt::format("{} is {}; make one with `layerprof run MODEL.onnx -o FILE.lprof`",
-                              stream.name(),
-                              is_empty ? "empty, and no profile" : "not a saved profile"));
-    }
-    for (profile::Profile& profile : profile::read_lprof(stream)) {
-      profiles.push_back(std::move(profile));
+namespace fs = std::filesystem;
+
+std::vector<profile::Profile> read_file(const std::string& path, const LoadOptions& options,
+                                        const StatusListener& status) {
+  profile::ByteStream stream = profile::ByteStream::open(path);
+  std::vector<profile::Profile> profiles = import::read_profiles(stream, [&] {
+    const std::optional<double> done = stream.progress();
+    status(fmt::format("reading {}{}", stream.name(),
+                       done ? fmt::format(": {:.0f}%", 100 * *done) : ""));
+  });
+  status(fmt::format("adding up {}", stream.name()));
+  for (profile::Profile& profile : profiles) {
+    if (options.step) analyze::select_step(profile, *options.step);
+    if (options.device) analyze::select_device(profile, *options.device);
+    if (!options.model.empty() && profile.context.source == "ort" && profile.layers.empty()) {
+      attach_foreign_model(profile, options.model);
     }
   }
   return profiles;
+}
+
+// The .lprof files of a folder, or if it has none, all of its files.
+std::vector<std::string> list_repeats(const std::string& path) {
+  std::error_code error;
+  if (!fs::is_directory(path, error)) return {path};
+  std::vector<std::string> files;
+  for (const fs::directory_entry& entry : fs::directory_iterator(path, error)) {
+    if (entry.is_regular_file() && !entry.path().filename().string().starts_with('.'))
+      files.push_back(entry.path());
+  }
+  const auto is_saved = [](const std::string& file) { return file.ends_with(".lprof"); };
+  if (std::ranges::any_of(files, is_saved)) std::erase_if(files, std::not_fn(is_saved));
+  if (files.empty())
+    throw Error(
+        fmt::format("{} is a folder with no profiles in it; save some there with -o", path));
+  std::ranges::sort(files);
+  return files;
+}
+
+}  // namespace
+
+Loaded load_report(const std::vector<std::string>& paths, const LoadOptions& options,
+                   bool keeps_profiles, const StatusListener& status) {
+  Loaded loaded;
+  for (const std::string& given : paths) {
+    for (const std::string& path : list_repeats(given)) {
+      const std::vector<profile::Profile> profiles = read_file(path, options, status);
+      if (keeps_profiles) loaded.lprof += profile::to_lprof(profiles);
+      analyze::Report part = analyze::analyze_profiles(profiles);
+      const auto earlier = static_cast<int>(loaded.report.results.size());
+      for (analyze::Change& change : part.changes) {
+        *change.before_result += earlier;
+        *change.after_result += earlier;
+        loaded.report.changes.push_back(std::move(change));
+      }
+      std::ranges::move(part.results, std::back_inserter(loaded.report.results));
+    }
+  }
+  analyze::add_findings(loaded.report.results);  // Again, for the rules that look across files.
+  return loaded;
+}
+
+analyze::Report compare_files(const std::string& before, const std::string& after,
+                              const LoadOptions& options, const StatusListener& status) {
+  const auto read_side = [&](const std::string& path) {
+    analyze::ComparedSide side{.name = fs::path(path).has_filename()
+                                           ? fs::path(path).filename()
+                                           : fs::path(path).parent_path().filename()};
+    for (const std::string& file : list_repeats(path)) {
+      side.repeats.push_back(analyze::analyze_profiles(read_file(file, options, status)).results);
+    }
+    return side;
+  };
+  const analyze::ComparedSide old_side = read_side(before);
+  return analyze::compare(old_side, read_side(after));
 }
 
 }  // namespace layerprof::app

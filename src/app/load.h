@@ -1,14 +1,35 @@
-// The job of `layerprof show`: read profiles from files.
+// The jobs of `layerprof show` and `layerprof compare`: reports on files.
 #pragma once
 
+#include <functional>
+#include <optional>
 #include <string>
 #include <vector>
 
-#include "profile/profile.h"
+#include "analyze/report.h"
 
 namespace layerprof::app {
 
-// "-" is standard input.
-std::vector<profile::Profile> load_profiles(const std::vector<std::string>& paths);
+struct LoadOptions {
+  std::string model;  // For the layers of ONNX Runtime's own profiles.
+  std::optional<int> step;
+  std::optional<int> device;
+};
+
+using StatusListener = std::function<void(std::string_view)>;
+
+struct Loaded {
+  analyze::Report report;
+  std::string lprof;  // Only if asked for.
+};
+
+// "-" is standard input. Each file is reduced to its tables before the next is read, so memory
+// does not grow with their number.
+Loaded load_report(const std::vector<std::string>& paths, const LoadOptions& options,
+                   bool keeps_profiles, const StatusListener& status);
+
+// Each side is a file, or a folder of repeats.
+analyze::Report compare_files(const std::string& before, const std::string& after,
+                              const LoadOptions& options, const StatusListener& status);
 
 }  // namespace layerprof::app

@@ -2,10 +2,11 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "platform/error.h"
 #include "platform/files.h"
 #include "platform/text.h"
-#include "profile/lprof.h"
 #include "report/formats.h"
 
 namespace layerprof::app {
@@ -38,13 +39,16 @@ void check_outputs(std::span<const std::filesystem::path> paths) {
   }
 }
 
-void save_output(const std::filesystem::path& path, std::span<const profile::Profile> profiles,
+bool saves_profiles(std::span<const std::filesystem::path> paths) {
+  return std::ranges::any_of(paths, [](const auto& path) { return format_for(path) == nullptr; });
+}
+
+void save_output(const std::filesystem::path& path, std::string_view lprof,
                  const analyze::Report& report, report::Options options) {
   options.width = report::Options().width;
   options.color = false;
   const report::Format* const format = format_for(path);
-  write_file(path,
-             format == nullptr ? profile::to_lprof(profiles) : format->write(report, options));
+  format == nullptr ? write_file(path, lprof) : write_file(path, format->write(report, options));
 }
 
 }  // namespace layerprof::app

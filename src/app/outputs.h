@@ -6,7 +6,6 @@
 #include <vector>
 
 #include "analyze/report.h"
-#include "profile/profile.h"
 #include "report/options.h"
 
 namespace layerprof::app {
@@ -14,8 +13,11 @@ namespace layerprof::app {
 // Throws now what would go wrong later: an ending that names no format, or an unwritable place.
 void check_outputs(std::span<const std::filesystem::path> paths);
 
-// Writes the profiles themselves to an .lprof, and to any other file the report.
-void save_output(const std::filesystem::path& path, std::span<const profile::Profile> profiles,
+// Whether any of them is an .lprof.
+bool saves_profiles(std::span<const std::filesystem::path> paths);
+
+// Writes `lprof` to an .lprof, and to any other file the report.
+void save_output(const std::filesystem::path& path, std::string_view lprof,
                  const analyze::Report& report, report::Options options);
 
 }  // namespace layerprof::app

@@ -183,6 +183,32 @@ struct TuneFlags {
   }
 };
 
+void add_load_flags(CLI::App& command, app::LoadOptions& options) {
+  command
+      .add_option("--model", options.model, "The model of an ONNX Runtime profile, for its layers")
+      ->type_name("MODEL.onnx");
+  add_count(command, "--step", options.step, 0, most_count, "Only this ProfilerStep of a trace");
+  add_count(command, "--device", options.device, 0, most_count, "Only this GPU");
+}
+
+void add_compare_flags(CLI::App& command, CompareCommand& compare) {
+  command.add_option("before", compare.before, "A profile, or a folder of repeats")
+      ->required()
+      ->type_name("");
+  command.add_option("after", compare.after, "The same")->required()->type_name("");
+  const auto store_limit = [&compare](const std::string& text) {
+    compare.fail_above = parse_number<double>(std::string_view(text).substr(0, text.find('%')));
+    if (compare.fail_above >= 0.0) return;
+    throw UsageError(fmt::format("--fail-above {}: give a percentage, such as 5", text));
+  };
+  command
+      .add_option_function<std::string>(
+          "--fail-above", store_limit,
+          "Exit with 3 if the whole run is surely slower by more than this")
+      ->type_name("PERCENT");
+  add_load_flags(command, compare.options);
+}
+
 // CLI11 reads "[1,3]" as two values of a repeatable flag.
 void protect_brackets(std::vector<std::string>& words) {
   for (size_t index = 0; index < words.size(); ++index) {
@@ -230,12 +256,29 @@ Command parse_arguments(std::vector<std::string> words) {
   tune_flags.add_to(tune);
   tune_presentation.add_to(tune);
 
-  CLI::App& show = *program.add_subcommand("show", "Report on a saved profile");
-  show.footer("Example:\n  layerprof show model.lprof --filter 'layer4*' --events");
-  std::vector<std::string> paths;
+  CLI::App& show = *program.add_subcommand("show", "Report on a saved profile, or another tool's");
+  show.footer(
+      "Examples:\n"
+      "  layerprof show model.lprof --filter 'layer4*' --events\n"
+      "  layerprof show trace.json.gz --step 3 --view kernels\n"
+      "  layerprof show rank-*.json");
+  ShowCommand show_command;
   PresentationFlags show_presentation;
-  show.add_option("files", paths, "Profiles; - is standard input")->required()->type_name("");
+  show.add_option("files", show_command.paths, "Profiles; - is standard input")
+      ->required()
+      ->type_name("");
+  add_load_flags(show, show_command.options);
   show_presentation.add_to(show);
+
+  CLI::App& compare = *program.add_subcommand("compare", "What changed between two profiles");
+  compare.footer(
+      "Examples:\n"
+      "  layerprof compare before.lprof after.lprof\n"
+      "  layerprof compare main/ branch/ --fail-above 5 --format markdown");
+  CompareCommand compare_command;
+  PresentationFlags compare_presentation;
+  add_compare_flags(compare, compare_command);
+  compare_presentation.add_to(compare);
 
   CLI::App& info = *program.add_subcommand("info", "This machine's ceilings, runtimes and devices");
   info.footer("");
@@ -267,7 +310,14 @@ Command parse_arguments(std::vector<std::string> words) {
 
   if (run.parsed()) return RunCommand{run_flags.finish(), run_presentation.finish()};
   if (tune.parsed()) return TuneCommand{tune_flags.finish(), tune_presentation.finish()};
-  if (show.parsed()) return ShowCommand{paths, show_presentation.finish()};
+  if (show.parsed()) {
+    show_command.presentation = show_presentation.finish();
+    return show_command;
+  }
+  if (compare.parsed()) {
+    compare_command.presentation = compare_presentation.finish();
+    return compare_command;
+  }
   if (!info.parsed()) {
     throw UsageError("give a command, as in `layerprof run --demo`; see `layerprof --help`");
   }

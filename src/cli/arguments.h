@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "app/info.h"
+#include "app/load.h"
 #include "app/run.h"
 #include "app/tune.h"
 #include "report/options.h"
@@ -32,6 +33,15 @@ struct TuneCommand {
 
 struct ShowCommand {
   std::vector<std::string> paths;
+  app::LoadOptions options;
+  Presentation presentation;
+};
+
+struct CompareCommand {
+  std::string before;
+  std::string after;
+  std::optional<double> fail_above;  // In percent.
+  app::LoadOptions options;
   Presentation presentation;
 };
 
@@ -40,7 +50,8 @@ struct PrintCommand {
   std::string text;
 };
 
-using Command = std::variant<PrintCommand, RunCommand, TuneCommand, ShowCommand, app::InfoRequest>;
+using Command = std::variant<PrintCommand, RunCommand, TuneCommand, ShowCommand, CompareCommand,
+                             app::InfoRequest>;
 
 // `words` does not include the program's name. Throws UsageError.
 Command parse_arguments(std::vector<std::string> words);

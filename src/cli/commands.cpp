@@ -5,9 +5,11 @@
 #include <algorithm>
 
 #include "analyze/analyze.h"
+#include "analyze/compare.h"
 #include "app/load.h"
 #include "app/outputs.h"
 #include "cli/console.h"
+#include "profile/lprof.h"
 #include "report/formats.h"
 #include "report/sections.h"
 
@@ -17,12 +19,12 @@ namespace {
 using Profiles = std::vector<profile::Profile>;
 
 // A file that cannot be written costs neither the other files nor the printed report.
-ExitStatus present(const Profiles& profiles, const analyze::Report& report,
+ExitStatus present(std::string_view lprof, const analyze::Report& report,
                    const Presentation& presentation) {
   std::vector<std::string> failures;
   for (const std::filesystem::path& file : presentation.files) {
     try {
-      app::save_output(file, profiles, report, presentation.options);
+      app::save_output(file, lprof, report, presentation.options);
     } catch (const Error& error) {
       failures.emplace_back(error.what());
     }
@@ -51,8 +53,10 @@ ExitStatus measure_and_present(const auto& command, const auto& job) {
     ProgressLine progress;
     return job(command.request, [&](std::string_view text) { progress.show(text); });
   }();
+  const std::string lprof =
+      app::saves_profiles(command.presentation.files) ? profile::to_lprof(profiles) : "";
   const ExitStatus status =
-      present(profiles, analyze::analyze_profiles(profiles), command.presentation);
+      present(lprof, analyze::analyze_profiles(profiles), command.presentation);
   const auto failed = std::ranges::count_if(
       profiles, [](const profile::Profile& profile) { return !profile.context.error.empty(); });
   if (failed == 0) return status;
@@ -71,8 +75,33 @@ ExitStatus carry_out(const TuneCommand& command) {
 
 ExitStatus carry_out(const ShowCommand& command) {
   app::check_outputs(command.presentation.files);
-  const Profiles profiles = app::load_profiles(command.paths);
-  return present(profiles, analyze::analyze_profiles(profiles), command.presentation);
+  const app::Loaded loaded = [&] {
+    ProgressLine progress;
+    return app::load_report(command.paths, command.options,
+                            app::saves_profiles(command.presentation.files),
+                            [&](std::string_view text) { progress.show(text); });
+  }();
+  return present(loaded.lprof, loaded.report, command.presentation);
+}
+
+ExitStatus carry_out(const CompareCommand& command) {
+  app::check_outputs(command.presentation.files);
+  if (app::saves_profiles(command.presentation.files)) {
+    throw UsageError("a comparison is no profile; save it as .md, .json, .csv or .txt");
+  }
+  const analyze::Report report = [&] {
+    ProgressLine progress;
+    return app::compare_files(command.before, command.after, command.options,
+                              [&](std::string_view text) { progress.show(text); });
+  }();
+  const ExitStatus status = present("", report, command.presentation);
+  if (status != ExitStatus::done || !command.fail_above ||
+      !analyze::is_slower_by(report, *command.fail_above)) {
+    return status;
+  }
+  print_problem(
+      fmt::format("{} is surely more than {}% slower", command.after, *command.fail_above));
+  return ExitStatus::slower;
 }
 
 ExitStatus carry_out(const app::InfoRequest& request) {

@@ -89,23 +89,6 @@ void read_dynamo_metadata(const Graph& graph, NodeId id, ModuleScopes& scopes) {
   }
 }
 
-// "/layer1/layer1.0/conv1/Conv" is in "layer1.0.conv1": a numbered child repeats the name of its
-// container. tf2onnx's names have no leading slash, and start with the names of wrappers.
-std::optional<std::string> path_in_name(std::string_view name) {
-  if (!contains(name, "/")) return std::nullopt;
-  Atoms segments = split(name, '/');
-  segments.pop_back();
-  Atoms kept;
-  for (const std::string_view segment : segments) {
-    if (segment.empty() || segment.ends_with("PartitionedCall")) continue;
-    const bool extends_previous = !kept.empty() && segment.starts_with(kept.back()) &&
-                                  segment.substr(kept.back().size()).starts_with('.');
-    if (extends_previous) kept.pop_back();
-    kept.push_back(segment);
-  }
-  return join(kept);
-}
-
 // The TorchScript exporter calls the second call of "relu" "relu_1", which may also be a module of
 // its own. It is a call if "relu" came first, ran the same operators, and has no other weights.
 void merge_repeated_calls(const Graph& graph, ModuleScopes& scopes) {
@@ -198,12 +181,29 @@ bool are_weights_named(const Graph& graph) {
 
 }  // namespace
 
+// A numbered child repeats the name of its container. tf2onnx's names have no leading slash, and
+// start with the names of wrappers.
+std::optional<std::string> module_path_in(std::string_view name) {
+  if (!contains(name, "/")) return std::nullopt;
+  Atoms segments = split(name, '/');
+  segments.pop_back();
+  Atoms kept;
+  for (const std::string_view segment : segments) {
+    if (segment.empty() || segment.ends_with("PartitionedCall")) continue;
+    const bool extends_previous = !kept.empty() && segment.starts_with(kept.back()) &&
+                                  segment.substr(kept.back().size()).starts_with('.');
+    if (extends_previous) kept.pop_back();
+    kept.push_back(segment);
+  }
+  return join(kept);
+}
+
 ModuleScopes read_module_scopes(const Graph& graph) {
   ModuleScopes scopes{.of_node = std::vector<std::optional<ModuleScope>>(graph.nodes.size())};
   for (NodeId id = 0; id < graph.node_count(); ++id) {
     read_dynamo_metadata(graph, id, scopes);
     if (scopes.of_node[id]) continue;
-    if (auto path = path_in_name(graph.nodes[id].name)) {
+    if (auto path = module_path_in(graph.nodes[id].name)) {
       scopes.of_node[id] = ModuleScope{.path = std::move(*path), .call = ""};
     }
   }

@@ -28,6 +28,9 @@ struct ModuleScopes {
   std::vector<std::pair<std::string, NodeId>> folded;
 };
 
+// The module in a node's scoped name: "layer1.0.conv1" of "/layer1/layer1.0/conv1/Conv".
+std::optional<std::string> module_path_in(std::string_view name);
+
 // Tries, in order: the metadata of PyTorch's Dynamo exporter; a scoped node name, as its
 // TorchScript exporter and tf2onnx write; the name of the node's weight.
 ModuleScopes read_module_scopes(const Graph& graph);

@@ -1,37 +1,41 @@
 #include "import/ort_events.h"
 
 #include <fmt/format.h>
-#include <simdjson.h>
 
 #include <algorithm>
+#include <span>
 
-#include "platform/text.h"
+#include "import/readers.h"
+#include "profile/json_writer.h"
+#include "profile/validate.h"
 
 namespace layerprof::import {
 namespace {
 
 using profile::TensorInfo;
-using Element = simdjson::dom::element;
 
-constexpr int64_t microsecond = 1000;
 constexpr std::string_view node_suffix = "_kernel_time";
 
-std::string_view text_of(simdjson::simdjson_result<Element> member) {
-  std::string_view text;
-  return member.get(text) == simdjson::SUCCESS ? text : std::string_view();
-}
-
-// The runtime does not escape names, so the name is cut out before the rest is parsed.
-std::string take_name(std::string& event) {
-  constexpr std::string_view before = R"("name" :")";
-  const size_t found = event.find(before);
-  const size_t end = event.rfind(R"(","args" :)");
-  if (found == std::string::npos || end == std::string::npos) return {};
-  const size_t start = found + before.size();
-  if (end < start) return {};
-  std::string name = event.substr(start, end - start);
-  event.erase(start, end - start);
-  return name;
+// The runtime does not escape names. But it writes each event in one fixed form, on a line of its
+// own, so where a name ends can be told whatever is in it.
+void escape_names(std::string& text) {
+  constexpr std::string_view before_name = R"("ph" : "X","name" :")";
+  constexpr size_t npos = std::string::npos;
+  std::string escaped;
+  size_t copied = 0;
+  for (size_t found = text.find(before_name); found != npos;) {
+    const size_t start = found + before_name.size();
+    found = text.find(before_name, start);
+    const std::string_view rest = std::string_view(text).substr(start, found - start);
+    const std::string_view name = rest.substr(0, rest.rfind(R"(","args" :)"));
+    const auto is_plain = [](char byte) { return byte >= ' ' && byte != '"' && byte != '\\'; };
+    if (name.size() == rest.size() || std::ranges::all_of(name, is_plain)) continue;
+    profile::JsonWriter quoted;
+    quoted.value(name);
+    escaped.append(text, copied, start - 1 - copied).append(quoted.text());
+    copied = start + name.size() + 1;
+  }
+  if (copied > 0) text = escaped.append(text, copied);
 }
 
 // Sizes that differ between the calls of a node, as in a Loop, become unknown.
@@ -48,95 +52,85 @@ void keep_common(std::vector<TensorInfo>& known, const std::vector<TensorInfo>& 
 
 }  // namespace
 
-class OrtEventReader::Parser {
- public:
-  explicit Parser(OrtEventReader& reader) : profile_(reader.profile_), sites_(reader.sites_) {}
+profile::SiteId OrtEventReader::site_of(std::string_view name, const JsonEvent& event) {
+  std::vector<TensorInfo> inputs = parse_tensors(event.input_shapes, profile_.strings);
+  std::vector<TensorInfo> outputs = parse_tensors(event.output_shapes, profile_.strings);
+  // The index means nothing outside the runtime, but tells apart namesakes in different bodies.
+  const auto [entry, is_new] =
+      sites_.try_emplace(fmt::format("{} {} {}", event.op, event.node_index, name));
+  if (is_new) {
+    entry->second = profile_.add_site({.name = profile_.strings.intern(name),
+                                       .op = profile_.strings.intern(event.op),
+                                       .provider = profile_.strings.intern(event.provider),
+                                       .inputs = std::move(inputs),
+                                       .outputs = std::move(outputs)});
+  } else {
+    keep_common(profile_.sites[entry->second].inputs, inputs);
+    keep_common(profile_.sites[entry->second].outputs, outputs);
+  }
+  return entry->second;
+}
 
-  void parse(std::string& text, OrtEvents& events) {
-    ++events.event_count;
-    const std::string name = take_name(text);
-    text.resize(text.rfind('}') + 1);
-    try {
-      const Element event = json_.parse(text);
-      const profile::Nanoseconds start = event["ts"].get_int64() * microsecond;
-      const profile::Nanoseconds duration = event["dur"].get_int64() * microsecond;
-      if (name == "model_run") {
-        events.runs.push_back({start, duration});
-      } else if (name.ends_with(node_suffix) && text_of(event["cat"]) == "Node") {
-        const std::string_view node(name.data(), name.size() - node_suffix.size());
-        events.spans.push_back({.start = start,
-                                .duration = duration,
-                                .site = site_of(node, event["args"]),
-                                .track = track_of(event["tid"].get_int64())});
-      }
-    } catch (const simdjson::simdjson_error&) {
-      ++profile_.context.lost["damaged_events"];
+profile::TrackId OrtEventReader::track_of(int64_t thread) {
+  auto found = std::ranges::find(profile_.tracks, thread, &profile::Track::thread);
+  if (found == profile_.tracks.end()) found = profile_.tracks.insert(found, {.thread = thread});
+  return static_cast<profile::TrackId>(found - profile_.tracks.begin());
+}
+
+OrtEvents OrtEventReader::read(JsonEventReader& events) {
+  OrtEvents found;
+  const auto handle = [&](const JsonEvent& event) {
+    ++found.event_count;
+    if (event.phase != "X") return;
+    if (event.name == "model_run") {
+      found.runs.push_back({*event.start, *event.duration});
+    } else if (event.category == "Node" && event.name.ends_with(node_suffix)) {
+      const std::string_view node = event.name.substr(0, event.name.size() - node_suffix.size());
+      found.spans.push_back(
+          {*event.start, *event.duration, site_of(node, event), track_of(event.thread)});
     }
-  }
-
- private:
-  // [{"float": [1, 3, 224, 224]}, ...]
-  std::vector<TensorInfo> tensors_in(simdjson::simdjson_result<Element> member) {
-    std::vector<TensorInfo> tensors;
-    simdjson::dom::array list;
-    if (member.get(list) != simdjson::SUCCESS) return tensors;
-    for (const Element entry : list) {
-      const simdjson::dom::object typed = entry.get_object();
-      for (const auto [type, value] : typed) {
-        TensorInfo& tensor = tensors.emplace_back(TensorInfo{profile_.strings.intern(type)});
-        const simdjson::dom::array sizes = value.get_array();
-        for (const Element size : sizes) tensor.shape.push_back(size.get_int64());
-      }
-    }
-    return tensors;
-  }
-
-  profile::SiteId site_of(std::string_view name, Element arguments) {
-    const std::string_view op = text_of(arguments["op_name"]);
-    std::vector<TensorInfo> inputs = tensors_in(arguments["input_type_shape"]);
-    std::vector<TensorInfo> outputs = tensors_in(arguments["output_type_shape"]);
-    // The index means nothing outside the runtime, but tells apart namesakes in different bodies.
-    const std::string key = fmt::format("{} {} {}", op, text_of(arguments["node_index"]), name);
-    const auto [entry, is_new] = sites_.try_emplace(key);
-    if (is_new) {
-      entry->second =
-          profile_.add_site({.name = profile_.strings.intern(name),
-                             .op = profile_.strings.intern(op),
-                             .provider = profile_.strings.intern(text_of(arguments["provider"])),
-                             .inputs = std::move(inputs),
-                             .outputs = std::move(outputs)});
-    } else {
-      keep_common(profile_.sites[entry->second].inputs, inputs);
-      keep_common(profile_.sites[entry->second].outputs, outputs);
-    }
-    return entry->second;
-  }
-
-  profile::TrackId track_of(int64_t thread) {
-    auto found = std::ranges::find(profile_.tracks, thread, &profile::Track::thread);
-    if (found == profile_.tracks.end()) found = profile_.tracks.insert(found, {.thread = thread});
-    return static_cast<profile::TrackId>(found - profile_.tracks.begin());
-  }
-
-  profile::Profile& profile_;
-  std::unordered_map<std::string, profile::SiteId>& sites_;
-  simdjson::dom::parser json_;
-};
+  };
+  events.read(handle, escape_names);
+  return found;
+}
 
 OrtEvents OrtEventReader::read(profile::ByteStream& stream) {
-  OrtEvents events;
-  Parser parser(*this);
-  std::string event;  // One line, unless a name has line breaks in it.
-  while (const auto line = stream.read_line()) {
-    if (line->starts_with(R"({"cat" :)")) {
-      if (!event.empty()) parser.parse(event, events);
-      event = *line;
-    } else if (!event.empty()) {
-      (event += '\n') += *line;
+  JsonEventReader events(stream);
+  return read(events);
+}
+
+profile::Profile read_ort_profile(JsonEventReader& events) {
+  profile::Profile profile{.context = {.source = "ort", .runtime = "ONNX Runtime"}};
+  OrtEvents found = OrtEventReader(profile).read(events);
+  profile.spans = std::move(found.spans);
+  std::ranges::sort(found.runs, {}, &profile::Run::start);
+  if (found.runs.size() > 1) {
+    profile.context.first_run_time = found.runs.front().duration;
+  }
+  // Runs made side by side on several threads cannot be told apart, so they count as one.
+  for (const profile::Run& run : std::span(found.runs).subspan(found.runs.size() > 1 ? 1 : 0)) {
+    if (profile.runs.empty() || run.start >= profile.runs.back().end()) {
+      profile.runs.push_back(run);
+    } else {
+      profile::Run& last = profile.runs.back();
+      last.duration = std::max(last.duration, profile::duration_between(last.start, run.end()));
+      ++profile.context.lost["runs_merged_for_overlapping"];
     }
   }
-  if (!event.empty()) parser.parse(event, events);
-  return events;
+  if (found.event_count >= ort_event_cap) {
+    profile.context.warnings.push_back(
+        {"events-lost",
+         "ONNX Runtime stopped recording at its limit of a million events. Only the runs "
+         "that it finished are counted."});
+  }
+  if (std::ranges::any_of(profile.sites, [&](const profile::Site& site) {
+        return profile.strings[site.provider].starts_with("CUDA");
+      })) {
+    profile.context.warnings.push_back(
+        {"host-times-only",
+         "A CUDA node's time is that of queuing its work, not of the GPU doing it."});
+  }
+  return profile;
 }
 
 }  // namespace layerprof::import

@@ -5,6 +5,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "import/json_events.h"
 #include "profile/byte_stream.h"
 #include "profile/profile.h"
 
@@ -24,10 +25,12 @@ class OrtEventReader {
  public:
   explicit OrtEventReader(profile::Profile& profile) : profile_(profile) {}
 
+  OrtEvents read(JsonEventReader& events);
   OrtEvents read(profile::ByteStream& stream);
 
  private:
-  class Parser;
+  profile::SiteId site_of(std::string_view name, const JsonEvent& event);
+  profile::TrackId track_of(int64_t thread);
 
   profile::Profile& profile_;
   std::unordered_map<std::string, profile::SiteId> sites_;

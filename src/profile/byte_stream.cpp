@@ -165,6 +165,10 @@ ByteStream ByteStream::from_memory(std::string name, std::string bytes) {
 
 const std::string& ByteStream::name() const { return state_->name; }
 
+bool ByteStream::is_plain_file() const {
+  return state_->file_bytes && state_->descriptor != STDIN_FILENO && !state_->is_gzip;
+}
+
 const std::string& ByteStream::damage() const { return state_->damage; }
 
 std::string_view ByteStream::peek(size_t size) {

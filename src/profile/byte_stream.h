@@ -22,6 +22,9 @@ class ByteStream {
   // For messages.
   const std::string& name() const;
 
+  // Whether name() is the path of a file that holds just these bytes.
+  bool is_plain_file() const;
+
   // The next `size` bytes, or all that are left, without consuming them.
   std::string_view peek(size_t size);
 

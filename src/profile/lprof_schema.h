@@ -125,6 +125,9 @@ void for_each_member(Any<Context> auto& context, auto&& visit) {
   visit("assumed_sizes", context.assumed_sizes);
   visit("error", context.error);
   visit("stop_reason", context.stop_reason);
+  visit("stated_total", context.stated_total);
+  visit("stated_stddev", context.stated_stddev);
+  visit("is_device_clock", context.is_device_clock);
   visit("load_time", context.load_time);
   visit("first_run_time", context.first_run_time);
   visit("peak_memory_bytes", context.peak_memory_bytes);

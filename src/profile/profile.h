@@ -25,6 +25,14 @@ using TrackId = int32_t;
 inline constexpr LayerId no_layer = -1;
 inline constexpr LayerId root_layer = 0;
 
+// Work outside any module has a path in brackets.
+inline constexpr std::string_view inserted_path = "(inserted)";
+inline constexpr std::string_view unmapped_path = "(unmapped)";
+inline constexpr std::string_view communication_path = "(communication)";
+
+// The name of a range that is a call of a PyTorch module starts so: "nn.Module: Conv2d_3".
+inline constexpr std::string_view module_prefix = "nn.Module: ";
+
 // A module of the network. Parents come before their children.
 struct Layer {
   StringId path{};  // "layer1.0.conv1"; the root's is empty.
@@ -65,6 +73,10 @@ enum class SiteKind : uint8_t {
   memset,
 };
 
+inline bool is_device_work(SiteKind kind) {
+  return kind == SiteKind::kernel || kind == SiteKind::memcpy || kind == SiteKind::memset;
+}
+
 struct Site {
   SiteKind kind = SiteKind::node;
   StringId name{};
@@ -89,6 +101,14 @@ struct Track {
 };
 
 inline constexpr int64_t no_link = -1;
+
+// A link is a number from some counter, and above it the counter's own: that of the process which
+// made a launch, or of the thread that ran a backward function's forward operator.
+inline constexpr int link_number_bits = 44;
+inline int64_t link_number(int64_t link) { return link & ((int64_t{1} << link_number_bits) - 1); }
+inline int64_t sequence_link(int64_t number, int64_t counter) {
+  return (counter & 0xFFFF) << link_number_bits | link_number(number);
+}
 
 // One call of a site.
 struct Span {
@@ -175,6 +195,10 @@ struct Context {
 
   std::string error;        // Why there are no measurements.
   std::string stop_reason;  // "settled", "runs" or "time".
+  // For a table: the time of a whole run, if it states one, and whether a GPU's clock timed it.
+  std::optional<Nanoseconds> stated_total;
+  std::optional<Nanoseconds> stated_stddev;
+  bool is_device_clock = false;
   std::optional<Nanoseconds> load_time;
   std::optional<Nanoseconds> first_run_time;
   std::optional<int64_t> peak_memory_bytes;
@@ -206,5 +230,9 @@ struct Profile {
   SiteId add_site(Site site);
   LayerId add_layer(std::string_view path, std::string_view type, LayerId parent);
 };
+
+// By track, then by start, and a span before those that it contains.
+void sort_for_nesting(std::vector<Span>& spans, const std::vector<Site>& sites);
+bool is_sorted_for_nesting(const std::vector<Span>& spans);
 
 }  // namespace layerprof::profile

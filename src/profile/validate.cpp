@@ -17,6 +17,10 @@ bool is_valid_interval(Nanoseconds start, Nanoseconds duration) {
          duration <= latest_time - start;
 }
 
+Nanoseconds duration_between(Nanoseconds start, Nanoseconds end) {
+  return is_valid_interval(start, 0) && is_valid_interval(end, 0) ? end - start : -1;
+}
+
 std::optional<std::string_view> find_fault(const Profile& profile) {
   for (LayerId id = 0; id < std::ssize(profile.layers); ++id) {
     const LayerId parent = profile.layers[id].parent;

@@ -15,6 +15,9 @@ inline constexpr Nanoseconds latest_time = (Nanoseconds{1} << 62) - 1;
 // Whether something may start at `start` and last `duration`.
 bool is_valid_interval(Nanoseconds start, Nanoseconds duration);
 
+// Negative if `end` is before `start`, or either is no possible time.
+Nanoseconds duration_between(Nanoseconds start, Nanoseconds end);
+
 // What is wrong with the profile, if anything.
 std::optional<std::string_view> find_fault(const Profile& profile);
 

@@ -1,6 +1,7 @@
 layerprof_library(report
   SOURCES
     backend_view.cpp
+    comparison_view.cpp
     csv.cpp
     fields.cpp
     figures.cpp
@@ -10,6 +11,7 @@ layerprof_library(report
     layer_view.cpp
     markdown.cpp
     outline.cpp
+    rank_view.cpp
     sections.cpp
     sweep_view.cpp
     table.cpp

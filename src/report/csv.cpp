@@ -38,6 +38,22 @@ std::string to_cell(const std::vector<profile::Shape>& shapes) {
 }
 
 template <typename Row>
+std::string heading_line() {
+  std::string line = "label";
+  for (const Field<Row>& field : fields_of<Row>()) (line += ',') += field.name;
+  return line + '\n';
+}
+
+template <typename Row>
+std::string line_of(const std::string& label, const Row& row) {
+  std::string line = to_cell(label);
+  for (const Field<Row>& field : fields_of<Row>()) {
+    (line += ',') += std::visit([](const auto& value) { return to_cell(value); }, field.get(row));
+  }
+  return line + '\n';
+}
+
+template <typename Row>
 std::vector<int> rows_to_write(const std::vector<Row>& rows, const Options& options) {
   if constexpr (std::is_same_v<Row, analyze::LayerRow>) {
     Options unfolded = options;
@@ -55,23 +71,23 @@ std::vector<int> rows_to_write(const std::vector<Row>& rows, const Options& opti
 }  // namespace
 
 std::string write_csv(const analyze::Report& report, const Options& options) {
+  if (!report.comparisons.empty()) {
+    std::string text = heading_line<analyze::Change>();
+    for (const analyze::Change& change : report.changes) {
+      text += line_of(report.results[*change.after_result].label(), change);
+    }
+    return text;
+  }
   const auto measured =
       std::ranges::find(report.results, "", [](const Result& one) { return one.context.error; });
   const View view = measured == report.results.end() ? options.view.value_or(View::layers)
                                                      : choose_view(*measured, options);
   std::string text;
   with_table(view, [&]<typename Row>(std::vector<Row> Result::* table) {
-    text = "label";
-    for (const Field<Row>& field : fields_of<Row>()) (text += ',') += field.name;
-    text += '\n';
+    text = heading_line<Row>();
     for (const Result& result : report.results) {
       for (const int index : rows_to_write(result.*table, options)) {
-        text += to_cell(result.label());
-        for (const Field<Row>& field : fields_of<Row>()) {
-          (text += ',') += std::visit([](const auto& value) { return to_cell(value); },
-                                      field.get((result.*table)[index]));
-        }
-        text += '\n';
+        text += line_of(result.label(), (result.*table)[index]);
       }
     }
   });

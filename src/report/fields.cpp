@@ -136,6 +136,9 @@ std::span<const Field<DeviceTime>> fields_of() {
       {"busy_ms", get<&DeviceTime::busy_ms>},
       {"span_ms", get<&DeviceTime::span_ms>},
       {"unattributed_ms", get<&DeviceTime::unattributed_ms>},
+      {"unlaunched_ms", get<&DeviceTime::unlaunched_ms>},
+      {"computation_ms", get<&DeviceTime::computation_ms>},
+      {"exposed_communication_ms", get<&DeviceTime::exposed_communication_ms>},
   };
   return fields;
 }
@@ -161,6 +164,9 @@ std::span<const Field<Change>> fields_of() {
       {"ratio_low", get<&Change::ratio_low>},
       {"ratio_high", get<&Change::ratio_high>},
       {"verdict", get<&Change::verdict>},
+      {"merged", get<&Change::merged>},
+      {"before_kernel", get_text<&Change::before_kernel>},
+      {"after_kernel", get_text<&Change::after_kernel>},
       {"before_result", get<&Change::before_result>},
       {"after_result", get<&Change::after_result>},
   };
@@ -169,12 +175,26 @@ std::span<const Field<Change>> fields_of() {
 
 size_t find_sort_column(std::span<const std::string_view> names, std::string_view column) {
   static const std::multimap<std::string_view, std::string_view> headings = {
-      {"time", "total_ms"},        {"share", "total_ms"}, {"own", "self_ms"},
-      {"own_ms", "self_ms"},       {"self", "total_ms"},  {"own", "total_ms"},
-      {"spread", "stddev_ms"},     {"flop", "flops"},     {"gflops", "gflops_per_s"},
-      {"gflop/s", "gflops_per_s"}, {"roof", "roofline"},  {"name", "path"},
-      {"layer", "path"},           {"node", "name"},      {"op", "name"},
-      {"operator", "op"},          {"operator", "name"},  {"kernel", "name"}};
+      {"time", "total_ms"},
+      {"host", "total_ms"},
+      {"gpu", "device_ms"},
+      {"share", "total_ms"},
+      {"own", "self_ms"},
+      {"own_ms", "self_ms"},
+      {"self", "total_ms"},
+      {"own", "total_ms"},
+      {"spread", "stddev_ms"},
+      {"flop", "flops"},
+      {"gflops", "gflops_per_s"},
+      {"gflop/s", "gflops_per_s"},
+      {"roof", "roofline"},
+      {"name", "path"},
+      {"layer", "path"},
+      {"node", "name"},
+      {"op", "name"},
+      {"operator", "op"},
+      {"operator", "name"},
+      {"kernel", "name"}};
   const std::string typed = to_lower(column);
   std::vector<std::string> meanings = {typed, typed + "_ms"};
   const auto [first, last] = headings.equal_range(typed);

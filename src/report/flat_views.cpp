@@ -47,7 +47,9 @@ std::vector<int> choose_rows(const std::vector<Row>& rows, Options options, Tabl
 
 Table node_view(const Result& result, const Options& options) {
   const double largest = largest_of(result.nodes, &NodeRow::self_ms);
-  const double whole = result.profiled_ms.value_or(largest);
+  double sum = 0;
+  for (const NodeRow& node : result.nodes) sum += node.self_ms.value_or(0);
+  const double whole = result.profiled_ms.value_or(sum);
   const TimeScale time(whole);
   const bool has_repeats = std::ranges::any_of(
       result.nodes, [](const NodeRow& node) { return node.calls.value_or(1) != 1; });
@@ -84,8 +86,10 @@ Table node_view(const Result& result, const Options& options) {
 
 Table op_view(const Result& result, const Options& options) {
   const double largest = largest_of(result.ops, &OpRow::self_ms);
-  const double whole = result.profiled_ms.value_or(largest);
-  const TimeScale time(whole);
+  double sum = 0;
+  for (const OpRow& op : result.ops) sum += op.self_ms.value_or(0);
+  const double whole = result.profiled_ms.value_or(sum);
+  const TimeScale time(whole > 0 ? whole : largest_of(result.ops, &OpRow::total_ms));
   const bool has_nesting =
       std::ranges::any_of(result.ops, [](const OpRow& op) { return op.total_ms != op.self_ms; });
   Table table{.columns = {{"Operator", Column::Kind::label},
@@ -93,7 +97,7 @@ Table op_view(const Result& result, const Options& options) {
                           {"Own " + time.unit()},
                           {"±"},
                           {"Total"},
-                          {"Device"},
+                          {"GPU"},
                           {"Share"},
                           {"", Column::Kind::bar}}};
   add_throughput_columns(table.columns);

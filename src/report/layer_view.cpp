@@ -4,7 +4,6 @@
 #include <algorithm>
 #include <map>
 
-#include "analyze/attach_model.h"
 #include "analyze/roofline.h"
 #include "platform/text.h"
 #include "report/figures.h"
@@ -27,6 +26,8 @@ struct Line {
   Figure stddev_ms;
   Figure self_ms;
   analyze::Throughput executed;
+  Figure backward_ms;
+  Figure device_ms;
   bool has_bar = true;
 };
 
@@ -55,13 +56,7 @@ class LayerView {
           is_top ? TableRow::Style::strong : TableRow::Style::plain);
       if (options_.events && !row.is_rest) add_nodes(layer, row);
     }
-    if (!options_.top && options_.filter.empty() && result_.unattributed_ms) {
-      add({.cells = {"unattributed"}},
-          {.total_ms = result_.unattributed_ms,
-           .stddev_ms = result_.unattributed_stddev_ms,
-           .has_bar = false},
-          TableRow::Style::faint);
-    }
+    if (!options_.top && options_.filter.empty()) add_unattributed();
     fill_in_figures();
     if (outline_.is_folded && !options_.depth) table_.notes.emplace_back(folded_note);
     return std::move(table_);
@@ -69,9 +64,23 @@ class LayerView {
 
  private:
   void add(TableRow row, const Line& line, TableRow::Style style) {
-    row.style = line.total_ms ? style : TableRow::Style::faint;
+    row.style = line.total_ms || line.device_ms ? style : TableRow::Style::faint;
     table_.rows.push_back(std::move(row));
     lines_.push_back(line);
+  }
+
+  void add_unattributed() {
+    const analyze::DeviceTime& device = result_.device;
+    Line rest{.total_ms = result_.unattributed_ms,
+              .stddev_ms = result_.unattributed_stddev_ms,
+              .device_ms = device.unattributed_ms,
+              .has_bar = false};
+    analyze::accumulate(rest.device_ms, device.unlaunched_ms, -1);
+    if (rest.total_ms) add({.cells = {"unattributed"}}, rest, TableRow::Style::faint);
+    if (device.unlaunched_ms > 0.0) {
+      add({.cells = {"no launch record"}}, {.device_ms = device.unlaunched_ms, .has_bar = false},
+          TableRow::Style::faint);
+    }
   }
 
   // The operators of the nodes in a layer that is not the model's own.
@@ -95,9 +104,14 @@ class LayerView {
     if (layer.calls == 0.0) return {.type = std::string(trim(layer.type + " (not run)"))};
 
     Line line{layer.type, layer.calls, layer.total_ms, layer.stddev_ms, {}, layer.executed};
+    if (layer.backward_ms > 0.0) line.backward_ms = layer.backward_ms;
+    line.device_ms = options_.top ? layer.device_self_ms : layer.device_ms;
+    // "Conv2d_3" has its type in its name.
+    const std::string_view leaf = std::string_view(layer.path).substr(layer.path.rfind('.') + 1);
+    if (result_.context.source == "kineto" && leaf.starts_with(line.type)) line.type.clear();
     // The own time of a layer with no children is its total.
     if (options_.top || (has_children_[id] && layer.self_ms > 0.0)) line.self_ms = layer.self_ms;
-    if (layer.path == analyze::inserted_path || layer.path == analyze::unmapped_path) {
+    if (layer.path == profile::inserted_path || layer.path == profile::unmapped_path) {
       line.type = list_ops(layer);
       line.calls.reset();
     }
@@ -111,6 +125,8 @@ class LayerView {
     Line line;
     for (const int id : layers) {
       analyze::accumulate(line.total_ms, result_.layers[id].total_ms);
+      analyze::accumulate(line.backward_ms, result_.layers[id].backward_ms);
+      analyze::accumulate(line.device_ms, result_.layers[id].device_ms);
       analyze::accumulate(line.executed.flops, result_.layers[id].executed.flops);
       analyze::accumulate(line.executed.bytes, result_.layers[id].executed.bytes);
     }
@@ -133,9 +149,13 @@ class LayerView {
   }
 
   void fill_in_figures() {
-    // A list of the top layers ranks their own time, so that is what its shares are of.
-    const auto share_of = [this](const Line& line) {
-      return options_.top && line.self_ms ? line.self_ms : line.total_ms;
+    // Shares are of the GPU's time if there is any. A list of the top layers ranks their own time.
+    const Figure on_device = result_.layers.front().device_ms;
+    const auto share_of = [&](const Line& line) {
+      if (on_device) return line.device_ms;
+      Figure part = options_.top && line.self_ms ? line.self_ms : line.total_ms;
+      if (!options_.top) analyze::accumulate(part, line.backward_ms);
+      return part;
     };
     double largest = 0;
     double longest_bar = 0;
@@ -145,14 +165,20 @@ class LayerView {
       if (line.has_bar) longest_bar = std::max(longest_bar, share_of(line).value_or(0));
       has_repeats = has_repeats || line.calls.value_or(1) != 1;
     }
-    const double whole = result_.profiled_ms.value_or(largest);
-    const TimeScale time(whole);
+    const double host_whole =
+        result_.profiled_ms.value_or(result_.layers.front().total_ms.value_or(largest));
+    const double whole =
+        on_device ? *on_device + result_.device.unattributed_ms.value_or(0) : host_whole;
+    const TimeScale time(host_whole);
+    const TimeScale device_time(whole);
     table_.columns = {{"Layer", Column::Kind::name},
                       {"Type", Column::Kind::label},
                       {"Calls"},
-                      {"Total " + time.unit()},
+                      {(on_device ? "Host " : "Total ") + time.unit()},
                       {"±"},
                       {"Own"},
+                      {"Backward"},
+                      {"GPU " + device_time.unit()},
                       {"Share"},
                       {"", Column::Kind::bar}};
     add_throughput_columns(table_.columns);
@@ -160,10 +186,11 @@ class LayerView {
       const Line& line = lines_[index];
       const Figure part = share_of(line);
       std::vector<std::string>& cells = table_.rows[index].cells;
-      cells.insert(cells.end(), {line.type, has_repeats ? format_calls(line.calls) : "",
-                                 time(line.total_ms), time(line.stddev_ms), time(line.self_ms),
-                                 part ? format_percent(*part / whole, 1) : "",
-                                 line.has_bar ? format_bar(part.value_or(0) / longest_bar) : ""});
+      cells.insert(cells.end(),
+                   {line.type, has_repeats ? format_calls(line.calls) : "", time(line.total_ms),
+                    time(line.stddev_ms), time(line.self_ms), time(line.backward_ms),
+                    device_time(line.device_ms), part ? format_percent(*part / whole, 1) : "",
+                    line.has_bar ? format_bar(part.value_or(0) / longest_bar) : ""});
       add_throughput_cells(line.executed, cells);
     }
     table_.drop_empty_columns();

@@ -221,14 +221,18 @@ class Outliner {
 }  // namespace
 
 double weight_of(const LayerRow& layer) {
-  return layer.total_ms.value_or(0) + layer.backward_ms.value_or(0);
+  return std::max(layer.total_ms.value_or(0) + layer.backward_ms.value_or(0),
+                  layer.device_ms.value_or(0));
 }
 
 Outline make_outline(const std::vector<LayerRow>& layers, const std::string& root_name,
                      const Options& options) {
   if (!options.top) return Outliner(layers, options).write(root_name);
   Outline outline;
-  for (const int id : select_rows(layers, options)) {
+  Options ranked = options;
+  if (options.sort.empty() && !layers.empty() && layers.front().device_ms)
+    ranked.sort = "device_self_ms";
+  for (const int id : select_rows(layers, ranked)) {
     outline.rows.push_back(
         {.layers = {id}, .name = layers[id].path.empty() ? root_name : layers[id].path});
   }

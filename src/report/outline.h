@@ -27,7 +27,7 @@ struct Outline {
 Outline make_outline(const std::vector<analyze::LayerRow>& layers, const std::string& root_name,
                      const Options& options);
 
-// The time by which a layer is ranked.
+// The time by which a layer is ranked: the host's or the GPU's, whichever is longer.
 double weight_of(const analyze::LayerRow& layer);
 
 }  // namespace layerprof::report

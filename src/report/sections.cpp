@@ -5,12 +5,17 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
 #include <set>
+#include <utility>
 
+#include "analyze/findings/findings.h"
 #include "graph/graph.h"
 #include "platform/text.h"
 #include "report/backend_view.h"
+#include "report/comparison_view.h"
 #include "report/figures.h"
+#include "report/rank_view.h"
 #include "report/views.h"
 
 namespace layerprof::report {
@@ -59,6 +64,10 @@ std::string make_headline(const Result& result) {
   const analyze::Figure spread =
       result.wall_ms ? result.wall_ms->stddev : result.profiled_stddev_ms;
   const TimeScale time(*mean, 3);
+  if (!result.wall_ms && result.runs == 1) {
+    return fmt::format("{} {}{} in all", time(mean), time.unit(),
+                       spread ? " ± " + time(spread) : "");
+  }
   std::vector<std::string> remarks = {counted(result.runs.value_or(1), "run")};
   if (const auto first = result.context.first_run_time) {
     remarks.push_back("first run " +
@@ -91,6 +100,12 @@ std::vector<std::string> make_details(std::span<const Result> results) {
   if (dropped_plain + dropped_profiled > 0) {
     details.push_back(fmt::format("Dropped as disturbed: {} plain and {}.", dropped_plain,
                                   counted(dropped_profiled, "profiled run")));
+  }
+  for (const analyze::DeviceTime& gpu :
+       results.size() == 1 ? results[0].devices : std::vector<analyze::DeviceTime>()) {
+    details.push_back(fmt::format(
+        "GPU {}: busy for {} and idle for {} ({} busy).", *gpu.device, format_time(*gpu.busy_ms),
+        format_time(*gpu.span_ms - *gpu.busy_ms), format_percent(*gpu.busy_ms / *gpu.span_ms, 0)));
   }
   return details;
 }
@@ -128,14 +143,35 @@ bool are_of_one_sweep(const Result& first, const Result& second) {
          !second.context.variant.empty();
 }
 
+// What is found at several shapes of a sweep is told once, of the first.
+std::vector<std::string> list_findings(std::span<const Result> results) {
+  std::map<std::string_view, int> shapes_with;
+  for (const Result& result : results) {
+    for (const analyze::Finding& finding : result.findings) ++shapes_with[finding.kind];
+  }
+  std::vector<std::string> texts;
+  for (const Result& result : results) {
+    for (const analyze::Finding& finding : result.findings) {
+      const int others = std::exchange(shapes_with[finding.kind], 0) - 1;
+      if (others < 0) continue;
+      const std::string also = others > 0 ? fmt::format(" (and {} more)", others) : "";
+      texts.push_back(results.size() == 1
+                          ? finding.text
+                          : fmt::format("{}{}: {}", result.context.variant, also, finding.text));
+    }
+  }
+  return texts;
+}
+
 Section make_section(std::span<const Result> results, const Options& options) {
   const Result& first = results.front();
   const bool is_sweep = results.size() > 1;
-  Section section{
-      .title = {first.context.subject,
-                is_sweep ? counted(std::ssize(results), "shape") : describe_inputs(first.context),
-                describe_runtime(first.context)},
-      .details = make_details(results)};
+  Section section{.title = {first.context.subject,
+                            is_sweep ? counted(std::ssize(results),
+                                               first.context.inputs.empty() ? "column" : "shape")
+                                     : describe_inputs(first.context),
+                            describe_runtime(first.context)},
+                  .details = make_details(results)};
   if (section.title[1].empty()) section.title[1] = first.context.variant;
   std::erase(section.title, "");
   if (is_sweep) {
@@ -149,13 +185,11 @@ Section make_section(std::span<const Result> results, const Options& options) {
   }
   for (const Result& result : results) {
     const std::string prefix = is_sweep ? result.context.variant + ": " : "";
-    for (const analyze::Finding& finding : result.findings) {
-      section.findings.push_back(prefix + finding.text);
-    }
     for (const std::string& problem : list_problems(result)) {
       section.warnings.push_back(prefix + problem);
     }
   }
+  section.findings = list_findings(results);
   return section;
 }
 
@@ -191,7 +225,7 @@ void add_comparison(const analyze::Report& report, size_t first, size_t count,
 
 View choose_view(const Result& result, const Options& options) {
   if (options.view) return *options.view;
-  if (result.layers.size() > 1) return View::layers;
+  if (result.has_named_layers()) return View::layers;
   if (!result.nodes.empty()) return View::nodes;
   if (!result.kernels.empty()) return View::kernels;
   if (!result.ops.empty()) return View::ops;
@@ -221,6 +255,14 @@ std::vector<std::string> list_problems(const Result& result) {
 
 std::vector<Section> lay_out(const analyze::Report& report, const Options& options) {
   std::vector<Section> sections;
+  if (!report.comparisons.empty()) return lay_out_comparisons(report, options);
+  // Of a job's ranks, only the one that holds up the others is shown in full.
+  if (const Result* straggler = analyze::find_straggler(report.results);
+      straggler && !options.all) {
+    sections.push_back(rank_section(report.results, *straggler));
+    sections.push_back(make_section({straggler, 1}, options));
+    return sections;
+  }
   for (auto first = report.results.begin(); first != report.results.end();) {
     const size_t index = first - report.results.begin();
     if (const size_t count = count_backends(report, index); count > 1) {

@@ -29,19 +29,26 @@ struct Line {
   std::vector<Reading> readings;
 };
 
+// A table need not state its total.
+Figure length_of(const Result& result) {
+  return result.profiled_ms || result.layers.empty() ? result.profiled_ms
+                                                     : result.layers.front().total_ms;
+}
+
 // The layers of all the results, each with the largest share that it has in any. So a layer that
 // matters at one shape is not folded away at the others.
 std::vector<LayerRow> merge_layers(std::span<const Result> results) {
   std::vector<LayerRow> merged;
   std::map<std::string_view, int> places;
   for (const Result& result : results) {
-    const double whole = std::max(result.profiled_ms.value_or(1), 1e-9);
+    const double whole = std::max(length_of(result).value_or(1), 1e-9);
     for (const LayerRow& layer : result.layers) {
       const auto [place, is_new] = places.try_emplace(layer.path, static_cast<int>(merged.size()));
       if (is_new) {
         merged.push_back(layer);
         merged.back().parent = layer.parent < 0 ? -1 : places.at(result.layers[layer.parent].path);
         merged.back().total_ms = merged.back().self_ms = 0;
+        merged.back().backward_ms = merged.back().device_ms = std::nullopt;
       }
       LayerRow& shared = merged[place->second];
       shared.total_ms = std::max(*shared.total_ms, layer.total_ms.value_or(0) / whole);
@@ -124,7 +131,8 @@ void add_totals(std::span<const Result> results, std::vector<Line>& lines) {
   add("unattributed", TableRow::Style::faint, [](const Result& result) {
     return Reading{result.unattributed_ms, result.unattributed_stddev_ms};
   });
-  add("Run, profiled", TableRow::Style::plain,
+  add(results.front().wall_ms || results.back().wall_ms ? "Run, profiled" : "Total",
+      TableRow::Style::plain,
       [](const Result& result) { return Reading{result.profiled_ms, result.profiled_stddev_ms}; });
   add("Run", TableRow::Style::strong, [](const Result& result) {
     return result.wall_ms ? Reading{result.wall_ms->mean, result.wall_ms->stddev} : Reading{};
@@ -176,18 +184,31 @@ Table sweep_view(std::span<const Result> results, View view, const Options& opti
   // One unit for all, which suits the fastest shape; each column has its own decimals.
   double fastest = INFINITY;
   for (const Result& result : results)
-    fastest = std::min(fastest, result.profiled_ms.value_or(INFINITY));
+    fastest = std::min(fastest, length_of(result).value_or(INFINITY));
   const TimeScale common(std::isfinite(fastest) ? fastest : 1);
   table.columns.push_back({fmt::format("Time, {}", common.unit()), Column::Kind::name});
   TableRow runs{.cells = {"Runs"}, .style = TableRow::Style::faint};
   for (size_t column = 0; column < results.size(); ++column) {
     const Result& result = results[column];
     table.columns.push_back({result.context.variant});
-    add_column(result, column, common.with_decimals_for(result.profiled_ms.value_or(1)), lines,
+    add_column(result, column, common.with_decimals_for(length_of(result).value_or(1)), lines,
                runs);
   }
+  // Two columns of another tool's table are most likely two ways of running one model.
+  if (results.size() == 2 && results[0].context.inputs.empty()) {
+    table.columns.push_back({"Ratio"});
+    for (Line& line : lines) {
+      const auto& [first, second] = std::tie(line.readings[0].mean_ms, line.readings[1].mean_ms);
+      line.row.cells.push_back(
+          first > 0.0 && second > 0.0 ? fmt::format("{:.2f}x", *first / *second) : "");
+    }
+  }
   for (Line& line : lines) table.rows.push_back(std::move(line.row));
-  table.rows.push_back(std::move(runs));
+  if (std::ranges::any_of(results,
+                          [](const Result& result) { return result.context.source != "table"; })) {
+    runs.cells.resize(table.columns.size());
+    table.rows.push_back(std::move(runs));
+  }
   return table;
 }
 

@@ -67,8 +67,8 @@ TEST(AddingUp, EachNanosecondHasOneOwner) {
     }
     RC_ASSERT(std::abs(sum + *result.unattributed_ms - *result.profiled_ms) < 1e-12);
     RC_ASSERT(std::abs(sum - *result.layers[0].total_ms) < 1e-12);
-    for (const OpRow& op : result.ops) sum -= *op.self_ms;
-    RC_ASSERT(std::abs(sum) < 1e-12);
+    for (const OpRow& op : result.ops) sum -= *op.self_ms;  // These are not shared between threads.
+    RC_ASSERT((profile.tracks.size() == 1 ? std::abs(sum) : sum) < 1e-12);
   }));
 }
 

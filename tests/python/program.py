@@ -44,7 +44,8 @@ def assert_adds_up(result):
     if result["profiled_ms"] is None or not result["layers"]:
         return
     own = sum((row["self_ms"] or 0) + (row["backward_self_ms"] or 0) for row in result["layers"])
-    assert own + result["unattributed_ms"] == pytest.approx(result["profiled_ms"], rel=1e-9)
+    rounding = 1e-4 if result["source"] == "table" else 1e-9
+    assert own + result["unattributed_ms"] == pytest.approx(result["profiled_ms"], rel=rounding)
     assert result["unattributed_ms"] >= 0
 
 

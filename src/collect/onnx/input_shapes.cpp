@@ -44,13 +44,6 @@ std::string declared_shape(const Tensor& input) {
   return axes.empty() ? "a scalar" : fmt::format("{}", fmt::join(axes, " x "));
 }
 
-bool fits(const Tensor& input, const Shape& shape) {
-  if (!input.shape) return true;
-  return std::ranges::equal(*input.shape, shape, [](int64_t declared, int64_t size) {
-    return declared < 0 || declared == size;
-  });
-}
-
 bool is_batch_name(const std::string& symbol) {
   const std::string name = to_lower(symbol);
   return contains(name, "batch") || name == "n" || name == "b" || name == "bs";
@@ -241,6 +234,13 @@ std::string distinguishing_shapes(const ShapeCase& one, const std::vector<ShapeC
 }
 
 }  // namespace
+
+bool fits(const Tensor& input, const Shape& shape) {
+  if (!input.shape) return true;
+  return std::ranges::equal(*input.shape, shape, [](int64_t declared, int64_t size) {
+    return declared < 0 || declared == size;
+  });
+}
 
 const Tensor& find_input(const Graph& graph, const std::string& name, const Shape& shape) {
   std::vector<std::string> inputs;

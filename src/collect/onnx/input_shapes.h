@@ -35,6 +35,9 @@ std::vector<ShapeCase> plan_shapes(const graph::Graph& graph,
                                    const std::vector<DimensionSweep>& sweeps,
                                    const ShapeRequest& fixed = {});
 
+// Whether the input can have this shape.
+bool fits(const graph::Tensor& input, const graph::Shape& shape);
+
 // The input of this name. For "" it is the first that can have `shape`, or else the first.
 const graph::Tensor& find_input(const graph::Graph& graph, const std::string& name,
                                 const graph::Shape& shape);

@@ -1,0 +1,135 @@
+#include "analyze/device_tables.h"
+
+#include <algorithm>
+
+#include "analyze/roofline.h"
+#include "profile/lprof_schema.h"
+
+namespace layerprof::analyze {
+namespace {
+
+using profile::Nanoseconds;
+using profile::SiteKind;
+
+double in_ms(Nanoseconds time) { return static_cast<double>(time) / nanoseconds_per_ms; }
+
+// The length of the union of intervals that arrive in order of their starts.
+class Union {
+ public:
+  void add(const profile::Span& span) {
+    length_ += std::max(span.end(), end_) - std::max(span.start, end_);
+    end_ = std::max(span.end(), end_);
+  }
+  Nanoseconds length() const { return length_; }
+  Nanoseconds end() const { return end_; }
+
+ private:
+  Nanoseconds length_ = 0;
+  Nanoseconds end_ = INT64_MIN;
+};
+
+struct DeviceSums {
+  std::optional<Nanoseconds> start;
+  Union busy;
+  Union computing;
+  double unattributed_ms = 0;
+  double unlaunched_ms = 0;
+
+  DeviceTime per_run(std::optional<int64_t> device, double runs) const {
+    return {.device = device,
+            .busy_ms = in_ms(busy.length()) / runs,
+            .span_ms = in_ms(busy.end() - *start) / runs,
+            .unattributed_ms = unattributed_ms / runs,
+            .unlaunched_ms = unlaunched_ms / runs,
+            .computation_ms = in_ms(computing.length()) / runs,
+            .exposed_communication_ms = in_ms(busy.length() - computing.length()) / runs};
+  }
+};
+
+void add_device_times(const profile::Profile& profile, const Timeline& timeline,
+                      std::vector<int32_t> work, double runs, Result& result) {
+  std::vector<bool> communicates;
+  communicates.reserve(profile.sites.size());
+  for (const profile::Site& site : profile.sites) {
+    communicates.push_back(site.kind == SiteKind::kernel &&
+                           is_communication(profile.strings[site.name]));
+  }
+  std::ranges::stable_sort(work, {}, [&](int32_t index) { return timeline.spans[index].start; });
+  DeviceSums all;
+  std::map<int32_t, DeviceSums> devices;
+  int64_t unlaunched = 0;
+  for (const int32_t index : work) {
+    const profile::Span& span = timeline.spans[index];
+    const bool has_layer = timeline.owners[index].layer != profile::no_layer;
+    const bool has_launch = timeline.nesting.parents[index] != no_span;
+    unlaunched += has_launch ? 0 : 1;
+    for (DeviceSums* sums : {&all, &devices[*profile.tracks[span.track].device]}) {
+      if (!sums->start) sums->start = span.start;
+      sums->busy.add(span);
+      if (!communicates[span.site]) sums->computing.add(span);
+      if (!has_layer) sums->unattributed_ms += in_ms(span.duration);
+      if (!has_layer && !has_launch) sums->unlaunched_ms += in_ms(span.duration);
+    }
+  }
+  result.device = all.per_run(std::nullopt, runs);
+  for (const auto& [device, sums] : devices) result.devices.push_back(sums.per_run(device, runs));
+  // A trace of the GPU alone has lost nothing.
+  if (unlaunched > 0 && !result.api.empty()) result.context.lost["launch_records"] = unlaunched;
+}
+
+}  // namespace
+
+void CallTables::add(SiteKind kind, const std::string& name, const CallRow& calls) {
+  if (kind != SiteKind::api && !profile::is_device_work(kind)) return;
+  CallRow& row = rows_[{kind, name}];
+  accumulate(row.calls, calls.calls);
+  accumulate(row.total_ms, calls.total_ms);
+  if (calls.min_ms) row.min_ms = std::min(row.min_ms.value_or(*calls.min_ms), *calls.min_ms);
+  row.max_ms = std::max(row.max_ms, calls.max_ms);
+}
+
+void CallTables::move_to(Result& result) && {
+  for (auto& [key, row] : rows_) {
+    row.name = key.second;
+    row.kind = profile::site_kind_names[static_cast<size_t>(key.first)];
+    (key.first == SiteKind::api ? result.api : result.kernels).push_back(std::move(row));
+  }
+  std::ranges::stable_sort(result.kernels, std::greater(), &CallRow::total_ms);
+  std::ranges::stable_sort(result.api, std::greater(), &CallRow::total_ms);
+}
+
+void add_device_tables(const profile::Profile& profile, const Timeline& timeline,
+                       const Tally& tally, Result& result) {
+  struct Calls {
+    double count = 0;
+    double total = 0;
+    Nanoseconds min = INT64_MAX;
+    Nanoseconds max = 0;
+  };
+  std::vector<Calls> by_site(profile.sites.size());
+  std::vector<int32_t> work;
+  for (int32_t index = 0; index < std::ssize(timeline.spans); ++index) {
+    if (!tally.is_counted[index]) continue;
+    const profile::Span& span = timeline.spans[index];
+    Calls& calls = by_site[span.site];
+    calls = {calls.count + 1, calls.total + static_cast<double>(span.duration),
+             std::min(calls.min, span.duration), std::max(calls.max, span.duration)};
+    if (profile.tracks[span.track].device) work.push_back(index);
+  }
+
+  const auto runs = static_cast<double>(tally.run_ms.count());
+  CallTables tables;
+  for (size_t site = 0; site < by_site.size(); ++site) {
+    const Calls& calls = by_site[site];
+    if (calls.count == 0) continue;
+    tables.add(profile.sites[site].kind, profile.strings[profile.sites[site].name],
+               {.calls = calls.count / runs,
+                .total_ms = calls.total / nanoseconds_per_ms / runs,
+                .min_ms = in_ms(calls.min),
+                .max_ms = in_ms(calls.max)});
+  }
+  std::move(tables).move_to(result);
+  if (!work.empty()) add_device_times(profile, timeline, std::move(work), runs, result);
+}
+
+}  // namespace layerprof::analyze

@@ -1,0 +1,27 @@
+// The tables of GPU work and of API calls, and how busy each GPU was.
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "analyze/report.h"
+#include "analyze/tally.h"
+
+namespace layerprof::analyze {
+
+// Gathers calls by their name, into the rows of `kernels` and `api`.
+class CallTables {
+ public:
+  // Does nothing for other kinds.
+  void add(profile::SiteKind kind, const std::string& name, const CallRow& calls);
+  // The longest first.
+  void move_to(Result& result) &&;
+
+ private:
+  std::map<std::pair<profile::SiteKind, std::string>, CallRow> rows_;
+};
+
+void add_device_tables(const profile::Profile& profile, const Timeline& timeline,
+                       const Tally& tally, Result& result);
+
+}  // namespace layerprof::analyze

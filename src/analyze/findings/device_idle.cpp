@@ -1,0 +1,34 @@
+// A GPU that stands idle for a reason that no other rule gives.
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "analyze/findings/evidence.h"
+#include "analyze/findings/rules.h"
+
+namespace layerprof::analyze {
+
+std::optional<Finding> find_device_idle(const Result& result, std::span<const Result> all) {
+  constexpr double least_share = 0.4;
+  constexpr double least_ms = 1;
+  if (!result.device.busy_ms || find_launch_bound(result, all)) return std::nullopt;
+  const double idle_ms = *result.device.span_ms - *result.device.busy_ms;
+  const std::optional<Finding> startup = find_startup_cost(result, all);
+  const double unexplained_ms = idle_ms - (startup ? startup->ms.value_or(0) : 0);
+  if (unexplained_ms < std::max(least_share * *result.device.span_ms, least_ms))
+    return std::nullopt;
+  Evidence host;
+  for (const LayerRow& layer : result.layers) {
+    if (layer.self_ms > 0.1 * idle_ms && layer.device_self_ms < layer.self_ms)
+      host.add(layer.path, layer.self_ms);
+  }
+  host.ms = idle_ms;
+  return host.finding(
+      fmt::format("The GPU is idle for {} between its first work and its last, so the host is not "
+                  "keeping it fed{}. "
+                  "Look at data loading and at work on the CPU, and overlap them with the GPU's.",
+                  time_and_share(idle_ms, *result.device.span_ms),
+                  host.rows.empty() ? "" : "; most of the host's time is in " + host.names()));
+}
+
+}  // namespace layerprof::analyze

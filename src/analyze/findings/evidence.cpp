@@ -1,0 +1,104 @@
+#include "analyze/findings/evidence.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "analyze/timeline.h"
+#include "platform/text.h"
+
+namespace layerprof::analyze {
+
+void Evidence::add(const std::string& name, Figure row_ms, Figure row_calls) {
+  rows.emplace_back(row_ms.value_or(0), name);
+  ms += row_ms.value_or(0);
+  calls += row_calls.value_or(0);
+}
+
+Finding Evidence::finding(std::string text) const {
+  auto sorted = rows;
+  std::ranges::stable_sort(sorted, std::greater(), [](const auto& row) { return row.first; });
+  Finding finding{.ms = ms, .text = std::move(text)};
+  for (auto& [time, name] : sorted) finding.rows.push_back(std::move(name));
+  return finding;
+}
+
+std::string Evidence::names() const {
+  constexpr size_t most_names = 3;
+  constexpr size_t longest_name = 48;
+  const std::vector<std::string> all = finding("").rows;
+  std::string text;
+  for (size_t index = 0; index < std::min(all.size(), most_names); ++index) {
+    if (index > 0) text += index + 1 == all.size() ? " and " : ", ";
+    // A kernel's name goes on for pages; its start tells enough.
+    text +=
+        all[index].size() > longest_name ? all[index].substr(0, longest_name) + "…" : all[index];
+  }
+  if (all.size() > most_names) text += fmt::format(" and {} more", all.size() - most_names);
+  return text;
+}
+
+std::vector<WorkRow> list_work(const Result& result) {
+  std::vector<WorkRow> rows;
+  const auto add = [&rows](const std::string& name, const std::string& what, Figure ms) {
+    if (ms > 0.0) rows.push_back({name, to_lower(what), *ms});
+  };
+  for (const CallRow& kernel : result.kernels) {
+    if (kernel.kind == "kernel" && !is_communication(kernel.name))
+      add(kernel.name, kernel.name, kernel.total_ms);
+  }
+  if (!result.kernels.empty() || !result.api.empty()) return rows;  // The host only queues work.
+  for (const NodeRow& node : result.nodes) {
+    const bool has_own_layer = node.layer > "" && !node.layer->starts_with('(');
+    // A node of no known operator is what its chief source is called.
+    add(has_own_layer ? *node.layer : node.name, node.op.empty() ? node.name : node.op,
+        node.self_ms);
+  }
+  if (!rows.empty()) return rows;
+  for (const OpRow& op : result.ops) add(op.name, op.name, op.self_ms);
+  if (!rows.empty()) return rows;
+  for (const LayerRow& layer : result.layers) {
+    add(layer.path, layer.type.empty() ? layer.path.substr(layer.path.rfind('.') + 1) : layer.type,
+        layer.self_ms);
+  }
+  return rows;
+}
+
+double total_ms(const std::vector<WorkRow>& rows) {
+  double sum = 0;
+  for (const WorkRow& row : rows) sum += row.ms;
+  return sum;
+}
+
+bool has_word(std::string_view text, std::string_view words) {
+  const auto is_letter = [text](size_t place) {
+    return place < text.size() && text[place] >= 'a' && text[place] <= 'z';
+  };
+  return std::ranges::any_of(split(words, ' '), [&](std::string_view word) {
+    for (size_t place = 0; (place = text.find(word, place)) != std::string_view::npos; ++place) {
+      if (!is_letter(place - 1) && !is_letter(place + word.size())) return true;
+    }
+    return false;
+  });
+}
+
+bool has_part(std::string_view text, std::string_view parts) {
+  return std::ranges::any_of(split(parts, ' '),
+                             [text](std::string_view part) { return contains(text, part); });
+}
+
+std::string format_ms(double ms) {
+  if (ms >= 999.5) return fmt::format("{:.3g} s", ms / 1000);
+  return ms >= 0.9995 ? fmt::format("{:.3g} ms", ms) : fmt::format("{:.3g} µs", ms * 1000);
+}
+
+std::string time_and_share(double ms, double whole_ms) {
+  return fmt::format("{} ({:.0f}%)", format_ms(ms), 100 * ms / whole_ms);
+}
+
+bool is_wait(const CallRow& call) {
+  return contains(call.name, "Synchronize") || call.name.ends_with("Memcpy") ||
+         call.name.ends_with("MemcpyDtoH") || call.name.ends_with("MemcpyWithStream");
+}
+
+}  // namespace layerprof::analyze

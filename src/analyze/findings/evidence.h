@@ -1,0 +1,45 @@
+// What the rules have in common: the rows that they look at, and how they speak of them.
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "analyze/report.h"
+
+namespace layerprof::analyze {
+
+// Some of a result's rows.
+struct Evidence {
+  std::vector<std::pair<double, std::string>> rows;  // Milliseconds and name.
+  double ms = 0;
+  double calls = 0;
+
+  void add(const std::string& name, Figure row_ms, Figure row_calls = {});
+  // "a, b and 3 more", the longest first.
+  std::string names() const;
+  Finding finding(std::string text) const;
+};
+
+// A row of the finest table whose times add up: kernels on a GPU, else nodes, operators or layers.
+struct WorkRow {
+  std::string name;
+  std::string what;  // Its operator, type or name, in small letters.
+  double ms = 0;
+};
+std::vector<WorkRow> list_work(const Result& result);
+double total_ms(const std::vector<WorkRow>& rows);
+
+// Whether one of the words of `text`, between punctuation and digits, is in the spaced list.
+bool has_word(std::string_view text, std::string_view words);
+// Whether `text` holds one of the spaced list, anywhere.
+bool has_part(std::string_view text, std::string_view parts);
+
+// "22.1 ms (78%)"
+std::string time_and_share(double ms, double whole_ms);
+std::string format_ms(double ms);
+
+// Whether the call makes the host wait for the GPU.
+bool is_wait(const CallRow& call);
+
+}  // namespace layerprof::analyze

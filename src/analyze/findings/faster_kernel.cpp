@@ -1,0 +1,45 @@
+// Convolutions for which Winograd's algorithm needs far less arithmetic than the runtime's.
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "analyze/findings/evidence.h"
+#include "analyze/findings/rules.h"
+#include "platform/text.h"
+
+namespace layerprof::analyze {
+
+std::optional<Finding> find_faster_kernel(const Result& result, std::span<const Result> all) {
+  constexpr double least_share = 0.3;
+  constexpr int64_t fewest_channels = 16;
+  constexpr int64_t smallest_side =
+      10;  // On a smaller map, reading the larger weights eats the gain.
+  const auto is_native = [](const Result& other) { return other.context.backend == "native"; };
+  if (result.context.backend != "ort" || !result.profiled_ms || std::ranges::any_of(all, is_native))
+    return std::nullopt;
+  Evidence convolutions;
+  for (const NodeRow& node : result.nodes) {
+    if ((node.op != "Conv" && node.op != "FusedConv") || node.input_shapes.size() < 2) continue;
+    const profile::Shape& input = node.input_shapes[0];
+    const profile::Shape& weight = node.input_shapes[1];
+    if (input.size() != 4 || weight.size() != 4 || weight[2] != 3 || weight[3] != 3 ||
+        weight[1] < fewest_channels || std::min(input[2], input[3]) < smallest_side) {
+      continue;
+    }
+    // A stride of 2 would leave a quarter of this.
+    const double unstrided = 2 * 9.0 * static_cast<double>(weight[0]) *
+                             static_cast<double>(weight[1]) * static_cast<double>(input[0]) *
+                             static_cast<double>(input[2]) * static_cast<double>(input[3]);
+    if (node.executed.flops > 0.4 * unstrided * node.calls.value_or(1))
+      convolutions.add(node.layer > "" ? *node.layer : node.name, node.self_ms);
+  }
+  if (convolutions.rows.empty() || convolutions.ms < least_share * *result.profiled_ms)
+    return std::nullopt;
+  const std::string& model = result.context.subject;
+  return convolutions.finding(fmt::format(
+      "{} is 3x3 convolution, which has a faster algorithm here. Try: layerprof tune {}",
+      time_and_share(convolutions.ms, *result.profiled_ms),
+      contains(model, ".") ? model : "--demo"));
+}
+
+}  // namespace layerprof::analyze

@@ -1,0 +1,44 @@
+// Activations and arithmetic that each make a pass of their own over memory.
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "analyze/findings/evidence.h"
+#include "analyze/findings/rules.h"
+
+namespace layerprof::analyze {
+
+std::optional<Finding> find_unfused_elementwise(const Result& result, std::span<const Result>) {
+  constexpr double least_share = 0.2;
+  constexpr std::string_view elementwise =
+      "relu leakyrelu prelu clip clamp hardtanh sigmoid hardsigmoid hardswish tanh gelu quickgelu "
+      "silu swish "
+      "elu erf add sub mul div pow sqrt threshold batchnormalization";
+  constexpr std::string_view heavy = "conv gemm matmul linear addmm bmm";
+  const std::vector<WorkRow> rows = list_work(result);
+  Evidence passes;
+  for (const WorkRow& row : rows) {
+    const bool is_pass =
+        result.kernels.empty()
+            ? has_word(row.what, elementwise) && !has_part(row.what, heavy) &&
+                  !has_part(row.what, "pool")
+            : has_part(row.what, "elementwise pointwise") && !has_part(row.what, "copy fill");
+    if (is_pass) passes.add(row.name, row.ms);
+  }
+  // Under a costly profiler, every small node looks large.
+  const double share = passes.ms / total_ms(rows) - std::max(result.overhead.value_or(0), 0.0) / 2;
+  if (passes.rows.empty() || share < least_share) return std::nullopt;
+  std::string_view advice =
+      "Fuse them into the operator before: try torch.compile, or a runtime that optimises the "
+      "graph.";
+  if (result.context.fused == false)
+    advice = "That is what fusion is worth here: leave out --no-fuse.";
+  if (result.context.fused == true)
+    advice = "The runtime could not fuse them; try --backend native, or activations that it can.";
+  return passes.finding(
+      fmt::format("{} goes to elementwise work that runs on its own, and reads and writes its "
+                  "whole tensor to do almost nothing: {}. {}",
+                  time_and_share(passes.ms, total_ms(rows)), passes.names(), advice));
+}
+
+}  // namespace layerprof::analyze

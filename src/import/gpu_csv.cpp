@@ -1,0 +1,147 @@
+// The CSV of `nsys stats` and of `nvprof --csv`: summaries and traces, of the GPU and of its API.
+#include <algorithm>
+#include <map>
+
+#include "import/gpu_names.h"
+#include "import/grid.h"
+#include "import/readers.h"
+#include "import/summary_builder.h"
+#include "import/trace_builder.h"
+#include "platform/text.h"
+
+namespace layerprof::import {
+namespace {
+
+using profile::SiteKind;
+using Column = std::optional<size_t>;
+
+Column name_column(const Grid& grid) {
+  return grid.column({"name", "operation", "kernel name", "range"});
+}
+Column calls_column(const Grid& grid) {
+  return grid.column({"num calls", "instances", "calls", "count", "operations"});
+}
+Column total_column(const Grid& grid) { return grid.column({"total time", "time"}); }
+
+bool is_trace(const Grid& grid) {
+  return grid.column({"start"}) && grid.column({"duration"}) &&
+         grid.column({"strm", "stream", "corrid", "correlation id"});
+}
+
+bool is_header(const Grid& grid, const Cells& next) {
+  const auto is_share = [](const std::string& cell) { return contains(cell, "%"); };
+  const bool has_shares =
+      std::ranges::any_of(grid.headings, is_share) || std::ranges::count(next, "%") > 0;
+  const bool is_summary = has_shares && calls_column(grid) && total_column(grid) &&
+                          grid.column({"avg", "average"}) && grid.column({"min", "minimum"});
+  return name_column(grid) && (is_summary || is_trace(grid));
+}
+
+// Nsight puts a column's unit in its heading, and nvprof in a row below it or in each cell.
+class TimeReader {
+ public:
+  TimeReader(const PastedText& text, Grid& grid) {
+    const size_t name = *name_column(grid);
+    std::vector<size_t> columns;
+    for (const std::string& heading : grid.headings) units_.push_back(unit_in_heading(heading));
+    if (!grid.rows.empty() && grid.rows.front().cells[name].empty()) {
+      for (size_t column = 0; column < units_.size(); ++column)
+        units_[column] = unit_digits(grid.rows.front().cells[column]);
+      grid.rows.erase(grid.rows.begin());
+    }
+    for (size_t column = 0; column < units_.size(); ++column) {
+      if (units_[column] || contains(grid.headings[column], "%")) columns.push_back(column);
+    }
+    mark_ = find_decimal_mark(text, grid, columns);
+  }
+
+  std::optional<profile::Nanoseconds> operator()(const GridRow& row, Column column) const {
+    return column ? parse_time(row.cells[*column], units_[*column], mark_) : std::nullopt;
+  }
+
+ private:
+  std::vector<std::optional<int>> units_;
+  DecimalMark mark_;
+};
+
+void read_summary(const PastedText& text, Grid& grid, SummaryBuilder& builder) {
+  const TimeReader time(text, grid);
+  const Column type = grid.column({"type"});
+  const size_t names = *name_column(grid);
+  const size_t counts = *calls_column(grid);
+  const Column totals = total_column(grid);
+  const Column least = grid.column({"min", "minimum"});
+  const Column most = grid.column({"max", "maximum"});
+  for (const GridRow& row : grid.rows) {
+    const std::string& name = row.cells[names];
+    const profile::SummaryRow figures{.calls = parse_count(row.cells[counts]),
+                                      .total = time(row, totals),
+                                      .min = time(row, least),
+                                      .max = time(row, most)};
+    if (!figures.total || !figures.calls || row.is_ragged) {
+      if (!name.empty()) builder.skip(row.line);
+      continue;
+    }
+    const bool is_call = type ? contains(row.cells[*type], "API") : is_api_function(name);
+    if (grid.column({"range"})) {
+      builder.add(SiteKind::op, name, figures);  // Ranges nest, so they have no own time to give.
+    } else {
+      builder.add(is_call ? SiteKind::api : kind_of_activity(name), name, figures);
+    }
+  }
+}
+
+void read_trace(const PastedText& text, Grid& grid, TraceBuilder& builder) {
+  const TimeReader time(text, grid);
+  const Column stream = grid.column({"strm", "stream"});
+  const Column device = grid.column({"device"});
+  const Column correlation = grid.column({"corrid", "correlation id"});
+  const Column thread = grid.column({"tid"});
+  const Column starts = grid.column({"start"});
+  const Column durations = grid.column({"duration"});
+  const size_t names = *name_column(grid);
+  for (const GridRow& row : grid.rows) {
+    const auto number = [&row](Column column) {
+      return column ? parse_number<int64_t>(row.cells[*column]) : std::nullopt;
+    };
+    std::string_view name = row.cells[names];
+    if (name.empty()) continue;
+    // nvprof appends each launch's id to the kernel's name: "add(int*) [123]".
+    const size_t tag = name.rfind(" [");
+    if (tag != std::string_view::npos && is_digits(name.substr(tag + 2, name.size() - tag - 3)))
+      name = name.substr(0, tag);
+    // "Tesla V100 (0)"
+    const std::string_view device_name = device ? std::string_view(row.cells[*device]) : "";
+    const int64_t device_number =
+        number_after(device_name.substr(device_name.rfind('(') + 1), "").value_or(0);
+    const bool is_on_device = number(stream).has_value();
+    builder.add(
+        {.start = time(row, starts).value_or(0),
+         .duration = time(row, starts) && !row.is_ragged ? time(row, durations).value_or(-1) : -1,
+         .site = builder.site(is_on_device ? kind_of_activity(name) : SiteKind::api, name),
+         .track = is_on_device ? builder.track(0, *number(stream), device_number)
+                               : builder.track(0, number(thread).value_or(0)),
+         .link = number(correlation) ? builder.link(0, *number(correlation)) : profile::no_link});
+  }
+}
+
+}  // namespace
+
+Profiles read_gpu_csv(const PastedText& text) {
+  std::vector<Grid> grids = find_grids(text, is_header);
+  if (grids.empty()) return {};
+  const bool is_nvprof = grids.front().column({"calls", "stream", "correlation id"}).has_value();
+  const char* const source = is_nvprof ? "nvprof" : "nsys";
+  const char* const tool = is_nvprof ? "nvprof" : "Nsight Systems";
+  SummaryBuilder summary(source, tool);
+  TraceBuilder trace(source, tool);
+  for (Grid& grid : grids)
+    is_trace(grid) ? read_trace(text, grid, trace) : read_summary(text, grid, summary);
+
+  Profiles profiles;
+  if (profiles.emplace_back(std::move(trace).finish()).spans.empty()) profiles.clear();
+  if (!summary.is_empty()) profiles.push_back(std::move(summary).finish());
+  return profiles;
+}
+
+}  // namespace layerprof::import

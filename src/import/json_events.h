@@ -1,0 +1,83 @@
+// Streams the events of a JSON trace, in parallel and in constant memory, through any damage.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "import/import.h"
+#include "profile/byte_stream.h"
+#include "profile/profile.h"
+
+namespace layerprof::import {
+
+// The members that any of our readers uses. Texts are valid only while the event is being handled.
+struct JsonEvent {
+  std::string_view phase;
+  std::string_view category;
+  std::string_view name;
+  std::optional<profile::Nanoseconds> start;
+  std::optional<profile::Nanoseconds> duration;
+  int64_t process = 0;  // A hash, where the trace has a name.
+  int64_t thread = 0;
+
+  // Kineto's arguments.
+  std::optional<int64_t> correlation;
+  std::optional<int64_t> device;
+  std::optional<int64_t> stream;
+  std::optional<int64_t> sequence;
+  std::optional<int64_t> forward_thread;
+  std::string_view input_shapes;  // As JSON.
+
+  // ONNX Runtime's.
+  std::string_view op;
+  std::string_view provider;
+  std::string_view node_index;
+  std::string_view output_shapes;
+
+  // trtexec's.
+  std::optional<profile::Nanoseconds> average;
+};
+
+// The tensors in a list of shapes, as Kineto or ONNX Runtime writes one.
+std::vector<profile::TensorInfo> parse_tensors(std::string_view json, profile::StringPool& strings);
+
+class JsonEventReader {
+ public:
+  // The events are the members of "traceEvents", or of the outermost array.
+  explicit JsonEventReader(profile::ByteStream& stream, Heartbeat heartbeat = {});
+
+  // Hands over the events in order, on the calling thread. `prepare` may first rewrite each piece
+  // of the file, which always holds whole events, on any thread.
+  void read(const std::function<void(const JsonEvent&)>& handle,
+            void (*prepare)(std::string&) = nullptr);
+
+  // The text before and after the events.
+  const std::string& surroundings() const { return surroundings_; }
+
+  bool is_damaged() const;
+  // Adds a `damaged-input` warning and the counters, if there was damage.
+  void report_damage(profile::Context& context) const;
+
+  // Where something was wrong, and how often.
+  struct Faults {
+    int64_t count = 0;
+    int64_t first_byte = 0;
+
+    void add(int64_t byte, int64_t more = 1);
+  };
+
+ private:
+  bool find_events(std::string& text);
+
+  profile::ByteStream& stream_;
+  Heartbeat heartbeat_;
+  std::string surroundings_;
+  int64_t bytes_used_ = 0;
+  Faults skipped_;
+  Faults repaired_;
+  bool is_cut_off_ = false;
+};
+
+}  // namespace layerprof::import

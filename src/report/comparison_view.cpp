@@ -1,0 +1,120 @@
+#include "report/comparison_view.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "platform/text.h"
+#include "report/figures.h"
+#include "report/selection.h"
+
+namespace layerprof::report {
+namespace {
+
+using analyze::Change;
+using analyze::Comparison;
+
+std::string make_headline(const Change& whole, const Comparison& comparison) {
+  const std::string_view verdict = whole.verdict == "same"
+                                       ? "No sure change"
+                                       : (whole.verdict == "slower" ? "Slower" : "Faster");
+  return fmt::format("{}: {} → {}{}, {:.2f}x (between {:.2f}x and {:.2f}x)", verdict,
+                     format_time(*whole.before_ms), format_time(*whole.after_ms),
+                     comparison.is_device_clock ? " on the GPU" : "", *whole.ratio,
+                     *whole.ratio_low, *whole.ratio_high);
+}
+
+std::vector<std::string> make_details(const Comparison& comparison) {
+  std::vector<std::string> details;
+  if (comparison.before_repeats > 1 && comparison.after_repeats > 1) {
+    details.push_back(fmt::format("Noise was measured over {} and {} repeats.",
+                                  comparison.before_repeats, comparison.after_repeats));
+  } else {
+    details.emplace_back(
+        "Noise between processes is allowed for, not measured; folders of repeats give a sharper "
+        "test.");
+  }
+  if (std::abs(comparison.drift - 1) >= 0.005) {
+    details.push_back(
+        fmt::format("A drift of {:+.0f}%, common to all {}, is held against none of them.",
+                    100 * (comparison.drift - 1), comparison.rows));
+  }
+  return details;
+}
+
+// Every change is listed, and a few of the rows that did not change, for scale.
+Table make_table(const std::vector<Change>& rows, const Comparison& comparison, Options options) {
+  constexpr int fewest_rows = 8;
+  constexpr int most_rows = 40;
+  const auto changed =
+      std::ranges::count_if(rows, [](const Change& row) { return row.verdict != "same"; });
+  const int limit = options.top.value_or(
+      options.all ? INT32_MAX : std::clamp(static_cast<int>(changed), fewest_rows, most_rows));
+  options.top.reset();
+  std::vector<int> chosen = select_rows(rows, options);
+  const int64_t left_out = std::ssize(chosen) - limit;
+  if (left_out > 0) chosen.resize(limit);
+
+  double largest = 0;
+  for (const Change& row : rows)
+    largest = std::max({largest, row.before_ms.value_or(0), row.after_ms.value_or(0)});
+  const TimeScale time(largest, 3);
+  const std::string noun = comparison.rows == "layers"
+                               ? "Layer"
+                               : (comparison.rows == "kernels" ? "Kernel" : "Operator");
+  Table table{.columns = {{noun, Column::Kind::name},
+                          {"Before " + time.unit()},
+                          {"After"},
+                          {"Change"},
+                          {"Ratio"},
+                          {"Verdict", Column::Kind::label},
+                          {"Kernel before", Column::Kind::label},
+                          {"Kernel after", Column::Kind::label}}};
+  for (const int index : chosen) {
+    const Change& row = rows[index];
+    const double change = row.after_ms.value_or(0) - row.before_ms.value_or(0);
+    table.rows.push_back(
+        {.cells = {row.merged.empty() ? row.path
+                                      : fmt::format("{} +{}", row.path, row.merged.size()),
+                   time(row.before_ms), time(row.after_ms), (change > 0 ? "+" : "") + time(change),
+                   row.ratio ? fmt::format("{:.2f}x", *row.ratio) : "", row.verdict,
+                   row.before_kernel, row.after_kernel},
+         .style = row.verdict == "same" ? TableRow::Style::faint : TableRow::Style::plain});
+  }
+  table.drop_empty_columns();
+  if (left_out > 0)
+    table.notes.push_back(fmt::format("{} left out; --all shows them.", counted(left_out, "row")));
+  if (std::ranges::any_of(chosen, [&](int index) { return !rows[index].merged.empty(); })) {
+    table.notes.emplace_back(
+        "A row marked +N is the sum of the layers that one side runs as one kernel.");
+  }
+  return table;
+}
+
+}  // namespace
+
+std::vector<Section> lay_out_comparisons(const analyze::Report& report, const Options& options) {
+  std::vector<Section> sections;
+  for (const Comparison& comparison : report.comparisons) {
+    const auto changes =
+        std::span(report.changes).subspan(comparison.first_change, comparison.change_count);
+    const Change& whole = changes.front();
+    Section section{.title = {fmt::format("{} → {}", comparison.before, comparison.after)},
+                    .headline = make_headline(whole, comparison),
+                    .details = make_details(comparison),
+                    .table = make_table({changes.begin() + 1, changes.end()}, comparison, options)};
+    const analyze::Result& before = report.results[*whole.before_result];
+    const analyze::Result& after = report.results[*whole.after_result];
+    for (const analyze::Finding& finding : after.findings)
+      section.findings.push_back("after: " + finding.text);
+    for (const std::string& problem : list_problems(before))
+      section.warnings.push_back("before: " + problem);
+    for (const std::string& problem : list_problems(after))
+      section.warnings.push_back("after: " + problem);
+    sections.push_back(std::move(section));
+  }
+  return sections;
+}
+
+}  // namespace layerprof::report

@@ -1,0 +1,143 @@
+// Each rule gets a profile that has its fault, and the same profile without it.
+#include "analyze/findings/findings.h"
+
+#include <gmock/gmock.h>
+
+namespace layerprof::analyze {
+namespace {
+
+using ::testing::ElementsAre;
+using ::testing::IsEmpty;
+
+std::vector<std::string> kinds(std::vector<Result> results) {
+  add_findings(results);
+  std::vector<std::string> found;
+  for (const Result& result : results) {
+    for (const Finding& finding : result.findings) found.push_back(finding.kind);
+  }
+  return found;
+}
+
+// A step that keeps its GPU busy, and reads its loss once.
+Result on_gpu() {
+  return {.device = {.busy_ms = 950, .span_ms = 1000, .computation_ms = 950},
+          .kernels = {{"sgemm", "kernel", 900, 900},
+                      {"vectorized_elementwise_kernel", "kernel", 900, 50},
+                      {"[CUDA memcpy DtoH]", "memcpy", 30, 0.03}},
+          .api = {{"cudaLaunchKernel", "api", 1800, 9, 0.004, 0.1},
+                  {"cudaStreamSynchronize", "api", 30, 800, 0.01, 790}}};
+}
+
+NodeRow node(const std::string& op, double ms, double roofline = 0.8, int64_t window = 1) {
+  const double flops = 2.0 * 64 * 64 * 56 * 56 * static_cast<double>(window * window);
+  return {.name = op,
+          .op = op,
+          .input_shapes = {{1, 64, 56, 56}, {64, 64, window, window}},
+          .calls = 1,
+          .self_ms = ms,
+          .stddev_ms = ms / 50,
+          .executed = {.flops = flops, .bytes = 1e6, .roofline = roofline}};
+}
+
+Result on_cpu(const std::vector<NodeRow>& nodes) {
+  Result result{.context = {.backend = "ort", .ceilings = {{100, 200, {{1, 20}}}}},
+                .runs = 20,
+                .profiled_ms = 0,
+                .nodes = nodes};
+  for (const NodeRow& one : nodes) *result.profiled_ms += *one.self_ms;
+  return result;
+}
+
+TEST(Findings, AHealthyProfileHasNone) {
+  EXPECT_THAT(kinds({on_gpu()}), IsEmpty());
+  EXPECT_THAT(kinds({on_cpu(
+                  {node("Conv", 10), node("Conv", 11), node("Relu", 1), node("Transpose", 0.5)})}),
+              IsEmpty());
+  EXPECT_THAT(kinds({Result()}), IsEmpty());
+}
+
+TEST(Findings, StartupCost) {
+  Result result = on_gpu();
+  result.api.push_back({"cudaFree", "api", 10, 2001, 0.1, 2000});
+  EXPECT_THAT(kinds({result}), ElementsAre("startup-cost"));
+  result.api.back().max_ms = 210;  // Every call is slow, which is another matter.
+  EXPECT_THAT(kinds({result}), IsEmpty());
+}
+
+TEST(Findings, HostSync) {
+  Result result = on_gpu();
+  result.kernels.back().calls = result.api.back().calls = 400;
+  EXPECT_THAT(kinds({result}), ElementsAre("host-sync"));
+  result.api.pop_back();  // Copies that nobody waits for.
+  EXPECT_THAT(kinds({result}), IsEmpty());
+}
+
+TEST(Findings, AnIdleGpuIsLaunchBoundOnlyIfItsGapsAreShort) {
+  Result result = on_gpu();
+  result.device = {.busy_ms = 10, .span_ms = 60};
+  EXPECT_THAT(kinds({result}), ElementsAre("launch-bound"));
+  result.device = {.busy_ms = 950, .span_ms = 5000};
+  EXPECT_THAT(kinds({result}), ElementsAre("device-idle"));
+}
+
+TEST(Findings, UnfusedElementwiseAndLayoutCopies) {
+  EXPECT_THAT(kinds({on_cpu({node("Conv", 10), node("Transpose", 3), node("Relu", 5)})}),
+              ElementsAre("unfused-elementwise", "layout-copies"));
+  EXPECT_THAT(
+      kinds({on_cpu({node("ConvTranspose", 10), node("MatMul", 5), node("Conv + Relu", 9)})}),
+      IsEmpty());
+}
+
+TEST(Findings, TinyCalls) {
+  Result result{.ops = {{.name = "aten::mm", .calls = 50, .self_ms = 100},
+                        {.name = "aten::select", .calls = 20'000, .self_ms = 20}}};
+  EXPECT_THAT(kinds({result}), ElementsAre("tiny-calls"));
+  result.ops[0].calls = 10'000;  // Two views for each product: just a long trace.
+  EXPECT_THAT(kinds({result}), IsEmpty());
+}
+
+TEST(Findings, BelowRoofline) {
+  Result result = on_cpu({node("Conv", 10), node("MatMul", 5, 0.1)});
+  EXPECT_THAT(kinds({result}), ElementsAre("below-roofline"));
+  result.nodes[1].executed.bytes = 1e8;  // It waits for memory, as it must.
+  EXPECT_THAT(kinds({result}), IsEmpty());
+}
+
+TEST(Findings, FasterKernel) {
+  Result result = on_cpu({node("Conv", 10, 0.8, 3)});
+  EXPECT_THAT(kinds({result}), ElementsAre("faster-kernel"));
+  *result.nodes[0].executed.flops /= 4;  // A stride of 2.
+  EXPECT_THAT(kinds({result}), IsEmpty());
+}
+
+TEST(Findings, SameShapeDiffers) {
+  Result result = on_cpu({node("Conv", 10), node("Conv", 25)});
+  EXPECT_THAT(kinds({result}), ElementsAre("same-shape-differs"));
+  result.nodes[1].stddev_ms = 20;  // It was unlucky in a few runs.
+  EXPECT_THAT(kinds({result}), IsEmpty());
+}
+
+TEST(Findings, NoBatchGain) {
+  const auto at = [](int64_t batch, int64_t side, double ms) {
+    return Result{.context = {.inputs = {{"x", {batch, side}}}, .batch = batch}, .profiled_ms = ms};
+  };
+  EXPECT_THAT(kinds({at(1, 32, 10), at(4, 32, 39), at(16, 32, 158)}), ElementsAre("no-batch-gain"));
+  EXPECT_THAT(kinds({at(1, 32, 10), at(4, 32, 15), at(16, 32, 50)}), IsEmpty());
+  EXPECT_THAT(kinds({at(1, 32, 10), at(16, 64, 160)}), IsEmpty());
+}
+
+TEST(Findings, SlowRank) {
+  std::vector<Result> ranks(4, on_gpu());
+  for (int rank = 0; rank < 4; ++rank) {
+    ranks[rank].context.rank = rank;
+    ranks[rank].device.computation_ms = 600 + 10 * rank;
+  }
+  EXPECT_THAT(kinds(ranks), IsEmpty());
+  ranks[1].device.computation_ms = 900;
+  add_findings(ranks);
+  EXPECT_THAT(ranks[1].findings.at(0).rows, ElementsAre("rank 1"));
+  EXPECT_EQ(ranks[1].findings.at(0).ms, 280);
+}
+
+}  // namespace
+}  // namespace layerprof::analyze
