@@ -8,7 +8,7 @@ CTEST := $(BUILD_ENV)/bin/ctest --output-on-failure --no-tests=error
 JOBS ?= $(shell nproc)
 BUILD = $(CMAKE) --build build/$(1) --parallel $(JOBS)
 
-.PHONY: demo build test test-cpp test-python lint format check-all wheel bench clean
+.PHONY: demo build test test-cpp test-python lint format check-all wheel bench fuzz clean
 .PHONY: build-env test-env lint-env bench-env configure install-for-tests
 .NOTPARALLEL:
 
@@ -57,10 +57,18 @@ wheel: configure
 
 bench: install-for-tests bench-env
 	$(TEST_BIN)/python bench/wall_time.py
+	$(TEST_BIN)/python bench/read_trace.py
+	$(TEST_BIN)/python bench/compare_verdicts.py
 	PIP_ROOT_USER_ACTION=ignore $(BENCH_BIN)/python -m pip install --quiet --force-reinstall \
 	  --no-deps dist/layerprof-*.whl
 	$(BENCH_BIN)/python bench/engine.py
 	$(BENCH_BIN)/python bench/engine_layers.py
+
+fuzz: build-env
+	@python3 tools/make_env.py tests/fuzz/environment.yml .env/fuzz
+	$(CMAKE) --preset fuzz
+	$(call BUILD,fuzz) --target fuzz_reader
+	$(BUILD_ENV)/bin/python tests/fuzz/run.py $(FUZZ_FLAGS)
 
 clean:
 	rm -rf build dist
