@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include <cmath>
 #include <set>
 
 #include "platform/text.h"
@@ -52,7 +53,10 @@ Text overhead(const Result& result) {
   constexpr double most_overhead = 0.15;
   if (result.overhead.value_or(0) <= most_overhead) return std::nullopt;
   const double cost_ms = *result.profiled_ms - result.wall_ms->mean;
-  const double doubt_ms = 2 * result.wall_ms->relative_error().value_or(0) * *result.profiled_ms;
+  const auto kept = static_cast<double>(result.runs.value_or(1) - result.dropped_runs);
+  const double doubt_ms =
+      2 * std::hypot(result.wall_ms->relative_error().value_or(0) * result.wall_ms->mean,
+                     result.profiled_stddev_ms.value_or(0) / std::sqrt(kept));
   double calls = 0;
   for (const NodeRow& node : result.nodes) calls += node.calls.value_or(0);
   if (calls == 0 || cost_ms < doubt_ms || result.runs < 2) return std::nullopt;

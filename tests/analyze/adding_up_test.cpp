@@ -108,6 +108,10 @@ TEST(Warnings, NameACostlyProfilerAndABusyNeighbour) {
   EXPECT_THAT(warning_kinds(profile), ::testing::ElementsAre("noisy", "overhead"));
 }
 
+TEST(Warnings, OneUnluckyProfiledRunIsNotTheProfilersCost) {
+  EXPECT_THAT(warning_kinds(runs_of({840, 850, 1290}, 836)), ::testing::IsEmpty());
+}
+
 TEST(Roofline, IsBoundByArithmeticOrByTheLevelOfMemoryThatHoldsTheData) {
   const profile::Ceilings ceilings{100, 400, {{1'000'000, 200}, {1'000'000'000, 10}}};
   EXPECT_DOUBLE_EQ(least_time_ms(ceilings, 1e9, 1e6, false), 10);
