@@ -17,6 +17,8 @@ dependencies:
   - fmt >=11,<13
   - libhwy >=1.3,<2
   - libsqlite ==3.53.3  # Most builds bring 40 MB of ICU, and this one does not.
+  - libunistring >=0.9.10,<2
+  - libutf8proc >=2.10,<3
   - miniz >=3,<4
   - simdjson >=4,<5
   - zlib >=1.3,<2

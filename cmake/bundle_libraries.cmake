@@ -30,8 +30,8 @@ foreach(library IN LISTS libraries onnxruntime)
   list(APPEND CMAKE_INSTALL_MANIFEST_FILES "${CMAKE_INSTALL_PREFIX}/lib/layerprof/${name}")
 endforeach()
 
-set(packages cli11 fmt libabseil libgcc libhwy libonnx libprotobuf libsqlite libstdcxx libzlib miniz
-  onnxruntime-cpp simdjson)
+set(packages cli11 fmt libabseil libgcc libhwy libonnx libprotobuf libsqlite libstdcxx
+  libunistring libutf8proc libzlib miniz onnxruntime-cpp simdjson)
 set(gpu_packages cuda-cudart-static cutlass)
 if(LAYERPROF_GPU_ENV)
   list(APPEND packages ${gpu_packages})
