@@ -1,41 +1,5 @@
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+
 layerprof_library(analyze
-  SOURCES
-    analyze.cpp
-    attach_model.cpp
-    backend_changes.cpp
-    compiled_mapping.cpp
-    compare.cpp
-    device_tables.cpp
-    findings/below_roofline.cpp
-    findings/device_idle.cpp
-    findings/evidence.cpp
-    findings/faster_kernel.cpp
-    findings/findings.cpp
-    findings/host_sync.cpp
-    findings/launch_bound.cpp
-    findings/layout_copies.cpp
-    findings/no_batch_gain.cpp
-    findings/same_shape_differs.cpp
-    findings/slow_rank.cpp
-    findings/startup_cost.cpp
-    findings/tiny_calls.cpp
-    findings/unfused_elementwise.cpp
-    fusions.cpp
-    layer_table.cpp
-    line_up.cpp
-    nesting.cpp
-    node_kinship.cpp
-    node_mapping.cpp
-    node_table.cpp
-    operator_tables.cpp
-    provenance.cpp
-    roofline.cpp
-    selection.cpp
-    span_costs.cpp
-    summary_tables.cpp
-    tally.cpp
-    timeline.cpp
-    trace_layers.cpp
-    value_classes.cpp
-    warnings.cpp
+  SOURCES ${sources}
   USES layerprof::graph layerprof::measure layerprof::profile)

@@ -2,15 +2,15 @@
 
 #include <algorithm>
 
-#include "analyze/backend_changes.h"
-#include "analyze/device_tables.h"
+#include "analyze/compare/backend_changes.h"
+#include "analyze/tables/device_tables.h"
 #include "analyze/findings/findings.h"
-#include "analyze/layer_table.h"
-#include "analyze/node_table.h"
-#include "analyze/operator_tables.h"
+#include "analyze/tables/layer_table.h"
+#include "analyze/tables/node_table.h"
+#include "analyze/tables/operator_tables.h"
 #include "analyze/provenance.h"
-#include "analyze/summary_tables.h"
-#include "analyze/tally.h"
+#include "analyze/tables/summary_tables.h"
+#include "analyze/timeline/tally.h"
 #include "analyze/warnings.h"
 #include "platform/text.h"
 

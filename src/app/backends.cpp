@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <filesystem>
 
-#include "collect/onnx/plugin.h"
+#include "collect/onnx/plugin/plugin.h"
 #include "platform/files.h"
 #include "platform/processor.h"
 

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <set>
 
-#include "analyze/attach_model.h"
+#include "analyze/mapping/attach_model.h"
 #include "collect/onnx/input_shapes.h"
 #include "collect/onnx/session.h"
 #include "platform/cleanup.h"

@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <filesystem>
 
-#include "analyze/compare.h"
+#include "analyze/compare/compare.h"
 #include "analyze/findings/findings.h"
-#include "analyze/selection.h"
+#include "analyze/timeline/selection.h"
 #include "app/foreign_model.h"
 #include "app/outputs.h"
 #include "import/import.h"

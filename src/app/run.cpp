@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "analyze/attach_model.h"
+#include "analyze/mapping/attach_model.h"
 #include "app/ceilings_cache.h"
 #include "collect/onnx/demo_model.h"
 

@@ -4,7 +4,7 @@
 #include <map>
 
 #include "analyze/analyze.h"
-#include "analyze/span_costs.h"
+#include "analyze/timeline/span_costs.h"
 #include "app/ceilings_cache.h"
 #include "collect/torch/assemble.h"
 #include "profile/json_writer.h"

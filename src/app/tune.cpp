@@ -8,9 +8,9 @@
 #include <set>
 #include <utility>
 
-#include "analyze/backend_changes.h"
+#include "analyze/compare/backend_changes.h"
 #include "app/plan_file.h"
-#include "collect/onnx/plugin.h"
+#include "collect/onnx/plugin/plugin.h"
 #include "engine/claim.h"
 #include "engine/cpu/backend.h"
 #include "platform/files.h"

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "analyze/compare.h"
+#include "analyze/compare/compare.h"
 #include "app/ceilings_cache.h"
 #include "app/load.h"
 #include "app/outputs.h"

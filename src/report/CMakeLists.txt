@@ -14,7 +14,6 @@ layerprof_library(report
     figures.cpp
     flat_views.cpp
     formats.cpp
-    html/calls.cpp
     html/contrasts.cpp
     html/html.cpp
     html/result_data.cpp

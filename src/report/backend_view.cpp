@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <map>
 
-#include "analyze/roofline.h"
+#include "analyze/tables/roofline.h"
 #include "platform/text.h"
 #include "report/figures.h"
 #include "report/merged_layers.h"

@@ -5,7 +5,7 @@
 #include <map>
 
 #include "analyze/provenance.h"
-#include "analyze/roofline.h"
+#include "analyze/tables/roofline.h"
 #include "platform/text.h"
 #include "report/figures.h"
 #include "report/outline.h"

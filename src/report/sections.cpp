@@ -9,7 +9,7 @@
 #include <set>
 #include <utility>
 
-#include "analyze/device_tables.h"
+#include "analyze/tables/device_tables.h"
 #include "analyze/findings/findings.h"
 #include "graph/graph.h"
 #include "platform/text.h"

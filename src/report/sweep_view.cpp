@@ -5,7 +5,7 @@
 #include <functional>
 #include <map>
 
-#include "analyze/roofline.h"
+#include "analyze/tables/roofline.h"
 #include "report/figures.h"
 #include "report/merged_layers.h"
 #include "report/outline.h"

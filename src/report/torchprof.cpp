@@ -6,7 +6,7 @@
 #include <cmath>
 #include <utility>
 
-#include "analyze/roofline.h"
+#include "analyze/tables/roofline.h"
 #include "report/figures.h"
 #include "report/terminal_text.h"
 

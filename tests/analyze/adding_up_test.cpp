@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "analyze/analyze.h"
-#include "analyze/roofline.h"
+#include "analyze/tables/roofline.h"
 #include "support/random_profile.h"
 
 namespace layerprof::analyze {

@@ -1,4 +1,4 @@
-#include "analyze/compare.h"
+#include "analyze/compare/compare.h"
 
 #include <gmock/gmock.h>
 

@@ -1,10 +1,10 @@
 // The executed graphs here have the forms that ONNX Runtime writes, but names that say nothing, so
 // only structure can map them. tests/python maps what the real runtime makes of real models.
-#include "analyze/node_mapping.h"
+#include "analyze/mapping/node_mapping.h"
 
 #include <gmock/gmock.h>
 
-#include "analyze/attach_model.h"
+#include "analyze/mapping/attach_model.h"
 #include "support/graph_builder.h"
 
 namespace layerprof::analyze {

@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "analyze/provenance.h"
-#include "analyze/timeline.h"
+#include "analyze/timeline/timeline.h"
 #include "platform/text.h"
 #include "platform/time_scale.h"
 

@@ -4,7 +4,7 @@ find_package(miniz CONFIG REQUIRED)
 layerprof_library(collect_onnx
   SOURCES
     demo_model.cpp
-    device_steps.cpp device_trace.cpp
+    device_trace.cpp
     input_shapes.cpp
     input_values.cpp
     measure_model.cpp
@@ -12,14 +12,15 @@ layerprof_library(collect_onnx
     numpy_file.cpp
     observed_shapes.cpp
     output_check.cpp
-    plugin.cpp
+    plugin/device_steps.cpp
+    plugin/plugin.cpp
+    plugin/step_recorder.cpp
     proto_graph.cpp
     proto_rewrite.cpp
     providers.cpp
     recorder.cpp
     runtime.cpp
     session.cpp
-    step_recorder.cpp
     tensor_data.cpp
   USES
     layerprof::collect_cupti layerprof::graph layerprof::import layerprof::measure

@@ -10,7 +10,7 @@
 #include "collect/onnx/device_trace.h"
 #include "collect/onnx/input_shapes.h"
 #include "collect/onnx/session.h"
-#include "collect/onnx/step_recorder.h"
+#include "collect/onnx/plugin/step_recorder.h"
 #include "measure/interleave.h"
 #include "profile/profile.h"
 

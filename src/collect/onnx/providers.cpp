@@ -4,7 +4,7 @@
 #include <fmt/ranges.h>
 #include <onnxruntime_c_api.h>
 
-#include "collect/onnx/plugin.h"
+#include "collect/onnx/plugin/plugin.h"
 #include "graph/op_set.h"
 #include "platform/text.h"
 

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <map>
 
-#include "analyze/device_tables.h"
+#include "analyze/tables/device_tables.h"
 #include "analyze/findings/findings.h"
 #include "platform/text.h"
 #include "report/backend_view.h"

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "analyze/roofline.h"
+#include "analyze/tables/roofline.h"
 #include "platform/text.h"
 #include "report/figures.h"
 #include "report/html/tree.h"

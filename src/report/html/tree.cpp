@@ -8,14 +8,16 @@
 
 #include "graph/graph.h"
 #include "profile/lprof_schema.h"
-#include "report/html/calls.h"
+#include "analyze/tables/call_tree.h"
 #include "report/views.h"
 
 namespace layerprof::report {
 namespace {
 
 using analyze::accumulate;
+using analyze::Call;
 using analyze::LayerRow;
+using analyze::no_call;
 using analyze::Result;
 using profile::Profile;
 
@@ -117,7 +119,7 @@ class TreeBuilder {
  private:
   // The longest come first, at every level.
   void add_calls(const Profile& profile) {
-    calls_ = gather_calls(profile);
+    calls_ = analyze::gather_calls(profile);
     callees_.resize(calls_.size());
     std::vector<int> order(calls_.size());
     for (int id = 0; id < std::ssize(calls_); ++id) order[id] = id;

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "analyze/timeline.h"
+#include "analyze/timeline/timeline.h"
 
 namespace layerprof::report {
 

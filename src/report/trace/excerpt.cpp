@@ -7,7 +7,7 @@
 #include <tuple>
 
 #include "analyze/findings/findings.h"
-#include "analyze/timeline.h"
+#include "analyze/timeline/timeline.h"
 #include "profile/lprof_schema.h"
 #include "report/selection.h"
 

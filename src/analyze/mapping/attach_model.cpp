@@ -1,0 +1,163 @@
+#include "analyze/mapping/attach_model.h"
+
+#include <algorithm>
+#include <cmath>
+#include <deque>
+#include <map>
+#include <tuple>
+
+#include "analyze/mapping/node_kinship.h"
+#include "analyze/mapping/node_mapping.h"
+#include "graph/cost.h"
+#include "graph/layers.h"
+#include "platform/text.h"
+
+namespace layerprof::analyze {
+namespace {
+
+using graph::NodeId;
+using profile::Profile;
+using profile::Site;
+using Sources = std::vector<NodeId>;
+
+// The runtime's profile calls a nameless node "<op>_<index>", by an index that its saved graph
+// does not have. But that graph is in the order of execution.
+std::vector<Sources> sources_by_structure(const Profile& profile, const graph::Graph& model,
+                                          const graph::Graph& executed) {
+  const std::vector<Sources> mapping = map_nodes(model, executed);
+  std::map<std::pair<std::string, std::string>, std::deque<NodeId>> waiting;
+  for (NodeId id = 0; id < executed.node_count(); ++id) {
+    waiting[{to_valid_utf8(executed.nodes[id].name), executed.nodes[id].op}].push_back(id);
+  }
+  std::vector<Sources> sources(profile.sites.size());
+  for (size_t index = 0; index < profile.sites.size(); ++index) {
+    const std::string& op = profile.strings[profile.sites[index].op];
+    auto namesakes = waiting.find({profile.strings[profile.sites[index].name], op});
+    if (namesakes == waiting.end() || namesakes->second.empty()) namesakes = waiting.find({"", op});
+    if (namesakes == waiting.end() || namesakes->second.empty()) continue;
+    sources[index] = mapping[namesakes->second.front()];
+    namesakes->second.pop_front();
+  }
+  return sources;
+}
+
+std::vector<Sources> sources_by_name(const Profile& profile, const graph::Graph& model) {
+  const NameIndex names(model);
+  std::vector<Sources> sources;
+  for (const Site& site : profile.sites) {
+    const NodeId source =
+        names.suggested_source(profile.strings[site.name], profile.strings[site.op]);
+    sources.push_back(source == graph::no_node ? Sources() : Sources{source});
+  }
+  return sources;
+}
+
+profile::Work to_work(const graph::Cost& cost) { return {cost.flops, cost.bytes}; }
+
+// A fused node has one time, and it goes to the source with the most to do. Converting between
+// floats and integers moves more bytes than the operator between, but is never what a node is.
+NodeId costliest(const Profile& profile, const graph::Graph& model, const Sources& sources) {
+  return std::ranges::max(sources, {}, [&](NodeId id) {
+    const profile::Work& work = profile.model_nodes[id].work;
+    const std::string& op = model.nodes[id].op;
+    const bool is_quantization = op == "QuantizeLinear" || op == "DequantizeLinear";
+    return std::tuple(work.flops.value_or(is_absorbable(op) ? 0 : INFINITY), !is_quantization,
+                      work.bytes.value_or(0), -id);
+  });
+}
+
+// What the runtime inserts only moves data, and its event says how much.
+profile::Work observed_traffic(const Profile& profile, const Site& site) {
+  const std::string& op = profile.strings[site.op];
+  if (op == "Reshape" || op.ends_with("queeze")) return {.flops = 0, .bytes = 0};
+  if (site.inputs.empty() || site.outputs.empty()) return {.flops = 0};
+  std::optional<double> bytes = 0;
+  for (const profile::TensorInfo& info : {site.inputs.front(), site.outputs.front()}) {
+    const graph::Tensor tensor{.type = graph::type_from_name(profile.strings[info.type]),
+                               .shape = info.shape};
+    bytes =
+        bytes && tensor.size_bytes() ? std::optional(*bytes + *tensor.size_bytes()) : std::nullopt;
+  }
+  return {.flops = 0, .bytes = bytes};
+}
+
+bool computes_on_integers(const Profile& profile, const Site& site) {
+  const std::string& op = profile.strings[site.op];
+  if (op.starts_with("DynamicQuantize") || op == "MatMulNBits") return true;
+  return !site.inputs.empty() && profile.strings[site.inputs.front().type].ends_with("int8");
+}
+
+void copy_model(Profile& profile, const graph::Graph& model) {
+  const graph::LayerTree tree = graph::find_layers(model);
+  for (const graph::Layer& layer : tree.layers) {
+    profile.layers[profile.add_layer(layer.path, layer.type, layer.parent)].calls = layer.calls;
+  }
+  for (NodeId id = 0; id < model.node_count(); ++id) {
+    profile.model_nodes.push_back({.name = profile.strings.intern(model.nodes[id].name),
+                                   .op = profile.strings.intern(model.nodes[id].op),
+                                   .layer = tree.layer_of_node[id],
+                                   .work = to_work(graph::fused_cost(model, {&id, 1}))});
+  }
+  for (const auto& [layer, node] : tree.folded) {
+    profile.model_nodes[node].folded_layers.push_back(layer);
+  }
+}
+
+// Getting to and from a GPU can take longer than the network, so the engine's steps for that are
+// not lumped with its changes of layout.
+std::string_view path_of_own_step(std::string_view op) {
+  if (op == "MemcpyToPinned" || op == "MemcpyFromHost") return profile::copy_in_path;
+  if (op == "MemcpyToHost" || op == "MemcpyFromPinned") return profile::copy_out_path;
+  return op == "GraphLaunch" ? profile::launch_path : profile::inserted_path;
+}
+
+// Sites in `own_steps` are ours, so one that has no sources was inserted.
+void attach_sources(Profile& profile, const graph::Graph& model,
+                    const std::vector<Sources>& sources, const StepResults& own_steps) {
+  copy_model(profile, model);
+  std::map<std::string_view, profile::LayerId> extra_layers;
+  const auto extra_layer = [&](std::string_view path) {
+    if (!extra_layers.contains(path)) {
+      extra_layers[path] = profile.add_layer(path, "", profile::root_layer);
+    }
+    return extra_layers[path];
+  };
+  std::vector<bool> is_counted(model.nodes.size(), false);
+  for (size_t index = 0; index < profile.sites.size(); ++index) {
+    Site& site = profile.sites[index];
+    site.sources = sources[index];
+    site.is_integer = computes_on_integers(profile, site);
+    if (!site.sources.empty()) {
+      const NodeId chief = costliest(profile, model, site.sources);
+      site.layer = profile.model_nodes[chief].layer;
+      site.work = to_work(graph::fused_cost(model, site.sources));
+      // An operator that runs in several steps has its arithmetic counted with the first.
+      if (is_counted[chief]) site.work.flops = 0;
+      is_counted[chief] = true;
+    } else if (const bool is_own = own_steps.contains(static_cast<profile::SiteId>(index));
+               is_own || is_conversion(profile.strings[site.op])) {
+      site.layer =
+          extra_layer(is_own ? path_of_own_step(profile.strings[site.op]) : profile::inserted_path);
+      site.work = observed_traffic(profile, site);
+    } else {
+      site.layer = extra_layer(profile::unmapped_path);
+      ++profile.context.lost["unmapped_nodes"];
+    }
+  }
+}
+
+}  // namespace
+
+void attach_model(Profile& profile, const graph::Graph& model,
+                  const std::optional<graph::Graph>& executed) {
+  attach_sources(
+      profile, model,
+      executed ? sources_by_structure(profile, model, *executed) : sources_by_name(profile, model),
+      {});
+}
+
+void attach_model(Profile& profile, const graph::Graph& model, const Compiled& compiled) {
+  attach_sources(profile, model, map_compiled(profile, model, compiled), compiled.step_results);
+}
+
+}  // namespace layerprof::analyze

@@ -1,0 +1,21 @@
+// Ties a profile's executed nodes to the model: their sources, their layer and their work.
+#pragma once
+
+#include <optional>
+#include <string_view>
+
+#include "analyze/mapping/compiled_mapping.h"
+#include "graph/graph.h"
+#include "profile/profile.h"
+
+namespace layerprof::analyze {
+
+// `model` should have its shapes. Without the `executed` graph only names can be matched, and a
+// fused node gets just its chief source. Nodes that stay unmapped are counted as a loss.
+void attach_model(profile::Profile& profile, const graph::Graph& model,
+                  const std::optional<graph::Graph>& executed);
+
+// The same, for a session in which a provider compiled parts of the graph.
+void attach_model(profile::Profile& profile, const graph::Graph& model, const Compiled& compiled);
+
+}  // namespace layerprof::analyze

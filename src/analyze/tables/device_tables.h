@@ -1,0 +1,32 @@
+// The tables of GPU work and of API calls, and how busy each GPU was.
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "analyze/report.h"
+#include "analyze/timeline/tally.h"
+
+namespace layerprof::analyze {
+
+// Gathers calls by their name, into the rows of `kernels` and `api`.
+class CallTables {
+ public:
+  // Does nothing for other kinds.
+  void add(profile::SiteKind kind, const std::string& name, const CallRow& calls);
+  // The longest first.
+  void move_to(Result& result) &&;
+
+ private:
+  std::map<std::pair<profile::SiteKind, std::string>, CallRow> rows_;
+};
+
+// Also gives the nodes, which `result` must have by now, their kernels.
+void add_device_tables(const profile::Profile& profile, const Timeline& timeline,
+                       const Tally& tally, Result& result);
+
+// For tables that set results side by side, and so have one time for a row. If the result is led by
+// the GPU, its times take the place of the host's.
+Result by_device_clock(Result result);
+
+}  // namespace layerprof::analyze

@@ -1,0 +1,227 @@
+#include "analyze/tables/operator_tables.h"
+
+#include <algorithm>
+#include <map>
+#include <unordered_map>
+#include <utility>
+
+#include "analyze/tables/roofline.h"
+#include "profile/lprof_schema.h"
+
+namespace layerprof::analyze {
+namespace {
+
+using profile::Nanoseconds;
+using profile::Profile;
+using profile::Site;
+
+// For each site, a number that it shares with those of the same operator and shapes.
+std::vector<int64_t> number_shapes(const Profile& profile) {
+  std::map<std::pair<profile::StringId, std::vector<profile::Shape>>, int64_t> numbers;
+  std::vector<int64_t> of_site;
+  of_site.reserve(profile.sites.size());
+  for (const Site& site : profile.sites) {
+    of_site.push_back(
+        numbers.try_emplace({site.op, site.input_shapes()}, std::ssize(numbers)).first->second);
+  }
+  return of_site;
+}
+
+// The calls that make one row, over all runs.
+struct Group {
+  int32_t first_span = 0;
+  bool has_one_shape = true;
+  double calls = 0;
+  Nanoseconds self_in_run = 0;
+  measure::Moments self_ms;
+  Nanoseconds self = 0;
+  Nanoseconds total = 0;
+  Nanoseconds device_self = 0;
+  Nanoseconds device_total = 0;
+  SpanMemory memory;
+  WorkSum work;
+  WorkSum carried_work;  // That which no other row has too.
+  profile::TrackId open_track = -1;
+  Nanoseconds open_until = 0;
+};
+
+class Grouper {
+ public:
+  Grouper(const Profile& profile, const Timeline& timeline, const Tally& tally,
+          const SpanCosts& costs)
+      : profile_(profile),
+        timeline_(timeline),
+        tally_(tally),
+        costs_(costs),
+        shape_of_site_(number_shapes(profile)),
+        runs_(static_cast<double>(tally.runs.size())) {}
+
+  std::vector<OpRow> by_name() const {
+    return list(group([this](int32_t span) { return name_key(span); }));
+  }
+
+  std::vector<OpRow> by_shape() const {
+    return list(group([this](int32_t span) { return shape_of_site_[timeline_.spans[span].site]; }));
+  }
+
+  std::vector<OpRow> uncounted() const {
+    return list(group(
+        [this](int32_t span) { return costs_.has_unknown_work(span) ? name_key(span) : no_key; }));
+  }
+
+  std::vector<LayerOpRow> by_layer() const {
+    const std::vector<Group> groups = group([this](int32_t span) { return layer_key(span); });
+    auto kernels = list_kernels();
+    std::vector<LayerOpRow> rows;
+    rows.reserve(groups.size());
+    for (const Group& calls : groups) {
+      const Owner& owner = timeline_.owners[calls.first_span];
+      LayerOpRow& row =
+          rows.emplace_back(LayerOpRow{owner.layer, owner.is_backward, describe(calls)});
+      row.op.executed = calls.carried_work.per_run(runs_).throughput();
+      for (auto& [name, kernel] : kernels[layer_key(calls.first_span)]) {
+        *kernel.calls /= runs_;
+        row.kernels.push_back(std::move(kernel));
+      }
+      std::ranges::stable_sort(row.kernels, std::greater(), &CallRow::total_ms);
+    }
+    std::ranges::stable_sort(
+        rows, {}, [](const LayerOpRow& row) { return std::pair(row.layer, row.is_backward); });
+    return rows;
+  }
+
+ private:
+  static constexpr int64_t no_key = -1;
+
+  const Site& site_of(int32_t span) const { return profile_.sites[timeline_.spans[span].site]; }
+  int64_t name_key(int32_t span) const { return static_cast<int64_t>(site_of(span).op); }
+
+  int64_t layer_key(int32_t span) const {
+    const Owner& owner = timeline_.owners[span];
+    if (owner.layer == profile::no_layer) return no_key;
+    return (int64_t{owner.layer} * 2 + (owner.is_backward ? 1 : 0)) << 32 | name_key(span);
+  }
+
+  // In the order of their first calls.
+  std::vector<Group> group(const auto& key_of) const {
+    std::vector<Group> groups;
+    std::unordered_map<int64_t, size_t> places;
+    for (size_t run = 0; run < tally_.runs.size(); ++run) {
+      for (const int32_t span : tally_.runs[run].spans) {
+        const int64_t key = is_operator(site_of(span).kind) ? key_of(span) : no_key;
+        if (key == no_key) continue;
+        const auto [place, is_new] = places.try_emplace(key, groups.size());
+        if (is_new) groups.push_back({.first_span = span});
+        Group& calls = groups[place->second];
+        while (calls.self_ms.count() < run) calls.self_ms.add(0);
+        add_call(span, calls);
+      }
+      for (Group& calls : groups) calls.self_ms.add(in_ms(std::exchange(calls.self_in_run, 0)));
+    }
+    return groups;
+  }
+
+  void add_call(int32_t index, Group& calls) const {
+    const profile::Span& span = timeline_.spans[index];
+    const SpanMemory memory = costs_.memory(index);
+    if (!costs_.is_echo(index)) ++calls.calls;
+    calls.self += costs_.self(index);
+    calls.self_in_run += costs_.self(index);
+    calls.device_self += costs_.device_self(index);
+    calls.memory.self.add(memory.self);
+    if (shape_of_site_[span.site] != shape_of_site_[timeline_.spans[calls.first_span].site]) {
+      calls.has_one_shape = false;
+    }
+    // A call inside another of the same operator is in that one's totals already.
+    const bool is_inside = calls.open_track == span.track && span.start < calls.open_until;
+    if (!is_inside || site_of(index).kind == profile::SiteKind::node) {
+      calls.work.add(profile_, site_of(index), 1, in_ms(costs_.working_time(index)));
+    }
+    if (costs_.carries_work(index)) {
+      calls.carried_work.add(profile_, site_of(index), 1, in_ms(costs_.working_time(index)));
+    }
+    if (is_inside) return;
+    calls.total += costs_.total(index);
+    calls.device_total += costs_.device_total(index);
+    calls.memory.total.add(memory.total);
+    calls.open_track = span.track;
+    calls.open_until = span.start + costs_.total(index);
+  }
+
+  // By the layer and operator that launched them. Calls are those of all runs.
+  std::map<int64_t, std::map<profile::StringId, CallRow>> list_kernels() const {
+    std::map<int64_t, std::map<profile::StringId, CallRow>> kernels;
+    for (int32_t index = 0; index < std::ssize(timeline_.spans); ++index) {
+      const Site& site = site_of(index);
+      if (!profile::is_device_work(site.kind) || !tally_.is_counted[index]) continue;
+      const int32_t launcher = costs_.launcher(index);
+      if (launcher == no_span) continue;
+      const double ms = in_ms(timeline_.spans[index].duration);
+      CallRow& row = kernels[layer_key(launcher)][site.name];
+      if (!row.calls) {
+        row.name = profile_.strings[site.name];
+        row.kind = profile::site_kind_names[static_cast<size_t>(site.kind)];
+      }
+      accumulate(row.calls, 1);
+      accumulate(row.total_ms, ms / runs_);
+      row.min_ms = std::min(row.min_ms.value_or(ms), ms);
+      row.max_ms = std::max(row.max_ms.value_or(ms), ms);
+    }
+    return kernels;
+  }
+
+  OpRow describe(const Group& calls) const {
+    const Site& site = site_of(calls.first_span);
+    OpRow row{.name = profile_.strings[site.op],
+              .calls = calls.calls / runs_,
+              .self_ms = in_ms(calls.self) / runs_,
+              .total_ms = in_ms(calls.total) / runs_,
+              .stddev_ms = calls.self_ms.stddev(),
+              .executed = calls.work.per_run(runs_).throughput()};
+    if (calls.has_one_shape) row.input_shapes = site.input_shapes();
+    if (timeline_.has_device_work) {
+      row.device_ms = in_ms(calls.device_self) / runs_;
+      row.device_total_ms = in_ms(calls.device_total) / runs_;
+    }
+    if (profile_.allocations.empty()) return row;
+    row.self_memory_bytes = calls.memory.self.host / runs_;
+    row.memory_bytes = calls.memory.total.host / runs_;
+    if (timeline_.has_device_work) {
+      row.device_self_memory_bytes = calls.memory.self.device / runs_;
+      row.device_memory_bytes = calls.memory.total.device / runs_;
+    }
+    return row;
+  }
+
+  std::vector<OpRow> list(const std::vector<Group>& groups) const {
+    std::vector<OpRow> rows;
+    rows.reserve(groups.size());
+    for (const Group& calls : groups) rows.push_back(describe(calls));
+    std::ranges::stable_sort(rows, [](const OpRow& first, const OpRow& second) {
+      return std::tie(second.self_ms, first.name) < std::tie(first.self_ms, second.name);
+    });
+    return rows;
+  }
+
+  const Profile& profile_;
+  const Timeline& timeline_;
+  const Tally& tally_;
+  const SpanCosts& costs_;
+  std::vector<int64_t> shape_of_site_;
+  double runs_;
+};
+
+}  // namespace
+
+void add_operator_tables(const Profile& profile, const Timeline& timeline, const Tally& tally,
+                         const SpanCosts& costs, Result& result) {
+  const Grouper grouper(profile, timeline, tally, costs);
+  result.ops = grouper.by_name();
+  result.ops_by_shape = grouper.by_shape();
+  // Under a graph runtime's layers stand its nodes, which have a table of their own.
+  if (!has_framework_operators(profile)) return;
+  result.layer_ops = grouper.by_layer();
+  result.uncounted_ops = grouper.uncounted();
+}
+
+}  // namespace layerprof::analyze

@@ -1,0 +1,155 @@
+#include "analyze/timeline/span_costs.h"
+
+#include <algorithm>
+
+#include "analyze/provenance.h"
+#include "platform/text.h"
+
+namespace layerprof::analyze {
+
+using profile::Nanoseconds;
+using profile::SiteKind;
+using profile::Span;
+
+namespace {
+
+// A view, or a call that leaves all the work to the operators inside it.
+bool does_nothing_itself(const profile::Site& site) {
+  return site.kind == SiteKind::op && site.work.flops == 0.0 && site.work.bytes == 0.0;
+}
+
+bool has_counted_work(const profile::Site& site) {
+  return site.work.flops && !does_nothing_itself(site);
+}
+
+}  // namespace
+
+bool has_framework_operators(const profile::Profile& profile) {
+  return provenance_of(profile.context).has_operators ||
+         std::ranges::count(profile.sites, SiteKind::op, &profile::Site::kind) > 0;
+}
+
+SpanCosts::SpanCosts(const profile::Profile& profile, const Timeline& timeline, const Tally& tally)
+    : profile_(profile),
+      timeline_(timeline),
+      merges_echoes_(provenance_of(profile.context).merges_echoes),
+      times_(timeline.spans.size()),
+      device_(timeline.has_device_work ? timeline.spans.size() : 0),
+      memory_(profile.allocations.empty() ? 0 : timeline.spans.size()),
+      is_inside_work_(timeline.spans.size(), false),
+      has_several_children_(timeline.spans.size(), false),
+      long_call_lead_(profile.sites.size(), 0) {
+  for (const KeptRun& run : tally.runs) {
+    add_run(run);
+    for (const int32_t span : run.spans) {
+      long_call_lead_[timeline.spans[span].site] += is_long_call(span) ? 1 : -1;
+    }
+  }
+  add_allocations(tally);
+  add_children_to_totals();
+}
+
+const profile::Site& SpanCosts::site_of(int32_t span) const {
+  return profile_.sites[timeline_.spans[span].site];
+}
+
+bool SpanCosts::is_on_device(int32_t span) const {
+  return profile_.tracks[timeline_.spans[span].track].device.has_value();
+}
+
+int32_t SpanCosts::launcher(int32_t span) const {
+  return find_launcher(profile_, timeline_, span, is_operator);
+}
+
+void SpanCosts::add_run(const KeptRun& run) {
+  for (const int32_t index : run.spans) {
+    const Span& span = timeline_.spans[index];
+    if (is_on_device(index)) {
+      if (const int32_t caller = launcher(index); caller != no_span) {
+        device_[caller].self += span.duration;
+      }
+      continue;
+    }
+    const Nanoseconds duration =
+        std::min(timeline_.nesting.ends[index], run.window.end()) - span.start;
+    times_[index] = {duration, duration};
+    const int32_t parent = timeline_.nesting.parents[index];
+    if (parent == no_span || timeline_.spans[parent].start < run.window.start) continue;
+    times_[parent].self -= duration;
+    if (index > parent + 1) has_several_children_[parent] = true;
+    is_inside_work_[index] = is_inside_work_[parent] || has_counted_work(site_of(parent));
+  }
+}
+
+void SpanCosts::add_allocations(const Tally& tally) {
+  const auto place_of = [](const Span& span) { return std::pair(span.track, span.start); };
+  for (const profile::Allocation& allocation : profile_.allocations) {
+    const auto next = std::ranges::upper_bound(
+        timeline_.spans, std::pair(allocation.track, allocation.time), {}, place_of);
+    auto index = static_cast<int32_t>(next - timeline_.spans.begin()) - 1;
+    if (index < 0 || timeline_.spans[index].track != allocation.track || is_on_device(index)) {
+      continue;
+    }
+    while (index != no_span && timeline_.nesting.ends[index] < allocation.time) {
+      index = timeline_.nesting.parents[index];
+    }
+    if (index == no_span || !tally.is_counted[index]) continue;
+    const auto bytes = static_cast<double>(allocation.bytes);
+    memory_[index].allocated += std::max(bytes, 0.0);
+    (allocation.is_on_device ? memory_[index].self.device : memory_[index].self.host) += bytes;
+  }
+}
+
+// On the host a span comes after the one that it lies in.
+void SpanCosts::add_children_to_totals() {
+  if (device_.empty() && memory_.empty()) return;
+  for (auto index = static_cast<int32_t>(times_.size()); index-- > 0;) {
+    if (is_on_device(index)) continue;
+    const int32_t parent = timeline_.nesting.parents[index];
+    if (!device_.empty()) {
+      device_[index].total += device_[index].self;
+      if (parent != no_span) device_[parent].total += device_[index].total;
+    }
+    if (!memory_.empty()) {
+      memory_[index].total.add(memory_[index].self);
+      if (parent != no_span) memory_[parent].total.add(memory_[index].total);
+    }
+  }
+}
+
+bool SpanCosts::is_echo(int32_t span) const {
+  if (!merges_echoes_) return false;
+  const int32_t parent = timeline_.nesting.parents[span];
+  return parent != no_span && !has_several_children_[parent] &&
+         site_of(span).kind == SiteKind::op && site_of(parent).name == site_of(span).name;
+}
+
+bool SpanCosts::carries_work(int32_t span) const {
+  return has_counted_work(site_of(span)) && !is_inside_work_[span];
+}
+
+Nanoseconds SpanCosts::working_time(int32_t span) const {
+  if (device_total(span) > 0) return device_total(span);
+  // The work of a node with a body is only what it does itself.
+  return site_of(span).kind == SiteKind::node ? self(span) : total(span);
+}
+
+bool SpanCosts::is_long_call(int32_t span) const {
+  constexpr Nanoseconds longest_bookkeeping = 50'000;
+  return self(span) > longest_bookkeeping && 2 * self(span) > total(span);
+}
+
+bool SpanCosts::has_unknown_work(int32_t span) const {
+  const profile::Site& site = site_of(span);
+  if (site.work.flops || is_inside_work_[span] || site.kind == SiteKind::layer) return false;
+  // Ranges are listed among the operators, but their time is Python's. Of the kernels that PyTorch
+  // generates, only those made from a template do more than a pass over their tensors.
+  const std::string& name = profile_.strings[site.name];
+  if (site.kind == SiteKind::node ? !contains(name, "_tem_") : !contains(name, "::")) return false;
+  if (!device_.empty()) return device_self(span) > 0;
+  // Any call can be interrupted, but not most calls of one operator on the same shapes.
+  return site.kind != SiteKind::backward_op && is_long_call(span) &&
+         long_call_lead_[timeline_.spans[span].site] > 0;
+}
+
+}  // namespace layerprof::analyze

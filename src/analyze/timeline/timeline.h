@@ -1,0 +1,47 @@
+// A profile's spans, with what follows from their order: what each lies in, what launched it, and
+// whose time it is.
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "analyze/timeline/nesting.h"
+#include "profile/profile.h"
+
+namespace layerprof::analyze {
+
+struct TimelineLayer {
+  std::string path;
+  std::string type;
+  profile::LayerId parent = profile::no_layer;
+};
+
+struct Owner {
+  profile::LayerId layer = profile::no_layer;
+  bool is_backward = false;
+  bool is_call = false;  // The span is a forward call of the layer, and not just work in it.
+};
+
+struct Timeline {
+  // Refers to the profile, which must outlive it.
+  explicit Timeline(const profile::Profile& profile);
+  Timeline(const Timeline&) = delete;
+  Timeline& operator=(const Timeline&) = delete;
+
+  std::span<const profile::Span> spans;  // Sorted for nesting.
+  // The parent of work on a GPU is the call that launched it, if that is in the trace.
+  Nesting nesting;
+  std::vector<Owner> owners;
+  std::vector<TimelineLayer> layers;  // The profile's own, then those that its ranges name.
+  bool has_backward = false;
+  bool has_device_work = false;
+
+ private:
+  std::vector<profile::Span> sorted_copy_;
+};
+
+// Whether a kernel moves data between GPUs.
+bool is_communication(std::string_view kernel);
+
+}  // namespace layerprof::analyze

@@ -1,0 +1,102 @@
+#include "collect/onnx/plugin/step_recorder.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <span>
+
+#include "graph/graph.h"
+
+namespace layerprof::collect {
+
+StepRecorder::StepRecorder(const Runtime& runtime, profile::Profile& profile)
+    : profile_(profile),
+      sink_(runtime, {}, [this](const ort_plugin::GroupRun& run) { record(run); }) {}
+
+// This is inside the group's own time, so it does little after the first run.
+void StepRecorder::record(const ort_plugin::GroupRun& run) {
+  const std::scoped_lock lock(mutex_);
+  auto entry = groups_.find(std::string_view(run.name));
+  if (entry == groups_.end()) entry = groups_.try_emplace(run.name).first;
+  Group& group = entry->second;
+
+  std::vector<profile::Span>& spans = group.runs.emplace_back(run.step_count);
+  for (size_t index = 0; index < run.step_count; ++index) {
+    const ort_plugin::StepRecord& step = run.steps[index];
+    spans[index] = {.start = step.start_ns - run.steps[0].start_ns,
+                    .duration = step.end_ns - step.start_ns,
+                    .site = static_cast<profile::SiteId>(index)};
+    if (index < group.steps.size()) continue;
+
+    profile::StringPool& strings = profile_.strings;
+    const auto tensor = [&](const ort_plugin::ShapeRecord& shape) {
+      const auto type = static_cast<graph::ElementType>(shape.type);
+      return profile::TensorInfo{
+          strings.intern(type == graph::ElementType::float32 ? "float" : graph::type_name(type)),
+          {shape.sizes, shape.sizes + shape.rank}};
+    };
+    std::string name;
+    std::vector<std::string> results;
+    for (const int32_t source : std::span(step.sources, step.source_count)) {
+      const ort_plugin::NodeRecord& node = run.nodes[source];
+      if (name.empty() && std::string_view(node.op) == step.op) name = node.name;
+      results.emplace_back(node.output);
+    }
+    if (name.empty()) name = fmt::format("{}_{}", step.op, ++unnamed_steps_);
+    group.steps.push_back({{.name = strings.intern(name),
+                            .op = strings.intern(step.op),
+                            .provider = strings.intern(ort_plugin::provider_name),
+                            .kernel = strings.intern(step.kernel),
+                            .inputs = {tensor(step.input)},
+                            .outputs = {tensor(step.output)},
+                            .problem = strings.intern(step.problem)},
+                           std::move(results),
+                           step.place});
+  }
+}
+
+profile::SiteId StepRecorder::site_of(Step& step) {
+  if (!step.id) {
+    step.id = profile_.add_site(step.site);
+    results_[*step.id] = step.results;
+    if (step.place != ort_plugin::StepPlace::host) {
+      const bool copies = step.place == ort_plugin::StepPlace::device_copy;
+      device_steps_[*step.id] = copies ? profile::SiteKind::memcpy : profile::SiteKind::kernel;
+    }
+  }
+  return *step.id;
+}
+
+// The two sides have different clocks, so a group's steps are laid from the start of its span.
+void StepRecorder::add_steps(std::vector<profile::Span>& spans) {
+  sink_.check();
+  std::ranges::stable_sort(spans, {}, &profile::Span::start);
+  std::vector<profile::Span> steps;
+  for (const profile::Span& parent : spans) {
+    const auto group = groups_.find(profile_.strings[profile_.sites[parent.site].name]);
+    if (group == groups_.end()) continue;
+    if (results_.try_emplace(parent.site).second) {
+      profile::Site& site = profile_.sites[parent.site];
+      site.op = profile_.strings.intern("Group");  // The runtime's name for it is a hash.
+      site.outputs.clear();                        // Its steps move the data.
+    }
+    if (group->second.runs.empty()) {
+      ++profile_.context.lost["groups_without_steps"];
+      continue;
+    }
+    for (const profile::Span& step : group->second.runs.front()) {
+      // The runtime rounds down to microseconds, and the steps must stay strictly inside.
+      const profile::Nanoseconds room = std::max<profile::Nanoseconds>(parent.duration - 1, 0);
+      const profile::Nanoseconds start = std::min(step.start, room);
+      steps.push_back({.start = parent.start + start,
+                       .duration = std::min(step.end(), room) - start,
+                       .site = site_of(group->second.steps[step.site]),
+                       .track = parent.track});
+    }
+    group->second.runs.pop_front();
+  }
+  spans.insert(spans.end(), steps.begin(), steps.end());
+  for (auto& [name, group] : groups_) group.runs.clear();
+}
+
+}  // namespace layerprof::collect

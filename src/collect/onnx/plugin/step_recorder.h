@@ -1,0 +1,60 @@
+// Records the steps of the native engine, which ONNX Runtime's profile shows as one node a group.
+#pragma once
+
+#include <deque>
+#include <map>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "collect/onnx/plugin/device_steps.h"
+#include "collect/onnx/plugin/plugin.h"
+#include "profile/profile.h"
+
+namespace layerprof::collect {
+
+// For each site of the engine, the tensors that the nodes whose work it does would have produced.
+// There are none for a group itself, or for a change of layout.
+using StepResults = std::map<profile::SiteId, std::vector<std::string>>;
+
+class StepRecorder {
+ public:
+  // `profile` must outlive the recorder, and the recorder the sessions that it watches.
+  StepRecorder(const Runtime& runtime, profile::Profile& profile);
+
+  void watch(Provider& provider) const { sink_.watch(provider); }
+
+  // `spans` are the runtime's own, of all the runs since the last call. Each group's gets its steps
+  // added as children.
+  void add_steps(std::vector<profile::Span>& spans);
+
+  const StepResults& results() const { return results_; }
+  const DeviceSteps& device_steps() const { return device_steps_; }
+
+ private:
+  struct Step {
+    profile::Site site;
+    std::vector<std::string> results;
+    ort_plugin::StepPlace place;
+    std::optional<profile::SiteId> id;  // Once it is in the profile.
+  };
+
+  struct Group {
+    // Those of each run: their times, from the start of the first, and their index in `steps`.
+    std::deque<std::vector<profile::Span>> runs;
+    std::vector<Step> steps;
+  };
+
+  void record(const ort_plugin::GroupRun& run);
+  profile::SiteId site_of(Step& step);
+
+  profile::Profile& profile_;
+  std::mutex mutex_;
+  std::map<std::string, Group, std::less<>> groups_;  // By the name of their node.
+  StepResults results_;
+  DeviceSteps device_steps_;
+  int unnamed_steps_ = 0;
+  PluginSink sink_;
+};
+
+}  // namespace layerprof::collect
