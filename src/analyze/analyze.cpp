@@ -3,16 +3,15 @@
 #include <algorithm>
 
 #include "analyze/compare/backend_changes.h"
-#include "analyze/tables/device_tables.h"
 #include "analyze/findings/findings.h"
+#include "analyze/relations.h"
+#include "analyze/tables/device_tables.h"
 #include "analyze/tables/layer_table.h"
 #include "analyze/tables/node_table.h"
 #include "analyze/tables/operator_tables.h"
-#include "analyze/provenance.h"
 #include "analyze/tables/summary_tables.h"
 #include "analyze/timeline/tally.h"
 #include "analyze/warnings.h"
-#include "platform/text.h"
 
 namespace layerprof::analyze {
 namespace {
@@ -38,7 +37,7 @@ void add_timeline_tables(const profile::Profile& profile, Result& result) {
   const SpanCosts costs(profile, timeline, tally);
   result.layers = make_layer_table(profile, timeline, tally, costs);
   result.nodes = make_node_table(profile, tally);
-  if (provenance_of(profile.context).has_operators) {
+  if (profile.context.source.is_python_package) {
     // The operators inside a compiled kernel are its work, and no nodes of their own.
     for (NodeRow& node : result.nodes) node.self_ms = node.total_ms;
   }
@@ -48,29 +47,9 @@ void add_timeline_tables(const profile::Profile& profile, Result& result) {
 
 }  // namespace
 
-std::string Result::label() const {
-  return context.variant.empty() ? context.subject : context.subject + " " + context.variant;
-}
-
-Figure Result::run_ms() const { return wall_ms ? wall_ms->mean : profiled_ms; }
-
-Figure Result::ms_per_item() const {
-  if (!run_ms() || context.batch.value_or(0) < 1) return std::nullopt;
-  return *run_ms() / static_cast<double>(*context.batch);
-}
-
-bool Result::has_named_layers() const {
-  return std::ranges::any_of(layers, [](const LayerRow& layer) {
-    return !layer.path.empty() && !(layer.path.starts_with('(') && contains(layer.path, ")"));
-  });
-}
-
-bool Result::is_waiting_for_device() const {
-  return device.busy_ms && provenance_of(context).executor == Executor::engine;
-}
-
 Result analyze_profile(const profile::Profile& profile) {
-  Result result{.context = profile.context, .is_device_clock = profile.context.is_device_clock};
+  Result result{.context = profile.context,
+                .is_device_clock = profile.context.totals.is_device_clock};
   if (!profile.plain_run_times.empty()) {
     result.wall_ms = summarize_in_ms(profile.plain_run_times);
     result.runs = std::ssize(profile.plain_run_times);
@@ -92,17 +71,24 @@ void add_results(std::span<const profile::Profile> profiles, Report& report) {
   for (const profile::Profile& profile : profiles) {
     report.results.push_back(analyze_profile(profile));
   }
-  for (Change& change : compare_backends(profiles, std::span(report.results).subspan(first))) {
-    change.before_result = first + change.before_result.value_or(0);
-    change.after_result = first + change.after_result.value_or(0);
-    report.changes.push_back(std::move(change));
+  find_baselines(report.results, first);
+  for (int after = first; after < std::ssize(report.results); ++after) {
+    const std::optional<int> before = report.results[after].relations.baseline;
+    if (!before) continue;
+    const auto ratio = whole_run_ratio(profiles[*before - first], profiles[after - first]);
+    if (ratio) add_backend_changes(*before, after, *ratio, report);
   }
+}
+
+void finish_report(Report& report) {
+  number_series(report.results);
+  add_findings(report.results);
 }
 
 Report analyze_profiles(std::span<const profile::Profile> profiles) {
   Report report;
   add_results(profiles, report);
-  add_findings(report.results);
+  finish_report(report);
   return report;
 }
 

@@ -10,10 +10,13 @@ namespace layerprof::analyze {
 
 Result analyze_profile(const profile::Profile& profile);
 
-// Appends their results, and the changes between their back ends. Findings are left to
-// add_findings, which looks across all of a report's results.
+// Appends the results of one job's or one file's profiles, and the changes between their back ends.
 void add_results(std::span<const profile::Profile> profiles, Report& report);
 
+// Adds what depends on all the results together: their series and their findings.
+void finish_report(Report& report);
+
+// Both of the above.
 Report analyze_profiles(std::span<const profile::Profile> profiles);
 
 }  // namespace layerprof::analyze

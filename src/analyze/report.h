@@ -39,6 +39,7 @@ struct LayerRow {
   std::string path;
   std::string type;
   int parent = -1;  // A row before this one; the root has none.
+  profile::LayerRole role = profile::LayerRole::model;
   Figure calls;
   Figure self_ms;
   Figure total_ms;
@@ -63,6 +64,7 @@ struct NodeRow {
   std::string name;
   std::string op;
   std::optional<std::string> layer;
+  profile::LayerRole layer_role = profile::LayerRole::model;
   std::vector<std::string> layers;  // All that it spans.
   std::vector<std::string> sources;
   std::vector<profile::Shape> input_shapes;
@@ -81,7 +83,7 @@ struct NodeRow {
 // A GPU kernel, copy or fill, or a function of a GPU's API.
 struct CallRow {
   std::string name;
-  std::string kind;
+  profile::SiteKind kind = profile::SiteKind::kernel;
   Figure calls;
   Figure total_ms;
   Figure min_ms;
@@ -130,8 +132,23 @@ struct Finding {
   std::string text;
 };
 
+// What ran the model.
+enum class Executor : uint8_t { other, onnx_runtime, engine };
+
+enum class Side : uint8_t { none, before, after };
+
+// How a result relates to the other results of its report.
+struct Relations {
+  // A number that it shares with the results that differ from it only in their case.
+  int series = 0;
+  // The result whose runs were interleaved with its own, and which it is compared with.
+  std::optional<int> baseline;
+  Side side = Side::none;  // In a comparison of saved profiles.
+};
+
 struct Result {
   profile::Context context;  // With the warnings of the analysis added.
+  Relations relations;
 
   std::optional<int64_t> runs;              // Profiled, and as many plain.
   int64_t dropped_runs = 0;                 // Profiled ones that were disturbed.
@@ -158,19 +175,24 @@ struct Result {
   // The profile itself, kept only for a format that shows more than these tables have.
   std::shared_ptr<const profile::Profile> recording;
 
-  // The subject, and the variant if there is one.
+  // The subject, with its case and its phase if it has several.
   std::string label() const;
   // Unprofiled, if that is known.
   Figure run_ms() const;
   Figure ms_per_item() const;
-  // Whether it has layers other than the root and those in brackets.
+  // Whether it has layers of the model, apart from the root.
   bool has_named_layers() const;
-  // The engine's steps are in the host's wait, so its host times hold the GPU's, and the
-  // processor's too.
+  Executor executor() const;
+  // True even if the GPU's own times were not recorded.
+  bool runs_on_gpu() const;
+  // The engine waits for the GPU inside each step, so a step's host time includes its GPU time.
   bool is_waiting_for_device() const;
-  // Whether the GPU's times are the ones to rank and compare, the host's being those of queuing.
+  // Whether the host only queued the work, so that rows are ranked and compared by GPU time.
   bool is_led_by_device() const { return device.busy_ms && !is_waiting_for_device(); }
 };
+
+enum class Verdict : uint8_t { same, slower, faster, added, removed };
+std::string_view name_of(Verdict verdict);
 
 // A layer under two back ends, or before and after a change.
 struct Change {
@@ -180,7 +202,8 @@ struct Change {
   Figure ratio;
   Figure ratio_low;
   Figure ratio_high;
-  std::string verdict;
+  std::optional<Verdict> verdict;
+  bool is_whole_run = false;
   // From a comparison of saved profiles: the other layers that are counted in, since one side has
   // them fused; and the kernel that took longest on each side.
   std::vector<std::string> merged;
@@ -191,17 +214,22 @@ struct Change {
   std::optional<int> after_result;
 };
 
-// How two saved profiles, or folders of them, were set against each other.
+// The table whose rows were matched up.
+enum class ComparedRows : uint8_t { layers, operators, kernels };
+std::string_view name_of(ComparedRows rows);
+
+// How two saved profiles, or folders of them, were compared.
 struct Comparison {
   std::string before;
   std::string after;
   int64_t before_repeats = 1;
   int64_t after_repeats = 1;
-  std::string rows;  // What was lined up: "layers", "operators" or "kernels".
+  ComparedRows rows = ComparedRows::layers;
   bool is_device_clock = false;
   double drift = 1;         // The ratio that is common to all rows, and is not held against any.
   size_t first_change = 0;  // In the report's list. It is that of the whole run.
   size_t change_count = 0;
+  Figure machine_ratio;  // The reference loop's time, after over before.
 };
 
 struct Report {

@@ -7,7 +7,6 @@
 #include <cmath>
 #include <set>
 
-#include "analyze/provenance.h"
 #include "platform/text.h"
 
 namespace layerprof::analyze {
@@ -15,24 +14,19 @@ namespace {
 
 using Text = std::optional<std::string>;
 
-int64_t lost(const Result& result, const std::string& counter) {
-  const auto found = result.context.lost.find(counter);
-  return found == result.context.lost.end() ? 0 : found->second;
-}
-
 Text noisy(const Result& result) {
   // An idle machine keeps threads waiting for well under 1% of the time.
   constexpr double most_waiting = 0.05;
   constexpr double most_error = 0.03;
   constexpr double most_dropped = 0.25;
-  const bool is_from_python = provenance_of(result.context).is_from_python;
-  if (result.context.waiting_share.value_or(0) > most_waiting) {
+  const bool is_from_python = result.context.source.is_python_package;
+  if (result.context.timing.waiting_share.value_or(0) > most_waiting) {
     const std::string_view fewer =
         is_from_python ? ", or try fewer threads" : ", or try fewer --threads";
     return fmt::format(
         "The model's threads waited for a core {:.0f}% of the time, so these times are too long. "
         "Stop whatever else is using the processor{}.",
-        100 * *result.context.waiting_share, runs_on_gpu(result) ? "" : fewer);
+        100 * *result.context.timing.waiting_share, result.runs_on_gpu() ? "" : fewer);
   }
   if (!result.wall_ms) return std::nullopt;
   const measure::Summary& wall = *result.wall_ms;
@@ -63,7 +57,7 @@ Text overhead(const Result& result) {
       2 * std::hypot(result.wall_ms->relative_error().value_or(0) * result.wall_ms->mean,
                      result.profiled_stddev_ms.value_or(0) / std::sqrt(kept));
   if (cost_ms < doubt_ms || result.runs < 2) return std::nullopt;
-  if (provenance_of(result.context).has_operators) {
+  if (result.context.source.is_python_package) {
     return fmt::format(
         "A profiled run takes {:.2f} times as long as a plain one, so small layers look slower "
         "than they are; the headline is not affected. A larger batch{} makes it matter less.",
@@ -81,16 +75,16 @@ Text overhead(const Result& result) {
 }
 
 Text unmapped(const Result& result) {
-  const int64_t count = lost(result, "unmapped_nodes");
+  const int64_t count = result.context.count_lost(profile::unmapped_nodes_counter);
   if (count == 0) return std::nullopt;
   return fmt::format(
       "{} could not be traced to the model's own, so the time is under {}. --view nodes lists "
       "them, and --no-fuse avoids them.",
-      counted(count, "executed node"), profile::unmapped_path);
+      counted(count, "executed node"), path_of(profile::LayerRole::unmapped));
 }
 
 Text events_lost(const Result& result) {
-  const int64_t runs = lost(result, "runs_over_event_cap");
+  const int64_t runs = result.context.count_lost(profile::runs_over_event_cap_counter);
   if (runs == 0) return std::nullopt;
   return fmt::format(
       "In {} the runtime reached its limit of a million events, and what came after is "
@@ -101,12 +95,12 @@ Text events_lost(const Result& result) {
 Text flops_unknown(const Result& result) {
   constexpr double least_share = 0.02;
   constexpr size_t most_names = 5;
-  const Provenance provenance = provenance_of(result.context);
-  if (!provenance.counts_work) return std::nullopt;
+  const profile::Source& source = result.context.source;
+  if (!source.has_shapes) return std::nullopt;
   std::set<std::string> ops;
   double time_ms = 0;
   for (const NodeRow& node : result.nodes) {
-    if (node.executed.flops || node.sources.empty() || provenance.has_operators) continue;
+    if (node.executed.flops || node.sources.empty() || source.is_python_package) continue;
     if (ops.size() < most_names) ops.insert(node.op);
     time_ms += (result.is_led_by_device() ? node.device_ms : node.self_ms).value_or(0);
   }
@@ -144,28 +138,36 @@ Text shapes_vary(const Result& result) {
 }
 
 Text no_layers(const Result& result) {
-  const Provenance provenance = provenance_of(result.context);
-  // Once the model is given, nothing more can be done.
-  const bool has_model = provenance.executor != Executor::other && !result.layers.empty();
-  if (result.has_named_layers() || !result.profiled_ms || has_model ||
-      provenance.no_layers_advice.empty()) {
-    return std::nullopt;
+  if (result.has_named_layers() || !result.profiled_ms) return std::nullopt;
+  switch (result.context.source.layer_remedy) {
+    case profile::LayerRemedy::none:
+      break;
+    case profile::LayerRemedy::give_model:
+      if (!result.layers.empty()) break;  // The model was given, so nothing more can be done.
+      return "ONNX Runtime's profile does not say which layer a node is. Give the model with "
+             "--model.";
+    case profile::LayerRemedy::record_modules:
+      return "This trace has no module names and no ranges. Record it with with_stack=True, or "
+             "wrap the parts of the model in record_function.";
+    case profile::LayerRemedy::add_nvtx_ranges:
+      return "This trace has no NVTX ranges that could be layers. Wrap the parts of the model in "
+             "them.";
   }
-  return std::string(provenance.no_layers_advice);
+  return std::nullopt;
 }
 
 }  // namespace
 
 void add_warnings(Result& result) {
+  using Kind = profile::WarningKind;
   using Rule = Text (*)(const Result&);
-  constexpr std::pair<std::string_view, Rule> rules[] = {
-      {"events-lost", events_lost}, {"noisy", noisy},         {"overhead", overhead},
-      {"unmapped", unmapped},       {"no-layers", no_layers}, {"flops-unknown", flops_unknown},
-      {"shapes-vary", shapes_vary}};
+  constexpr std::pair<Kind, Rule> rules[] = {
+      {Kind::events_lost, events_lost}, {Kind::noisy, noisy},
+      {Kind::overhead, overhead},       {Kind::unmapped, unmapped},
+      {Kind::no_layers, no_layers},     {Kind::flops_unknown, flops_unknown},
+      {Kind::shapes_vary, shapes_vary}};
   for (const auto& [kind, rule] : rules) {
-    if (Text text = rule(result)) {
-      result.context.warnings.push_back({std::string(kind), std::move(*text)});
-    }
+    if (Text text = rule(result)) result.context.warnings.push_back({kind, std::move(*text)});
   }
 }
 

@@ -106,7 +106,7 @@ double usual_share_of_ceiling(const Profile& profile) {
   for (const profile::Span& span : profile.spans) {
     times[span.site].add(static_cast<double>(span.duration));
   }
-  const profile::Ceilings& ceilings = *profile.context.ceilings;
+  const profile::Ceilings& ceilings = *profile.context.hardware.ceilings;
   std::multimap<double, double> time_by_share;
   double total_ns = 0;
   for (size_t id = 0; id < times.size(); ++id) {
@@ -147,8 +147,9 @@ MachineCeilings machine_ceilings(int threads, bool measure_again) {
 }
 
 void add_ceilings(const MachineCeilings& machine, profile::Context& context) {
-  context.ceilings = machine.ceilings;
-  if (machine.was_disturbed) context.warnings.push_back({"noisy", std::string(disturbed_text)});
+  context.hardware.ceilings = machine.ceilings;
+  if (machine.was_disturbed)
+    context.warnings.push_back({profile::WarningKind::noisy, std::string(disturbed_text)});
 }
 
 void raise_beaten_ceilings(std::span<Profile> profiles) {
@@ -157,7 +158,8 @@ void raise_beaten_ceilings(std::span<Profile> profiles) {
     const profile::Context& context = profile.context;
     const bool is_warned =
         std::ranges::count(context.warnings, disturbed_text, &profile::Warning::text) > 0;
-    if (context.ceilings && context.threads && !is_warned) trusting.push_back(&profile);
+    if (context.hardware.ceilings && context.runtime.threads && !is_warned)
+      trusting.push_back(&profile);
   }
   const auto beats_ceiling = [](const Profile* profile) {
     return usual_share_of_ceiling(*profile) > 1;
@@ -165,17 +167,17 @@ void raise_beaten_ceilings(std::span<Profile> profiles) {
   if (std::ranges::none_of(trusting, beats_ceiling)) return;
 
   const profile::Context& first = trusting.front()->context;
-  const CeilingsCache cache(static_cast<int>(*first.threads));
-  profile::Ceilings raised = *first.ceilings;
+  const CeilingsCache cache(static_cast<int>(*first.runtime.threads));
+  profile::Ceilings raised = *first.hardware.ceilings;
   keep_higher(raised, cache.measure().ceilings);
   cache.write(raised);
   for (Profile* const profile : trusting) {
     constexpr double most_share = 1.1;  // A clock that boosts for a moment explains this much.
-    profile->context.ceilings = raised;
+    profile->context.hardware.ceilings = raised;
     const double share = usual_share_of_ceiling(*profile);
     if (share <= most_share) continue;
     profile->context.warnings.push_back(
-        {"above-roof",
+        {profile::WarningKind::above_roof,
          fmt::format(
              "Much of the arithmetic ran at {:.0f}% of this machine's measured peak, so "
              "shares of the roof are too high. Either the kernels skip some of it or use "

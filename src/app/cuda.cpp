@@ -38,8 +38,8 @@ bool names_report(const fs::path& path) {
 
 void restore_mangled_names(Profile& profile) {
   for (profile::Site& site : profile.sites) {
-    if (site.kind == profile::SiteKind::kernel && site.kernel != profile::StringId::empty) {
-      site.name = site.op = site.kernel;
+    if (site.kind == profile::SiteKind::kernel && site.symbol != profile::StringId::empty) {
+      site.name = site.op = site.symbol;
     }
   }
 }

@@ -73,7 +73,7 @@ void attach_foreign_model(Profile& profile, const std::filesystem::path& model_p
     throw Error(fmt::format("no node of {} is in {}; give --model the model that was profiled",
                             profile.context.subject, model.name()));
   }
-  for (const auto& [name, shape] : shapes) profile.context.inputs.push_back({name, shape});
+  for (const auto& [name, shape] : shapes) profile.context.run_case.inputs.push_back({name, shape});
 }
 
 }  // namespace layerprof::app

@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "analyze/analyze.h"
 #include "analyze/compare/compare.h"
-#include "analyze/findings/findings.h"
 #include "analyze/timeline/selection.h"
 #include "app/foreign_model.h"
 #include "app/outputs.h"
@@ -31,7 +31,9 @@ std::vector<profile::Profile> read_file(const std::string& path, const LoadOptio
   for (profile::Profile& profile : profiles) {
     if (options.step) analyze::select_step(profile, *options.step);
     if (options.device) analyze::select_device(profile, *options.device);
-    if (!options.model.empty() && profile.context.source == "ort" && profile.layers.empty()) {
+    if (!options.model.empty() &&
+        profile.context.source.records == profile::Recording::onnx_nodes &&
+        profile.layers.empty()) {
       attach_foreign_model(profile, options.model);
     }
   }
@@ -68,7 +70,7 @@ Loaded load_report(const std::vector<std::string>& paths, const LoadOptions& opt
       add_results(std::move(profiles), options.keeps_recordings, loaded.report);
     }
   }
-  analyze::add_findings(loaded.report.results);  // Some rules look across files.
+  analyze::finish_report(loaded.report);
   return loaded;
 }
 

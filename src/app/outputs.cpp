@@ -5,7 +5,6 @@
 #include <algorithm>
 
 #include "analyze/analyze.h"
-#include "analyze/findings/findings.h"
 #include "platform/error.h"
 #include "platform/files.h"
 #include "platform/text.h"
@@ -66,7 +65,7 @@ void add_results(std::vector<profile::Profile> profiles, bool keeps_recordings,
 analyze::Report make_report(std::vector<profile::Profile> profiles, bool keeps_recordings) {
   analyze::Report report;
   add_results(std::move(profiles), keeps_recordings, report);
-  analyze::add_findings(report.results);
+  analyze::finish_report(report);
   return report;
 }
 

@@ -69,7 +69,7 @@ engine::Plan PlanFile::read() {
     if (!text.empty() && warnings.empty()) {
       write_file(copy, text);
       warnings.push_back(
-          {"damaged-input",
+          {profile::WarningKind::damaged_input,
            fmt::format("The plan {} {}, so tuning started afresh. What it held is in {}.",
                        path_.filename().string(), error.what(), copy.filename().string())});
     }

@@ -22,7 +22,7 @@ void add_device_times(collect::Recording& recording) {
     reason = "CUPTI saw no work on a GPU during the runs";
   }
   recording.profile.context.warnings.push_back(
-      {"host-times-only",
+      {profile::WarningKind::host_times_only,
        fmt::format(
            "A node's time is that of queuing its work, not of the device doing it. The time "
            "of a whole run is right.{}",
@@ -33,18 +33,18 @@ void add_engine_work(collect::Recording& recording, const Backend& backend) {
   collect::add_device_work(recording.device_steps, backend.gpu_index, recording.profile);
   if (!recording.device_steps.empty()) return;
   recording.profile.context.warnings.push_back(
-      {"gpu-unused",
+      {profile::WarningKind::gpu_unused,
        "Nothing ran on the GPU: the engine takes no part of this model there, or the plan leaves "
        "it to the runtime. It takes float32 networks of 2-D convolutions."});
 }
 
 void describe_gpu(const Backend& backend, profile::Context& context) {
   const engine::Gpu& gpu = *backend.gpu;
-  context.device += fmt::format(" on {}, {}", gpu.name(), name_of(gpu.precision()));
-  context.gpus = {{backend.gpu_index, gpu.name()}};
+  context.hardware.description += fmt::format(" on {}, {}", gpu.name(), name_of(gpu.precision()));
+  context.hardware.gpus = {{backend.gpu_index, gpu.name()}};
   if (gpu.has_all_kernels()) return;
   context.warnings.push_back(
-      {"few-kernels",
+      {profile::WarningKind::few_kernels,
        "This build has one GPU kernel of each kind, for tests, and is slower than the whole list. "
        "`make wheel` builds them all."});
 }
@@ -66,7 +66,9 @@ class Sweep {
     for (size_t index = 0; index < cases_.size(); ++index) {
       std::vector<Profile> measured = measure(index);
       for (size_t backend = 0; backend < configs_.size(); ++backend) {
-        describe(cases_[index], backend, measured[backend].context);
+        profile::Context& context = measured[backend].context;
+        describe(cases_[index], backend, context);
+        if (context.interleaving) context.interleaving->group = static_cast<int64_t>(index);
         profiles.push_back(std::move(measured[backend]));
       }
     }
@@ -115,21 +117,24 @@ class Sweep {
   void describe(const ShapeCase& shapes, size_t backend, profile::Context& context) {
     const collect::SessionConfig& config = configs_[backend];
     context.subject = model_.name();
-    if (cases_.size() > 1) context.variant = shapes.title;
-    context.source = "ort";
-    context.backend = request_.backends[backend];
-    context.runtime = "ONNX Runtime";
-    context.runtime_version = runtime_.version();
-    context.device = config.provider.is_native() ? "native engine" : config.provider.name;
+    context.is_demo = !request_.model;
+    if (cases_.size() > 1) context.run_case.title = shapes.title;
+    context.source = profile::source_named("ort");
+    context.backend = profile::backend_named(request_.backends[backend]);
+    context.runtime.name = "ONNX Runtime";
+    context.runtime.version = runtime_.version();
+    context.hardware.description =
+        config.provider.is_native() ? "native engine" : config.provider.name;
     if (backends_[backend].gpu) describe_gpu(backends_[backend], context);
-    context.threads = config.threads;
-    context.fused = config.fuse;
+    context.runtime.threads = config.threads;
+    context.runtime.fused = config.fuse;
     for (const graph::TensorId id : model_.graph().inputs) {
       const auto shape = shapes.shapes.find(model_.graph().tensors[id].name);
-      if (shape != shapes.shapes.end()) context.inputs.push_back({shape->first, shape->second});
+      if (shape != shapes.shapes.end())
+        context.run_case.inputs.push_back({shape->first, shape->second});
     }
-    context.batch = shapes.batch;
-    context.assumed_sizes = shapes.assumed;
+    context.run_case.batch = shapes.batch;
+    context.run_case.assumed_sizes = shapes.assumed;
     if (context.error.empty() && !config.provider.is_on_device()) {
       add_ceilings(config.threads, context);
     }

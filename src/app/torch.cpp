@@ -23,8 +23,9 @@ std::string assemble(profile::ByteStream& input) {
   Profile profile = collect::assemble_recording(collect::read_manifest(manifest));
   profile::Context& context = profile.context;
   // The ranks of a job would measure the ceilings all at once, and each find a part of them.
-  if (context.device == "CPU" && context.threads && !context.rank && !profile.spans.empty()) {
-    add_ceilings(machine_ceilings(static_cast<int>(*context.threads)), context);
+  if (context.hardware.description == "CPU" && context.runtime.threads && !context.rank &&
+      !profile.spans.empty()) {
+    add_ceilings(machine_ceilings(static_cast<int>(*context.runtime.threads)), context);
     raise_beaten_ceilings({&profile, 1});
   }
   return profile::to_lprof({&profile, 1});

@@ -107,7 +107,7 @@ class Tuner {
   // A plan may be used with another version of the runtime, and must not trade exact integer sums
   // for the runtime's saturating ones.
   bool runtime_can_stand_in(const std::vector<Profile>& profiles) const {
-    const auto differs = [](const Profile& profile) { return profile.context.output_error > 0; };
+    const auto differs = [](const Profile& profile) { return profile.context.output_error() > 0; };
     return !may_need_engine() && !(has_integer_problem_ && std::ranges::any_of(profiles, differs));
   }
 
@@ -302,7 +302,7 @@ class Tuner {
       const auto ratio = analyze::whole_run_ratio(profiles[first], profiles[first + backends - 1]);
       if (!ratio) continue;
       if (profiles[first].plain_run_times.size() < fewest_runs ||
-          analyze::verdict_on(*ratio) != "slower")
+          analyze::verdict_on(*ratio) != analyze::Verdict::slower)
         return false;
     }
     return true;

@@ -18,7 +18,7 @@ GpuTraceBuilder::GpuTraceBuilder(std::string source, std::string runtime)
     : builder_(std::move(source), std::move(runtime)) {}
 
 void GpuTraceBuilder::add_gpu(int64_t id, std::string_view name) {
-  std::vector<profile::Gpu>& gpus = context().gpus;
+  std::vector<profile::Gpu>& gpus = context().hardware.gpus;
   const auto place = std::ranges::lower_bound(gpus, id, {}, &profile::Gpu::id);
   if (place == gpus.end() || place->id != id) gpus.insert(place, {id, to_valid_utf8(name)});
 }
@@ -53,8 +53,8 @@ void GpuTraceBuilder::add_work(SiteKind kind, std::string_view name, const profi
         profile.add_site({.kind = kind,
                           .name = plain->second,
                           .op = plain->second,
-                          .kernel = plain->second == symbol ? profile::StringId::empty : symbol,
-                          .launch = launch});
+                          .launch = launch,
+                          .symbol = plain->second == symbol ? profile::StringId::empty : symbol});
   }
   add(site->second, place, device, correlation);
 }
@@ -76,11 +76,11 @@ void GpuTraceBuilder::move_last_to_domain(std::string_view domain) {
   if (domain.empty()) return;
   profile::Profile& profile = builder_.profile();
   profile::SiteId& site = profile.spans.back().site;
-  const profile::StringId provider = profile.strings.intern(domain);
-  const auto [known, is_new] = domain_sites_.try_emplace({site, provider});
+  const profile::StringId name = profile.strings.intern(domain);
+  const auto [known, is_new] = domain_sites_.try_emplace({site, name});
   if (is_new) {
     known->second = profile.add_site(profile.sites[site]);
-    profile.sites.back().provider = provider;
+    profile.sites.back().domain = name;
   }
   site = known->second;
 }
@@ -90,7 +90,7 @@ void GpuTraceBuilder::add_startup(std::string_view path, const Place& place) {
   profile::Profile& profile = builder_.profile();
   if (profile.layers.empty()) {
     profile.add_layer("", "", profile::no_layer);
-    profile.add_layer(profile::startup_path, "", profile::root_layer);
+    profile.add_layer(path_of(profile::LayerRole::startup), "", profile::root_layer);
   }
   const auto [site, is_new] = startup_sites_.try_emplace(std::string(path));
   if (is_new) {
@@ -105,11 +105,11 @@ void GpuTraceBuilder::add_startup(std::string_view path, const Place& place) {
 profile::Profile GpuTraceBuilder::finish() && {
   profile::Profile profile = std::move(builder_).finish();
   std::set<std::string_view> used;
-  for (const profile::Gpu& gpu : profile.context.gpus) {
+  for (const profile::Gpu& gpu : profile.context.hardware.gpus) {
     const auto is_its = [&](const profile::Track& track) { return track.device == gpu.id; };
     if (std::ranges::any_of(profile.tracks, is_its)) used.insert(gpu.name);
   }
-  profile.context.device = fmt::format("{}", fmt::join(used, ", "));
+  profile.context.hardware.description = fmt::format("{}", fmt::join(used, ", "));
   return profile;
 }
 

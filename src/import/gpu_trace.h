@@ -31,7 +31,7 @@ class GpuTraceBuilder {
                 int64_t device, const Place& place, int64_t correlation);
   void add_range(std::string_view name, std::string_view domain, const Place& place);
   void add_mark(std::string_view name, std::string_view domain, const Place& place);
-  // What is paid once. `path` is that of a layer under profile::startup_path.
+  // What is paid once. `path` is that of a layer inside "(start-up)".
   void add_startup(std::string_view path, const Place& place);
 
   profile::Profile finish() &&;

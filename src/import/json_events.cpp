@@ -299,8 +299,9 @@ void JsonEventReader::report_damage(profile::Context& context) const {
                                 counted(repaired_.count, "place"), repaired_.first_byte));
   }
   context.warnings.push_back(
-      {"damaged-input", fmt::format("The file is damaged: {}. All that could be read is counted.",
-                                    fmt::join(parts, "; "))});
+      {profile::WarningKind::damaged_input,
+       fmt::format("The file is damaged: {}. All that could be read is counted.",
+                   fmt::join(parts, "; "))});
 }
 
 }  // namespace layerprof::import

@@ -78,8 +78,8 @@ void subtract_children(std::vector<NamedTime>& rows) {
 void add_named_times(std::vector<NamedTime> rows, bool are_own_times, SummaryBuilder& builder) {
   profile::Context& context = builder.context();
   if (const auto total = std::ranges::find_if(rows, is_total); total != rows.end()) {
-    context.stated_total = total->figures.self;
-    context.stated_stddev = total->figures.stddev;
+    context.totals.run_time = total->figures.self;
+    context.totals.run_stddev = total->figures.stddev;
     std::erase_if(rows, is_total);
     remove_model_name(rows);
   }
@@ -94,12 +94,13 @@ void add_named_times(std::vector<NamedTime> rows, bool are_own_times, SummaryBui
                            row.figures);
     sum += static_cast<double>(row.figures.self.value_or(0));
   }
-  if (context.stated_total && sum > (1 + rounding) * static_cast<double>(*context.stated_total)) {
+  if (context.totals.run_time &&
+      sum > (1 + rounding) * static_cast<double>(*context.totals.run_time)) {
     context.warnings.push_back(
-        {"double-counted",
+        {profile::WarningKind::double_counted,
          fmt::format("The rows add up to {:.4g} ms, but the table's total is {:.4g} ms. Some rows "
                      "probably include others.",
-                     sum / 1e6, static_cast<double>(*context.stated_total) / 1e6)});
+                     sum / 1e6, static_cast<double>(*context.totals.run_time) / 1e6)});
   }
 }
 

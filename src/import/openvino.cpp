@@ -25,7 +25,7 @@ Profiles read_openvino(const PastedText& text) {
       const std::string status = to_lower(cell("execstatus"));
       const std::optional<profile::Nanoseconds> time = parse_time(row.cells[times], unit, mark);
       if (status.empty()) {
-        if (to_lower(cell("layername")) == "total") builder.context().stated_total = time;
+        if (to_lower(cell("layername")) == "total") builder.context().totals.run_time = time;
       } else if (!time || row.is_ragged) {
         builder.skip(row.line);
       } else if (status.ends_with("executed") ||

@@ -100,12 +100,13 @@ OrtEvents OrtEventReader::read(profile::ByteStream& stream) {
 }
 
 profile::Profile read_ort_profile(JsonEventReader& events) {
-  profile::Profile profile{.context = {.source = "ort", .runtime = "ONNX Runtime"}};
+  profile::Profile profile{
+      .context = {.source = profile::source_named("ort"), .runtime = {"ONNX Runtime"}}};
   OrtEvents found = OrtEventReader(profile).read(events);
   profile.spans = std::move(found.spans);
   std::ranges::sort(found.runs, {}, &profile::Run::start);
   if (found.runs.size() > 1) {
-    profile.context.first_run_time = found.runs.front().duration;
+    profile.context.timing.first_run_time = found.runs.front().duration;
   }
   // Runs made side by side on several threads cannot be told apart, so they count as one.
   for (const profile::Run& run : std::span(found.runs).subspan(found.runs.size() > 1 ? 1 : 0)) {
@@ -119,7 +120,7 @@ profile::Profile read_ort_profile(JsonEventReader& events) {
   }
   if (found.event_count >= ort_event_cap) {
     profile.context.warnings.push_back(
-        {"events-lost",
+        {profile::WarningKind::events_lost,
          "ONNX Runtime stopped recording at its limit of a million events. Only the runs "
          "that it finished are counted."});
   }
@@ -127,7 +128,7 @@ profile::Profile read_ort_profile(JsonEventReader& events) {
         return profile.strings[site.provider].starts_with("CUDA");
       })) {
     profile.context.warnings.push_back(
-        {"host-times-only",
+        {profile::WarningKind::host_times_only,
          "A CUDA node's time is that of queuing its work, not of the GPU doing it."});
   }
   return profile;

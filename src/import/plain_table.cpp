@@ -70,7 +70,7 @@ class TableReader {
       SummaryBuilder builder("table", "");
       const std::string& heading = grid_.headings[column.time];
       if (columns_.size() > 1)
-        builder.context().variant = trim(heading.substr(0, heading.find_first_of("([")));
+        builder.context().run_case.title = trim(heading.substr(0, heading.find_first_of("([")));
       add_named_times(read_column(*names, column, builder), mentions(heading, {"self", "own"}),
                       builder);
       if (!builder.is_empty()) profiles.push_back(std::move(builder).finish());

@@ -11,9 +11,9 @@ namespace layerprof::import {
 using profile::LayerId;
 using profile::root_layer;
 
-SummaryBuilder::SummaryBuilder(std::string source, std::string runtime) {
-  profile_.context.source = std::move(source);
-  profile_.context.runtime = std::move(runtime);
+SummaryBuilder::SummaryBuilder(std::string_view source, std::string runtime) {
+  profile_.context.source = profile::source_named(source);
+  profile_.context.runtime.name = std::move(runtime);
 }
 
 LayerId SummaryBuilder::make_layer(const std::string& path, std::string_view type, LayerId parent) {
@@ -72,7 +72,7 @@ void SummaryBuilder::add_node(std::string_view name, std::string_view op, std::s
          .op = profile_.strings.intern(source.substr(source.rfind('/') + 1)),
          .layer = layer_of_node(source, sources.size() == 1 ? op : "")});
   }
-  site.layer = sources.empty() ? child(root_layer, profile::inserted_path)
+  site.layer = sources.empty() ? child(root_layer, path_of(profile::LayerRole::inserted))
                                : profile_.model_nodes[site.sources.front()].layer;
   profile_.summary_rows.push_back(
       {.site = profile_.add_site(std::move(site)), .calls = 1, .self = time, .total = time});
@@ -84,7 +84,7 @@ profile::Profile SummaryBuilder::finish() && {
   if (!skipped_lines_.empty()) {
     profile_.context.lost["damaged_rows"] = std::ssize(skipped_lines_);
     profile_.context.warnings.push_back(
-        {"damaged-input",
+        {profile::WarningKind::damaged_input,
          fmt::format("{} could not be read, the first on line {}. The other rows are counted.",
                      counted(std::ssize(skipped_lines_), "row"), skipped_lines_.front() + 1)});
   }

@@ -11,7 +11,7 @@ namespace layerprof::import {
 
 class SummaryBuilder {
  public:
-  SummaryBuilder(std::string source, std::string runtime);
+  SummaryBuilder(std::string_view source, std::string runtime);
 
   profile::Context& context() { return profile_.context; }
   bool is_empty() const { return profile_.summary_rows.empty(); }

@@ -89,9 +89,9 @@ Profiles read_timing_lines(const PastedText& text) {
       builder->skip(number);
     } else if (const std::optional<profile::Shape> shape = shape_in(line)) {
       finish_section();
-      builder->context().variant = graph::format_shape(*shape);
-      builder->context().inputs = {{"input", *shape}};
-      builder->context().batch = shape->front();
+      builder->context().run_case.title = graph::format_shape(*shape);
+      builder->context().run_case.inputs = {{"input", *shape}};
+      builder->context().run_case.batch = shape->front();
     }
   }
   finish_section();

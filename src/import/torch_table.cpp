@@ -83,8 +83,8 @@ class TableReader {
   void read_line(const std::string& line, const Words& words, size_t number) {
     if (contains(line, "time total:")) {
       const auto time = parse_printed_time(words.back());
-      (contains(line, "CPU") ? builder_.context().stated_total : device_total_) = time;
-    } else if (builder_.context().stated_total || words.size() < 3) {
+      (contains(line, "CPU") ? builder_.context().totals.run_time : device_total_) = time;
+    } else if (builder_.context().totals.run_time || words.size() < 3) {
       return;
     } else if (std::optional<Row> row = parse_row(words, cells_)) {
       rows_.push_back(std::move(*row));
@@ -106,19 +106,20 @@ class TableReader {
     profile::Context& context = builder_.context();
     if (std::ranges::count(cells_, Cell::device_self) == 0 && device_total_ > longest_on_device) {
       context.warnings.push_back(
-          {"double-counted",
+          {profile::WarningKind::double_counted,
            fmt::format("This table's CUDA times include those of nested operators, and its "
                        "total of {:.5g} ms adds them all up. They are left out here; the "
                        "longest single row is {:.5g} ms.",
                        static_cast<double>(*device_total_) / 1e6,
                        static_cast<double>(longest_on_device) / 1e6)});
     }
-    if (context.stated_total && self_sum < 0.99 * static_cast<double>(*context.stated_total)) {
+    if (context.totals.run_time &&
+        self_sum < 0.99 * static_cast<double>(*context.totals.run_time)) {
       context.warnings.push_back(
-          {"events-lost",
+          {profile::WarningKind::events_lost,
            fmt::format("The rows hold only {:.0f}% of the table's total. Print it with "
                        "row_limit=-1 for the rest.",
-                       100 * self_sum / static_cast<double>(*context.stated_total))});
+                       100 * self_sum / static_cast<double>(*context.totals.run_time))});
     }
     if (!builder_.is_empty()) profiles.push_back(std::move(builder_).finish());
   }

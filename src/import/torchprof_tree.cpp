@@ -119,7 +119,7 @@ void warn_of_totals(const std::vector<Row>& rows, bool has_events, SummaryBuilde
         "times are unknown; print the tree with show_events=True for them.",
         device_total);
   }
-  builder.context().warnings.push_back({"double-counted", text});
+  builder.context().warnings.push_back({profile::WarningKind::double_counted, text});
 }
 
 void add_rows(const std::vector<Row>& rows, SummaryBuilder& builder) {
@@ -152,7 +152,7 @@ void add_rows(const std::vector<Row>& rows, SummaryBuilder& builder) {
   warn_of_totals(rows, has_events, builder);
   if (has_events &&
       std::ranges::none_of(rows, [](const Row& row) { return row.calls.has_value(); })) {
-    builder.context().warnings.push_back({"events-lost",
+    builder.context().warnings.push_back({profile::WarningKind::events_lost,
                                           "This version of torchprof shows only the last call of a "
                                           "layer that is called more than once."});
   }

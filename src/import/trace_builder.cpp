@@ -16,9 +16,9 @@ bool is_backward_function(std::string_view name) {
          name.ends_with("AccumulateGrad");
 }
 
-TraceBuilder::TraceBuilder(std::string source, std::string runtime) {
-  profile_.context.source = std::move(source);
-  profile_.context.runtime = std::move(runtime);
+TraceBuilder::TraceBuilder(std::string_view source, std::string runtime) {
+  profile_.context.source = profile::source_named(source);
+  profile_.context.runtime.name = std::move(runtime);
 }
 
 profile::SiteId TraceBuilder::site(SiteKind kind, std::string_view name,

@@ -12,7 +12,7 @@ namespace layerprof::import {
 
 class TraceBuilder {
  public:
-  TraceBuilder(std::string source, std::string runtime);
+  TraceBuilder(std::string_view source, std::string runtime);
 
   // The arguments set apart the calls of an operator that do different work.
   profile::SiteId site(profile::SiteKind kind, std::string_view name,

@@ -34,7 +34,7 @@ std::vector<std::string_view> fused_names(std::string_view name) {
 
 profile::Profile read_trtexec(JsonEventReader& events) {
   SummaryBuilder builder("trtexec", "TensorRT");
-  builder.context().is_device_clock = true;
+  builder.context().totals.is_device_clock = true;
   events.read([&builder](const JsonEvent& event) {
     if (!event.average) return;  // The first element only counts the runs.
     if (event.name.starts_with("Reformatting CopyNode") || contains(event.name, " reformatter ")) {

@@ -16,6 +16,16 @@ using Element = simdjson::dom::element;
 
 [[noreturn]] void refuse_value() { throw simdjson::simdjson_error(simdjson::INCORRECT_TYPE); }
 
+// A name that is not in the list gives `unknown` if there is one, and is otherwise refused.
+template <typename Enum>
+Enum read_name(Element json, std::span<const std::string_view> names,
+               std::optional<Enum> unknown = std::nullopt) {
+  const auto found = std::ranges::find(names, json.get_string().value());
+  if (found != names.end()) return static_cast<Enum>(found - names.begin());
+  if (!unknown) refuse_value();
+  return *unknown;
+}
+
 // A member that is absent keeps its default, and one that we do not know is ignored.
 class RowReader {
  public:
@@ -34,9 +44,14 @@ class RowReader {
   }
 
   static void read(Element json, SiteKind& kind) {
-    const auto* const found = std::ranges::find(site_kind_names, json.get_string().value());
-    if (found == site_kind_names.end()) refuse_value();
-    kind = static_cast<SiteKind>(found - site_kind_names.begin());
+    kind = read_name<SiteKind>(json, site_kind_names);
+  }
+  static void read(Element json, Phase& phase) { phase = read_name<Phase>(json, phase_names); }
+  static void read(Element json, Source& source) { source = source_named(json.get_string()); }
+  static void read(Element json, Backend& backend) { backend = backend_named(json.get_string()); }
+
+  static void read(Element json, WarningKind& kind) {
+    kind = read_name<WarningKind>(json, warning_kind_names, WarningKind::other);
   }
 
   static void read(Element json, Span& span) {
@@ -85,10 +100,27 @@ void check_version(const std::string& file, int64_t version) {
                   file, version, lprof_version));
 }
 
+void start_profile(Element json, std::vector<Profile>& profiles) {
+  Profile& profile = profiles.emplace_back();
+  RowReader reader(profile.strings);
+  reader.read(json, profile.context);
+  // Files that do not say so have the built-in network's name, where a model has its file's.
+  if (json["is_demo"].error() != simdjson::SUCCESS) {
+    profile.context.is_demo = profile.context.subject == "espcn";
+  }
+
+  StoredInterleaving stored;
+  reader.read(json, stored);
+  const int64_t place = stored.baseline_distance.value_or(0);
+  if (place < 1 || place >= std::ssize(profiles)) return;
+  const int64_t baseline = std::ssize(profiles) - 1 - place;
+  profile.context.interleaving = {baseline, place, stored.output_error};
+  profiles[baseline].context.interleaving = {.group = baseline};
+}
+
 void read_part(std::string_view key, Element value, std::vector<Profile>& profiles) {
   if (key == "profile") {
-    Profile& profile = profiles.emplace_back();
-    RowReader(profile.strings).read(value, profile.context);
+    start_profile(value, profiles);
   } else if (!profiles.empty()) {
     for_each_table(profiles.back(), [&](std::string_view name, auto& table) {
       if (name == key) RowReader(profiles.back().strings).read(value, table);
@@ -133,8 +165,9 @@ std::vector<Profile> read_lprof(ByteStream& stream) {
   }
   if (!is_complete || !stream.damage().empty()) throw damaged("it is cut off");
   if (profiles.empty()) throw damaged("it holds no profile");
-  for (const Profile& profile : profiles) {
+  for (Profile& profile : profiles) {
     if (const auto fault = find_fault(profile)) throw damaged(*fault);
+    for (Layer& layer : profile.layers) layer.role = role_of_path(profile.strings[layer.path]);
   }
   return profiles;
 }

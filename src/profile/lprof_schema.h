@@ -2,7 +2,6 @@
 // These names are the file format: never change one.
 #pragma once
 
-#include <array>
 #include <concepts>
 #include <string_view>
 #include <type_traits>
@@ -10,10 +9,6 @@
 #include "profile/profile.h"
 
 namespace layerprof::profile {
-
-// In the order of SiteKind.
-inline constexpr std::array<std::string_view, 9> site_kind_names = {
-    "node", "layer", "op", "backward_op", "api", "kernel", "memcpy", "memset", "mark"};
 
 // `Type`, const or not.
 template <typename Actual, typename Type>
@@ -65,8 +60,9 @@ void for_each_member(Any<Site> auto& site, auto&& visit) {
   visit("kind", site.kind);
   visit("name", site.name);
   visit("op", site.op);
-  visit("provider", site.provider);
-  visit("kernel", site.kernel);
+  // The file has one member for each of these pairs. The kind, which is read first, says which.
+  visit("provider", site.kind == SiteKind::node ? site.provider : site.domain);
+  visit("kernel", is_device_work(site.kind) ? site.symbol : site.kernel);
   visit("inputs", site.inputs);
   visit("outputs", site.outputs);
   visit("layer", site.layer);
@@ -77,6 +73,7 @@ void for_each_member(Any<Site> auto& site, auto&& visit) {
   visit("problem", site.problem);
   visit("tuning_time", site.tuning_time);
   visit("launch", site.launch);
+  visit("skips_arithmetic", site.skips_arithmetic);
 }
 
 void for_each_member(Any<Track> auto& track, auto&& visit) {
@@ -147,35 +144,50 @@ void for_each_member(Any<Tuning> auto& tuning, auto&& visit) {
 
 void for_each_member(Any<Context> auto& context, auto&& visit) {
   visit("subject", context.subject);
-  visit("variant", context.variant);
+  visit("is_demo", context.is_demo);
+  visit("variant", context.run_case.title);
+  visit("phase", context.phase);
   visit("source", context.source);
   visit("backend", context.backend);
-  visit("runtime", context.runtime);
-  visit("runtime_version", context.runtime_version);
-  visit("device", context.device);
-  visit("gpus", context.gpus);
-  visit("threads", context.threads);
+  visit("runtime", context.runtime.name);
+  visit("runtime_version", context.runtime.version);
+  visit("device", context.hardware.description);
+  visit("gpus", context.hardware.gpus);
+  visit("threads", context.runtime.threads);
   visit("rank", context.rank);
-  visit("fused", context.fused);
-  visit("inputs", context.inputs);
-  visit("batch", context.batch);
-  visit("assumed_sizes", context.assumed_sizes);
+  visit("fused", context.runtime.fused);
+  visit("inputs", context.run_case.inputs);
+  visit("batch", context.run_case.batch);
+  visit("assumed_sizes", context.run_case.assumed_sizes);
   visit("error", context.error);
-  visit("stop_reason", context.stop_reason);
-  visit("stated_total", context.stated_total);
-  visit("stated_stddev", context.stated_stddev);
-  visit("is_device_clock", context.is_device_clock);
-  visit("dropped_runs", context.dropped_runs);
-  visit("load_time", context.load_time);
-  visit("first_run_time", context.first_run_time);
-  visit("peak_memory_bytes", context.peak_memory_bytes);
-  visit("waiting_share", context.waiting_share);
-  visit("ceilings", context.ceilings);
-  visit("baseline_distance", context.baseline_distance);
-  visit("output_error", context.output_error);
+  visit("stop_reason", context.timing.stop_reason);
+  visit("stated_total", context.totals.run_time);
+  visit("stated_stddev", context.totals.run_stddev);
+  visit("is_device_clock", context.totals.is_device_clock);
+  visit("dropped_runs", context.totals.dropped_runs);
+  visit("load_time", context.timing.load_time);
+  visit("first_run_time", context.timing.first_run_time);
+  // The source, which is read first, says what the peak was measured of.
+  visit("peak_memory_bytes", context.source.is_python_package ? context.peak_memory.tensor_bytes
+                                                              : context.peak_memory.resident_bytes);
+  visit("waiting_share", context.timing.waiting_share);
+  visit("reference_gflops", context.timing.reference_gflops);
+  visit("ceilings", context.hardware.ceilings);
   visit("tuning", context.tuning);
   visit("warnings", context.warnings);
   visit("lost", context.lost);
+}
+
+// Context::interleaving, as the file has it among the context's members. Profiles that were
+// interleaved follow each other, and all but the baseline say how far back the baseline is.
+struct StoredInterleaving {
+  std::optional<int64_t> baseline_distance;
+  std::optional<double> output_error;
+};
+
+void for_each_member(Any<StoredInterleaving> auto& stored, auto&& visit) {
+  visit("baseline_distance", stored.baseline_distance);
+  visit("output_error", stored.output_error);
 }
 
 // The tables, each of which is stored in lines of a bounded number of rows.

@@ -15,9 +15,24 @@ class RowWriter {
   RowWriter(JsonWriter& json, const StringPool& strings) : json_(json), strings_(strings) {}
 
   void write(StringId id) { json_.value(strings_[id]); }
-  void write(SiteKind kind) { json_.value(site_kind_names[static_cast<size_t>(kind)]); }
+  void write(SiteKind kind) { json_.value(name_of(kind)); }
+  void write(Phase phase) { json_.value(name_of(phase)); }
+  void write(WarningKind kind) { json_.value(name_of(kind)); }
+  void write(const Source& source) { json_.value(source.name); }
+  void write(const Backend& backend) { json_.value(backend.name); }
   void write(const std::string& text) { json_.value(text); }
   void write(const std::map<std::string, int64_t>& counts) { json_.value(counts); }
+
+  void write(const Context& context) {
+    StoredInterleaving stored;
+    if (context.interleaving && context.interleaving->place > 0) {
+      stored = {context.interleaving->place, context.interleaving->output_error};
+    }
+    json_.begin_object();
+    write_members(context);
+    write_members(stored);
+    json_.end_object();
+  }
 
   // There can be millions, so they are bare numbers.
   void write(const Span& span) {
@@ -46,10 +61,7 @@ class RowWriter {
       json_.value(value);
     } else {
       json_.begin_object();
-      for_each_member(value, [this](std::string_view name, const auto& member) {
-        json_.key(name);
-        write(member);
-      });
+      write_members(value);
       json_.end_object();
     }
   }
@@ -62,6 +74,14 @@ class RowWriter {
   }
 
  private:
+  template <typename Row>
+  void write_members(const Row& row) {
+    for_each_member(row, [this](std::string_view name, const auto& member) {
+      json_.key(name);
+      write(member);
+    });
+  }
+
   JsonWriter& json_;
   const StringPool& strings_;
 };

@@ -25,7 +25,10 @@ SiteId Profile::add_site(Site site) {
 
 LayerId Profile::add_layer(std::string_view path, std::string_view type, LayerId parent) {
   assert(parent < std::ssize(layers));
-  layers.push_back({.path = strings.intern(path), .type = strings.intern(type), .parent = parent});
+  layers.push_back({.path = strings.intern(path),
+                    .type = strings.intern(type),
+                    .parent = parent,
+                    .role = role_of_path(path)});
   return static_cast<LayerId>(layers.size()) - 1;
 }
 

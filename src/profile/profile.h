@@ -1,22 +1,21 @@
-// What was recorded of one model at one shape on one back end, whichever source recorded it.
+// What was recorded of one model, in one case and on one back end, whichever source recorded it.
 //
 // A source fills in spans if it saw each event, or summary rows if it has only totals. Both refer
 // to sites: the things that can run. Nothing here is added up or attributed; analyze/ does that.
 #pragma once
 
+#include <array>
 #include <cstdint>
-#include <map>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "profile/context.h"
 #include "profile/launch.h"
+#include "profile/layer_role.h"
 #include "profile/string_pool.h"
 
 namespace layerprof::profile {
-
-using Nanoseconds = int64_t;
-using Shape = std::vector<int64_t>;  // A size of -1 is unknown, or differs between calls.
 
 // Indices into the tables of a Profile.
 using LayerId = int32_t;
@@ -25,17 +24,6 @@ using SiteId = int32_t;
 using TrackId = int32_t;
 inline constexpr LayerId no_layer = -1;
 inline constexpr LayerId root_layer = 0;
-
-// Work outside any module has a path in brackets.
-inline constexpr std::string_view inserted_path = "(inserted)";
-inline constexpr std::string_view unmapped_path = "(unmapped)";
-inline constexpr std::string_view communication_path = "(communication)";
-inline constexpr std::string_view copy_in_path = "(copy-in)";
-inline constexpr std::string_view copy_out_path = "(copy-out)";
-inline constexpr std::string_view launch_path = "(launch)";
-inline constexpr std::string_view loss_path = "(loss)";
-inline constexpr std::string_view startup_path = "(start-up)";
-inline constexpr std::string_view startup_context_path = "(start-up).contexts";
 
 // The name of a range that is a call of a PyTorch module starts so: "nn.Module: Conv2d_3".
 inline constexpr std::string_view module_prefix = "nn.Module: ";
@@ -46,9 +34,10 @@ struct Layer {
   StringId type{};
   LayerId parent = no_layer;
   int32_t calls = 1;  // In one pass through a model's graph, before any Loop multiplies it.
+  LayerRole role = LayerRole::model;
 };
 
-// What one call has to do, at the least.
+// The least arithmetic and memory traffic that one call needs.
 struct Work {
   std::optional<double> flops;
   std::optional<double> bytes;
@@ -81,25 +70,38 @@ enum class SiteKind : uint8_t {
   mark,  // An instant that the user named.
 };
 
+// In the same order. Reports and saved files have these names, so they never change.
+inline constexpr std::array<std::string_view, 9> site_kind_names = {
+    "node", "layer", "op", "backward_op", "api", "kernel", "memcpy", "memset", "mark"};
+
+inline std::string_view name_of(SiteKind kind) {
+  return site_kind_names[static_cast<size_t>(kind)];
+}
+
 inline bool is_device_work(SiteKind kind) {
   return kind == SiteKind::kernel || kind == SiteKind::memcpy || kind == SiteKind::memset;
 }
 
+// Something that can run. Its spans are its calls.
 struct Site {
   SiteKind kind = SiteKind::node;
   StringId name{};
   StringId op{};
-  StringId provider{};  // Of an NVTX range or mark, its domain.
-  StringId kernel{};    // Of a GPU kernel, its mangled name.
+  StringId provider{};  // The execution provider that ran a node.
+  StringId kernel{};    // The implementation that was chosen for a node.
   std::vector<TensorInfo> inputs;
   std::vector<TensorInfo> outputs;
-  LayerId layer = no_layer;          // Who owns its time. With none, whoever owns its caller's.
+  LayerId layer = no_layer;          // The owner of its time. If none, its caller's owner.
   std::vector<ModelNodeId> sources;  // The model's nodes that it replaced.
   Work work;
   bool is_integer = false;                 // Its arithmetic is on 8-bit integers.
   StringId problem{};                      // What its kernel solves, as a plan names it.
   std::optional<Nanoseconds> tuning_time;  // Counted at the first site that has the problem.
   std::optional<Launch> launch;            // Work on a GPU has a site for each that differs.
+  StringId symbol{};  // A GPU kernel's mangled name, if that differs from its name.
+  StringId domain{};  // The NVTX domain of a range or a mark.
+  // Its algorithm does fewer FLOPs than are counted, as Winograd's does.
+  bool skips_arithmetic = false;
 
   std::vector<Shape> input_shapes() const;
 };
@@ -113,8 +115,8 @@ struct Track {
 
 inline constexpr int64_t no_link = -1;
 
-// A link is a number from some counter, and above it the counter's own: that of the process which
-// made a launch, or of the thread that ran a backward function's forward operator.
+// A link's low bits are a serial number. Its high bits say who counted: the process that made a
+// launch, or the thread that ran a backward function's forward operator.
 inline constexpr int link_number_bits = 44;
 inline int64_t link_number(int64_t link) { return link & ((int64_t{1} << link_number_bits) - 1); }
 inline int64_t sequence_link(int64_t number, int64_t counter) {
@@ -164,84 +166,6 @@ struct SummaryRow {
   // As printed, which was before the total was rounded.
   std::optional<Nanoseconds> mean;
   std::optional<double> percent;
-};
-
-struct Bandwidth {
-  int64_t working_set_bytes = 0;
-  double gbytes_per_s = 0;
-};
-
-// The most that the measuring machine could do, on as many threads as the model had.
-struct Ceilings {
-  double gflops = 0;
-  double int8_gops = 0;
-  std::vector<Bandwidth> bandwidths;  // By rising working set; the last is main memory's.
-};
-
-struct Warning {
-  std::string kind;
-  std::string text;
-};
-
-struct NamedShape {
-  std::string name;
-  Shape shape;
-};
-
-struct Gpu {
-  int64_t id = 0;
-  std::string name;
-};
-
-// What the tuner did just before a measurement.
-struct Tuning {
-  std::string plan;  // The file's name.
-  Nanoseconds time = 0;
-  int64_t problems = 0;
-  int64_t trials = 0;
-  bool ran_out_of_time = false;
-  bool vetoed = false;  // The engine was slower, so the plan leaves the model to the runtime.
-};
-
-// What was run, how, and what is known of it apart from the events.
-struct Context {
-  std::string subject;  // The model, or the file that was read.
-  std::string variant;  // What sets this profile apart among the subject's: "batch=4".
-  std::string source;   // The kind of recorder: "ort".
-  std::string backend;
-  std::string runtime;  // "ONNX Runtime"
-  std::string runtime_version;
-  std::string device;  // "CPU"
-  std::vector<Gpu> gpus;
-  std::optional<int64_t> threads;
-  std::optional<int64_t> rank;
-  std::optional<bool> fused;  // Whether the runtime was allowed to optimise the graph.
-
-  std::vector<NamedShape> inputs;
-  std::optional<int64_t> batch;
-  std::map<std::string, int64_t> assumed_sizes;  // Symbolic dimensions that the user left open.
-
-  std::string error;        // Why there are no measurements.
-  std::string stop_reason;  // "settled", "runs" or "time".
-  // For a table: the time of a whole run, if it states one, and whether a GPU's clock timed it.
-  std::optional<Nanoseconds> stated_total;
-  std::optional<Nanoseconds> stated_stddev;
-  bool is_device_clock = false;
-  int64_t dropped_runs = 0;  // Those that were disturbed, and are not in the summary rows.
-  std::optional<Nanoseconds> load_time;
-  std::optional<Nanoseconds> first_run_time;
-  std::optional<int64_t> peak_memory_bytes;
-  std::optional<double> waiting_share;  // See ContentionMeter.
-  std::optional<Ceilings> ceilings;
-
-  // If it took turns with other back ends: how many profiles before this one the first of them is,
-  // and how far their outputs are apart, as a share of the largest value.
-  std::optional<int64_t> baseline_distance;
-  std::optional<double> output_error;
-  std::optional<Tuning> tuning;
-
-  std::vector<Warning> warnings;
-  std::map<std::string, int64_t> lost;  // A named counter for each kind of loss.
 };
 
 struct Profile {

@@ -58,7 +58,7 @@ std::optional<std::string_view> find_fault(const Profile& profile) {
     }
     previous_end = run.end();
   }
-  if (profile.context.ceilings && profile.context.ceilings->bandwidths.empty()) {
+  if (profile.context.hardware.ceilings && profile.context.hardware.ceilings->bandwidths.empty()) {
     return "the ceilings have no bandwidth";
   }
   return std::nullopt;

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <map>
 
+#include "analyze/leading_clock.h"
 #include "analyze/tables/roofline.h"
 #include "platform/text.h"
 #include "report/figures.h"
@@ -19,28 +20,15 @@ namespace {
 using analyze::Change;
 using analyze::Figure;
 using analyze::LayerRow;
+using analyze::LeadingClock;
 using analyze::Report;
 using analyze::Result;
 
 const Change* find_whole_change(const Report& report, size_t after) {
   const auto found = std::ranges::find_if(report.changes, [&](const Change& change) {
-    return change.after_result == static_cast<int>(after) && change.path.empty();
+    return change.after_result == static_cast<int>(after) && change.is_whole_run;
   });
   return found == report.changes.end() ? nullptr : &*found;
-}
-
-std::string describe_gain(const Report& report, const Change& whole) {
-  const std::string& before = report.results[*whole.before_result].context.backend;
-  const Result& after = report.results[*whole.after_result];
-  const std::string interval =
-      whole.ratio_low && whole.ratio_high
-          ? fmt::format("{:.2f} to {:.2f}; ", 1 / *whole.ratio_high, 1 / *whole.ratio_low)
-          : "";
-  const bool is_futile = after.context.tuning && whole.verdict != "faster";
-  return fmt::format("{}{} is {:.2f}x as fast as {}: {} against {} a run ({}{}).",
-                     is_futile ? "No sure gain: " : "", after.context.backend, 1 / *whole.ratio,
-                     before, format_time(*whole.after_ms), format_time(*whole.before_ms), interval,
-                     counted(after.runs.value_or(1), "run"));
 }
 
 class BackendView {
@@ -51,7 +39,7 @@ class BackendView {
         first_(first),
         results_(results),
         options_(options),
-        time_(results_[0].profiled_ms.value_or(1)),
+        time_(LeadingClock(results_[0]).whole().mean_ms.value_or(1)),
         layers_(results.size()),
         merged_(merge_layers(results_, [](const Result&) { return 1.0; })) {
     for (size_t index = 0; index < results.size(); ++index) {
@@ -65,7 +53,7 @@ class BackendView {
   Table make() && {
     table_.columns = {{"Layer", Column::Kind::name}};
     for (const Result& result : results_) {
-      table_.columns.push_back({fmt::format("{} {}", result.context.backend, time_.unit())});
+      table_.columns.push_back({fmt::format("{} {}", result.context.backend.name, time_.unit())});
       if (&result != &results_.front()) table_.columns.push_back({"Speed-up"});
     }
     table_.columns.push_back({"Kernel", Column::Kind::label});
@@ -81,14 +69,18 @@ class BackendView {
   }
 
  private:
-  std::vector<Figure> times_of(const std::vector<int>& layers, Figure LayerRow::* figure) const {
+  enum class Part { own, total };
+
+  std::vector<Figure> times_of(const std::vector<int>& layers, Part part) const {
     std::vector<Figure> times(results_.size());
     for (size_t index = 0; index < results_.size(); ++index) {
       for (const int id : layers) {
         const auto layer = layers_[index].find(merged_[id].path);
-        if (layer != layers_[index].end() && layer->second->*figure > 0.0) {
-          analyze::accumulate(times[index], layer->second->*figure);
-        }
+        if (layer == layers_[index].end()) continue;
+        const LeadingClock clock(results_[index]);
+        const Figure ms =
+            (part == Part::own ? clock.own(*layer->second) : clock.total(*layer->second)).mean_ms;
+        if (ms > 0.0) analyze::accumulate(times[index], ms);
       }
     }
     return times;
@@ -109,9 +101,12 @@ class BackendView {
   void add_kernel(const std::string& path) {
     const analyze::NodeRow* slowest = nullptr;
     Figure tuning_s;
+    const LeadingClock clock(results_.back());
     const auto [begin, end] = steps_.equal_range(path);
     for (auto step = begin; step != end; ++step) {
-      if (slowest == nullptr || step->second->self_ms > slowest->self_ms) slowest = step->second;
+      if (slowest == nullptr || clock.own(*step->second).mean_ms > clock.own(*slowest).mean_ms) {
+        slowest = step->second;
+      }
       analyze::accumulate(tuning_s, step->second->tuning_s);
     }
     std::vector<std::string>& cells = table_.rows.back().cells;
@@ -126,8 +121,7 @@ class BackendView {
       const LayerRow& layer = merged_[row.layers.front()];
       TableRow shown{.cells = {row.name}, .branches = row.branches};
       if (!row.is_rest && !(layer.total_ms > 0.0)) shown.style = TableRow::Style::faint;
-      add_row(std::move(shown),
-              times_of(row.layers, options_.top ? &LayerRow::self_ms : &LayerRow::total_ms));
+      add_row(std::move(shown), times_of(row.layers, options_.top ? Part::own : Part::total));
       // A folded row is not named after a kernel that is a small part of it.
       if (!row.is_rest && 2 * layer.self_ms.value_or(0) > layer.total_ms) add_kernel(layer.path);
     }
@@ -149,11 +143,11 @@ class BackendView {
     }
     for (const int id : chosen) {
       const std::string& path = merged_[id].path;
-      add_row({.cells = {path.empty() ? "(own work)" : path}}, times_of({id}, &LayerRow::self_ms));
+      add_row({.cells = {path.empty() ? "(own work)" : path}}, times_of({id}, Part::own));
       add_kernel(path);
     }
     if (rest.empty()) return;
-    add_row({.cells = {fmt::format("… {} more", rest.size())}}, times_of(rest, &LayerRow::self_ms));
+    add_row({.cells = {fmt::format("… {} more", rest.size())}}, times_of(rest, Part::own));
     table_.notes.emplace_back(folded_note);
   }
 
@@ -161,7 +155,7 @@ class BackendView {
     std::vector<Figure> unattributed;
     std::vector<Figure> plain;
     for (const Result& result : results_) {
-      unattributed.push_back(result.unattributed_ms);
+      unattributed.push_back(LeadingClock(result).unattributed().mean_ms);
       plain.push_back(result.wall_ms ? Figure(result.wall_ms->mean) : std::nullopt);
     }
     add_row({.cells = {"unattributed"}, .style = TableRow::Style::faint}, unattributed);
@@ -197,12 +191,9 @@ class BackendView {
 size_t count_backends(const Report& report, size_t first) {
   size_t count = 1;
   for (; first + count < report.results.size(); ++count) {
-    const Change* const whole = find_whole_change(report, first + count);
-    const bool took_turns =
-        report.results[first + count].context.baseline_distance == static_cast<int64_t>(count);
-    if (!took_turns || whole == nullptr || whole->before_result != static_cast<int>(first) ||
-        !whole->ratio)
-      break;
+    const bool is_its_baseline =
+        report.results[first + count].relations.baseline == static_cast<int>(first);
+    if (!is_its_baseline || find_whole_change(report, first + count) == nullptr) break;
   }
   return count;
 }
@@ -211,20 +202,34 @@ bool had_nothing_to_tune(const profile::Context& context) {
   return context.tuning && context.tuning->problems == 0;
 }
 
-Section describe_backend(const Report& report, size_t index) {
-  const profile::Context& context = report.results[index].context;
+Headline gain_of(const Report& report, size_t index, std::string_view interval_label) {
+  const Result& after = report.results[index];
   // The runtime then ran both, and their ratio is noise.
-  if (had_nothing_to_tune(context)) return {.headline = describe_tuning(*context.tuning)};
-  Section section{.headline = describe_gain(report, *find_whole_change(report, index))};
-  if (context.output_error) {
-    section.details.push_back(
-        *context.output_error == 0
-            ? fmt::format("The outputs of {} are identical.", context.backend)
-            : fmt::format("The outputs of {} are within {:.1e} of the largest value.",
-                          context.backend, *context.output_error));
+  if (had_nothing_to_tune(after.context)) return {describe_tuning(*after.context.tuning)};
+  const Change& whole = *find_whole_change(report, index);
+  const std::string interval = whole.ratio_low && whole.ratio_high
+                                   ? fmt::format("{}{:.2f} to {:.2f}; ", interval_label,
+                                                 1 / *whole.ratio_high, 1 / *whole.ratio_low)
+                                   : "";
+  const bool is_futile = after.context.tuning && whole.verdict != analyze::Verdict::faster;
+  return {fmt::format("{}{} is {:.2f}x as fast as {}: {} against {} a run",
+                      is_futile ? "No sure gain: " : "", after.context.backend.name,
+                      1 / *whole.ratio, report.results[*whole.before_result].context.backend.name,
+                      format_time(*whole.after_ms), format_time(*whole.before_ms)),
+          interval + counted(after.runs.value_or(1), "run")};
+}
+
+std::vector<std::string> details_of_backend(const profile::Context& context) {
+  std::vector<std::string> details;
+  if (had_nothing_to_tune(context)) return details;
+  if (const Figure error = context.output_error()) {
+    details.push_back(*error == 0
+                          ? fmt::format("The outputs of {} are identical.", context.backend.name)
+                          : fmt::format("The outputs of {} are within {:.1e} of the largest value.",
+                                        context.backend.name, *error));
   }
-  if (context.tuning) section.details.push_back(describe_tuning(*context.tuning));
-  return section;
+  if (context.tuning) details.push_back(describe_tuning(*context.tuning));
+  return details;
 }
 
 std::string describe_tuning(const profile::Tuning& tuning) {
@@ -245,17 +250,17 @@ std::string describe_tuning(const profile::Tuning& tuning) {
 Section describe_backends(const Report& report, size_t first, size_t count) {
   Section section;
   for (size_t index = first + 1; index < first + count; ++index) {
-    Section one = describe_backend(report, index);
+    const profile::Context& context = report.results[index].context;
     if (!section.headline.empty()) section.headline += ' ';
-    section.headline += one.headline;
-    std::ranges::move(one.details, std::back_inserter(section.details));
+    section.headline += gain_of(report, index).text() + (had_nothing_to_tune(context) ? "" : ".");
+    std::ranges::move(details_of_backend(context), std::back_inserter(section.details));
   }
   return section;
 }
 
-Table backend_view(const Report& report, size_t first, std::span<const Result> results,
-                   const Options& options) {
-  return BackendView(report, first, results, options).make();
+Table backend_view(const Report& report, size_t first, size_t count, const Options& options) {
+  return BackendView(report, first, std::span(report.results).subspan(first, count), options)
+      .make();
 }
 
 }  // namespace layerprof::report

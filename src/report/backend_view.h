@@ -15,14 +15,17 @@ std::string describe_tuning(const profile::Tuning& tuning);
 
 bool had_nothing_to_tune(const profile::Context& context);
 
-// The headline and the details: which is faster, whether the outputs agree, and what was tuned.
-// The first is of one result against its baseline, and the second of all that took turns.
-Section describe_backend(const analyze::Report& report, size_t index);
+// How much faster a result is than its baseline. `interval_label` goes before the interval.
+Headline gain_of(const analyze::Report& report, size_t index, std::string_view interval_label = "");
+
+// Whether a result's outputs agree with its baseline's, and what was tuned.
+std::vector<std::string> details_of_backend(const profile::Context& context);
+
+// Both of the above, for all the results that were interleaved.
 Section describe_backends(const analyze::Report& report, size_t first, size_t count);
 
-// The tree of layers or, after tuning, a row for each operator. `results` are the report's from
-// `first` on, by the clock that is to be shown.
-Table backend_view(const analyze::Report& report, size_t first,
-                   std::span<const analyze::Result> results, const Options& options);
+// The tree of layers or, after tuning, a row for each operator.
+Table backend_view(const analyze::Report& report, size_t first, size_t count,
+                   const Options& options);
 
 }  // namespace layerprof::report

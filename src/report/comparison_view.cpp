@@ -15,16 +15,6 @@ namespace {
 using analyze::Change;
 using analyze::Comparison;
 
-std::string make_headline(const Change& whole, const Comparison& comparison) {
-  const std::string_view verdict = whole.verdict == "same"
-                                       ? "No sure change"
-                                       : (whole.verdict == "slower" ? "Slower" : "Faster");
-  return fmt::format("{}: {} → {}{}, {:.2f}x (between {:.2f}x and {:.2f}x)", verdict,
-                     format_time(*whole.before_ms), format_time(*whole.after_ms),
-                     comparison.is_device_clock ? " on the GPU" : "", *whole.ratio,
-                     *whole.ratio_low, *whole.ratio_high);
-}
-
 std::vector<std::string> make_details(const Comparison& comparison) {
   std::vector<std::string> details;
   if (comparison.before_repeats > 1 && comparison.after_repeats > 1) {
@@ -38,7 +28,7 @@ std::vector<std::string> make_details(const Comparison& comparison) {
   if (std::abs(comparison.drift - 1) >= 0.005) {
     details.push_back(
         fmt::format("A drift of {:+.0f}%, common to all {}, is held against none of them.",
-                    100 * (comparison.drift - 1), comparison.rows));
+                    100 * (comparison.drift - 1), name_of(comparison.rows)));
   }
   return details;
 }
@@ -47,8 +37,8 @@ std::vector<std::string> make_details(const Comparison& comparison) {
 Table make_table(const std::vector<Change>& rows, const Comparison& comparison, Options options) {
   constexpr int fewest_rows = 8;
   constexpr int most_rows = 40;
-  const auto changed =
-      std::ranges::count_if(rows, [](const Change& row) { return row.verdict != "same"; });
+  const auto changed = std::ranges::count_if(
+      rows, [](const Change& row) { return row.verdict != analyze::Verdict::same; });
   const int limit = options.top.value_or(
       options.all ? INT32_MAX : std::clamp(static_cast<int>(changed), fewest_rows, most_rows));
   options.top.reset();
@@ -60,9 +50,8 @@ Table make_table(const std::vector<Change>& rows, const Comparison& comparison, 
   for (const Change& row : rows)
     largest = std::max({largest, row.before_ms.value_or(0), row.after_ms.value_or(0)});
   const TimeScale time(largest, 3);
-  const std::string noun = comparison.rows == "layers"
-                               ? "Layer"
-                               : (comparison.rows == "kernels" ? "Kernel" : "Operator");
+  constexpr const char* nouns[] = {"Layer", "Operator", "Kernel"};
+  const std::string noun = nouns[static_cast<size_t>(comparison.rows)];
   Table table{.columns = {{noun, Column::Kind::name},
                           {"Before " + time.unit()},
                           {"After"},
@@ -78,9 +67,10 @@ Table make_table(const std::vector<Change>& rows, const Comparison& comparison, 
         {.cells = {row.merged.empty() ? row.path
                                       : fmt::format("{} +{}", row.path, row.merged.size()),
                    time(row.before_ms), time(row.after_ms), (change > 0 ? "+" : "") + time(change),
-                   row.ratio ? fmt::format("{:.2f}x", *row.ratio) : "", row.verdict,
-                   row.before_kernel, row.after_kernel},
-         .style = row.verdict == "same" ? TableRow::Style::faint : TableRow::Style::plain});
+                   row.ratio ? fmt::format("{:.2f}x", *row.ratio) : "",
+                   std::string(name_of(*row.verdict)), row.before_kernel, row.after_kernel},
+         .style = row.verdict == analyze::Verdict::same ? TableRow::Style::faint
+                                                        : TableRow::Style::plain});
   }
   table.drop_empty_columns();
   if (left_out > 0)
@@ -94,6 +84,16 @@ Table make_table(const std::vector<Change>& rows, const Comparison& comparison, 
 
 }  // namespace
 
+Headline headline_of(const Change& whole, const Comparison& comparison) {
+  std::string_view verdict = "No sure change";
+  if (whole.verdict == analyze::Verdict::slower) verdict = "Slower";
+  if (whole.verdict == analyze::Verdict::faster) verdict = "Faster";
+  return {fmt::format("{}: {} → {}{}, {:.2f}x", verdict, format_time(*whole.before_ms),
+                      format_time(*whole.after_ms), comparison.is_device_clock ? " on the GPU" : "",
+                      *whole.ratio),
+          fmt::format("between {:.2f}x and {:.2f}x", *whole.ratio_low, *whole.ratio_high)};
+}
+
 std::vector<Section> lay_out_comparisons(const analyze::Report& report, const Options& options) {
   std::vector<Section> sections;
   for (const Comparison& comparison : report.comparisons) {
@@ -101,7 +101,7 @@ std::vector<Section> lay_out_comparisons(const analyze::Report& report, const Op
         std::span(report.changes).subspan(comparison.first_change, comparison.change_count);
     const Change& whole = changes.front();
     Section section{.title = {fmt::format("{} → {}", comparison.before, comparison.after)},
-                    .headline = make_headline(whole, comparison),
+                    .headline = headline_of(whole, comparison).text(),
                     .details = make_details(comparison),
                     .table = make_table({changes.begin() + 1, changes.end()}, comparison, options)};
     const analyze::Result& before = report.results[*whole.before_result];

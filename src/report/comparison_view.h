@@ -9,6 +9,9 @@
 
 namespace layerprof::report {
 
+// Whether the whole run became slower or faster.
+Headline headline_of(const analyze::Change& whole, const analyze::Comparison& comparison);
+
 // A section for each of the report's comparisons.
 std::vector<Section> lay_out_comparisons(const analyze::Report& report, const Options& options);
 

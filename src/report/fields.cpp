@@ -21,7 +21,14 @@ using analyze::NodeRow;
 using analyze::OpRow;
 using analyze::Throughput;
 
-Value to_value(const auto& member) { return member; }
+template <typename Member>
+Value to_value(const Member& member) {
+  if constexpr (std::is_enum_v<Member>) {
+    return std::string(name_of(member));
+  } else {
+    return member;
+  }
+}
 
 template <typename Known>
 Value to_value(const std::optional<Known>& member) {
@@ -29,7 +36,7 @@ Value to_value(const std::optional<Known>& member) {
   if constexpr (std::is_arithmetic_v<Known>) {
     return static_cast<double>(*member);
   } else {
-    return *member;
+    return to_value(*member);
   }
 }
 
@@ -128,7 +135,7 @@ std::span<const Field<OpRow>> fields_of() {
 template <>
 std::span<const Field<CallRow>> fields_of() {
   static constexpr Field<CallRow> fields[] = {
-      {"name", get<&CallRow::name>},     {"kind", get_text<&CallRow::kind>},
+      {"name", get<&CallRow::name>},     {"kind", get<&CallRow::kind>},
       {"calls", get<&CallRow::calls>},   {"total_ms", get<&CallRow::total_ms>},
       {"min_ms", get<&CallRow::min_ms>}, {"max_ms", get<&CallRow::max_ms>},
   };

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 
-#include "analyze/provenance.h"
 #include "graph/graph.h"
 #include "platform/text.h"
 #include "report/figures.h"
@@ -114,7 +113,7 @@ Table node_view(const Result& result, const Options& options) {
       return count > 1 ? fmt::format("{} +{}", first, count - 1) : first;
     };
     // PyTorch names a kernel after its operators.
-    const bool is_torch = analyze::provenance_of(result.context).has_operators;
+    const bool is_torch = result.context.source.is_python_package;
     std::vector<std::string> cells = {
         node.name,
         is_torch ? "" : with_others(node.op, node.sources.size()),
@@ -142,7 +141,7 @@ Table op_view(const Result& result, const Options& options) {
   double sum = 0;
   for (const OpRow& op : ops) sum += op.self_ms.value_or(0);
   const double whole = result.profiled_ms.value_or(sum);
-  if (result.context.source == "torch" || result.context.source == "kineto") {
+  if (result.context.source.records == profile::Recording::torch_calls) {
     return torch_op_view(ops, whole, shows_shapes, options);
   }
   const TimeScale time(whole > 0 ? whole : largest_of(ops, &OpRow::total_ms));

@@ -75,7 +75,7 @@ class ResultWriter {
     for (const profile::Warning& warning : context_.warnings) {
       json_.break_line(4);
       json_.begin_object();
-      json_.key("kind").value(warning.kind);
+      json_.key("kind").value(name_of(warning.kind));
       json_.key("text").value(warning.text);
       json_.end_object();
     }
@@ -106,25 +106,25 @@ class ResultWriter {
 
   void write_setting() {
     member("label").value(result_.label());
-    member("source").value(or_null(context_.source));
-    member("backend").value(or_null(context_.backend));
-    member("runtime_version").value(or_null(context_.runtime_version));
-    member("threads").value(context_.threads);
+    member("source").value(or_null(context_.source.name));
+    member("backend").value(or_null(context_.backend.name));
+    member("runtime_version").value(or_null(context_.runtime.version));
+    member("threads").value(context_.runtime.threads);
     member("rank").value(context_.rank);
-    member("fused").value(context_.fused);
+    member("fused").value(context_.runtime.fused);
     member("inputs").begin_object();
-    for (const profile::NamedShape& input : context_.inputs)
+    for (const profile::NamedShape& input : context_.run_case.inputs)
       json_.key(input.name).value(input.shape);
     json_.end_object();
-    member("assumed").value(context_.assumed_sizes);
-    member("batch").value(context_.batch);
+    member("assumed").value(context_.run_case.assumed_sizes);
+    member("batch").value(context_.run_case.batch);
     member("error").value(or_null(context_.error));
   }
 
   void write_times() {
     const std::optional<measure::Summary>& wall = result_.wall_ms;
     member("runs").value(result_.runs);
-    member("stopped_by").value(or_null(context_.stop_reason));
+    member("stopped_by").value(or_null(context_.timing.stop_reason));
     member("dropped_runs").begin_object();
     json_.key("plain").value(wall ? std::optional(wall->dropped) : std::nullopt);
     json_.key("profiled").value(result_.runs ? std::optional(result_.dropped_runs) : std::nullopt);
@@ -139,10 +139,10 @@ class ResultWriter {
       json_.null();
     }
     member("ms_per_item").value(result_.ms_per_item());
-    member("load_ms").value(in_ms(context_.load_time));
-    member("first_run_ms").value(in_ms(context_.first_run_time));
-    member("peak_memory_bytes").value(context_.peak_memory_bytes);
-    member("output_error").value(context_.output_error);
+    member("load_ms").value(in_ms(context_.timing.load_time));
+    member("first_run_ms").value(in_ms(context_.timing.first_run_time));
+    member("peak_memory_bytes").value(context_.peak_memory_bytes());
+    member("output_error").value(context_.output_error());
     if (member("tuning"); context_.tuning) {
       json_.begin_object();
       json_.key("plan").value(context_.tuning->plan);
@@ -162,11 +162,11 @@ class ResultWriter {
   }
 
   void write_ceilings() {
-    if (member("ceilings"); !context_.ceilings) return json_.null();
+    if (member("ceilings"); !context_.hardware.ceilings) return json_.null();
     json_.begin_object();
-    json_.key("gflops").value(context_.ceilings->gflops);
-    json_.key("gbytes_per_s").value(context_.ceilings->bandwidths.back().gbytes_per_s);
-    json_.key("int8_gops").value(context_.ceilings->int8_gops);
+    json_.key("gflops").value(context_.hardware.ceilings->gflops);
+    json_.key("gbytes_per_s").value(context_.hardware.ceilings->bandwidths.back().gbytes_per_s);
+    json_.key("int8_gops").value(context_.hardware.ceilings->int8_gops);
     json_.end_object();
   }
 

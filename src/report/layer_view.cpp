@@ -4,7 +4,6 @@
 #include <algorithm>
 #include <map>
 
-#include "analyze/provenance.h"
 #include "analyze/tables/roofline.h"
 #include "platform/text.h"
 #include "report/figures.h"
@@ -117,8 +116,7 @@ class LayerView {
     }
     if (layer.calls == 0.0) {
       // A module that is never called may still have its work done, by its parent's fused path.
-      const std::string_view state =
-          analyze::provenance_of(result_.context).sees_every_call ? "called" : "run";
+      const std::string_view state = result_.context.source.is_python_package ? "called" : "run";
       return {.type = std::string(trim(fmt::format("(not {}) {}", state, layer.type)))};
     }
 
@@ -129,12 +127,13 @@ class LayerView {
     if (layer.parent < 0 && layer.type == root_name(result_) && !options_.top) line.type.clear();
     // "Conv2d_3" has its type in its name.
     const std::string_view leaf = std::string_view(layer.path).substr(layer.path.rfind('.') + 1);
-    if (result_.context.source == "kineto" && leaf.starts_with(line.type)) line.type.clear();
+    if (result_.context.source.names_layers_by_type && leaf.starts_with(line.type))
+      line.type.clear();
     // Its work is its children's too, and would be read against its own time.
     if (options_.top && has_children_[id]) line.executed = {};
     // The own time of a layer with no children is its total.
     if (options_.top || (has_children_[id] && layer.self_ms > 0.0)) line.self_ms = layer.self_ms;
-    if (layer.path == profile::inserted_path || layer.path == profile::unmapped_path) {
+    if (layer.role == profile::LayerRole::inserted || layer.role == profile::LayerRole::unmapped) {
       line.type = list_ops(layer);
       line.calls.reset();
     }

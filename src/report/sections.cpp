@@ -9,7 +9,6 @@
 #include <set>
 #include <utility>
 
-#include "analyze/tables/device_tables.h"
 #include "analyze/findings/findings.h"
 #include "graph/graph.h"
 #include "platform/text.h"
@@ -32,9 +31,9 @@ std::string join(const auto& parts, std::string_view separator) {
 std::string describe_inputs(const Context& context) {
   constexpr size_t most_inputs = 4;
   std::vector<std::string> parts;
-  for (const profile::NamedShape& input : context.inputs) {
-    if (parts.size() + 1 == most_inputs && context.inputs.size() > most_inputs) {
-      parts.push_back(fmt::format("{} more", context.inputs.size() - parts.size()));
+  for (const profile::NamedShape& input : context.run_case.inputs) {
+    if (parts.size() + 1 == most_inputs && context.run_case.inputs.size() > most_inputs) {
+      parts.push_back(fmt::format("{} more", context.run_case.inputs.size() - parts.size()));
       break;
     }
     parts.push_back(input.name + " " + graph::format_shape(input.shape));
@@ -44,9 +43,10 @@ std::string describe_inputs(const Context& context) {
 
 std::string describe_runtime(const Context& context) {
   std::vector<std::string> parts = {
-      std::string(trim(context.runtime + " " + context.runtime_version)), context.device};
-  if (context.threads) parts.push_back(counted(*context.threads, "thread"));
-  if (context.fused == false) parts.emplace_back("unfused");
+      std::string(trim(context.runtime.name + " " + context.runtime.version)),
+      context.hardware.description};
+  if (context.runtime.threads) parts.push_back(counted(*context.runtime.threads, "thread"));
+  if (context.runtime.fused == false) parts.emplace_back("unfused");
   if (context.rank) parts.push_back(fmt::format("rank {}", *context.rank));
   std::erase(parts, "");
   return join(parts, ", ");
@@ -59,34 +59,12 @@ std::string describe_overhead(double overhead) {
   return fmt::format("profiled runs were {:.0f}% faster", -100 * overhead);
 }
 
-std::string make_headline(const Result& result) {
-  const analyze::Figure mean = result.wall_ms ? result.wall_ms->mean : result.profiled_ms;
-  if (!mean) return "";
-  const analyze::Figure spread =
-      result.wall_ms ? result.wall_ms->stddev : result.profiled_stddev_ms;
-  const TimeScale time(*mean, 3);
-  if (!result.wall_ms && result.runs == 1) {
-    return fmt::format("{} {}{} in all", time(mean), time.unit(),
-                       spread ? " ± " + time(spread) : "");
-  }
-  std::vector<std::string> remarks = {counted(result.runs.value_or(1), "run")};
-  if (const auto first = result.context.first_run_time) {
-    remarks.push_back("first run " + format_time(analyze::in_ms(*first)));
-  }
-  if (result.context.batch > 1 && result.ms_per_item()) {
-    remarks.push_back(format_time(*result.ms_per_item()) + " an item");
-  }
-  if (result.overhead) remarks.push_back(describe_overhead(*result.overhead));
-  return fmt::format("{} {}{} a run ({})", time(mean), time.unit(),
-                     spread ? " ± " + time(spread) : "", join(remarks, "; "));
-}
-
 std::vector<std::string> make_details(std::span<const Result> results) {
   std::set<std::string> assumed;
   int64_t dropped_plain = 0;
   int64_t dropped_profiled = 0;
   for (const Result& result : results) {
-    for (const auto& [name, size] : result.context.assumed_sizes) {
+    for (const auto& [name, size] : result.context.run_case.assumed_sizes) {
       assumed.insert(fmt::format("{}={}", name, size));
     }
     dropped_plain += result.wall_ms ? static_cast<int64_t>(result.wall_ms->dropped) : 0;
@@ -146,54 +124,54 @@ std::vector<std::string> list_findings(std::span<const Result> results) {
       const int others = std::exchange(shapes_with[finding.kind], 0) - 1;
       if (others < 0) continue;
       const std::string also = others > 0 ? fmt::format(" (and {} more)", others) : "";
-      texts.push_back(results.size() == 1
-                          ? finding.text
-                          : fmt::format("{}{}: {}", result.context.variant, also, finding.text));
+      texts.push_back(results.size() == 1 ? finding.text
+                                          : fmt::format("{}{}: {}", result.context.run_case.title,
+                                                        also, finding.text));
     }
   }
   return texts;
 }
 
-// Draws results side by side, each by its GPU's clock if it has one, and says so.
-Table draw_by_device_clock(std::span<const Result> results, const auto& draw) {
-  std::vector<Result> timed;
-  std::ranges::transform(results, std::back_inserter(timed), analyze::by_device_clock);
-  Table table = draw(timed);
+// A table of results side by side has one time a row, so it must say whose that is.
+Table with_note_on_clock(Table table, std::span<const Result> results) {
   if (std::ranges::any_of(results, [](const Result& one) { return one.is_led_by_device(); })) {
     table.notes.emplace_back("For what ran on a GPU, a row's time is the GPU's, not the host's.");
   }
   return table;
 }
 
-Section make_section(std::span<const Result> results, const Options& options) {
-  const Result& first = results.front();
+// All of the section for one result or one series, but its table.
+Section describe(std::span<const Result> results) {
+  const Context& first = results.front().context;
   const bool is_sweep = results.size() > 1;
-  Section section{.title = {first.context.subject,
-                            is_sweep ? counted(std::ssize(results),
-                                               first.context.inputs.empty() ? "column" : "shape")
-                                     : describe_inputs(first.context),
-                            describe_runtime(first.context)},
+  std::string inputs = describe_inputs(first);
+  if (is_sweep) inputs = counted(std::ssize(results), inputs.empty() ? "column" : "shape");
+  Section section{.title = {first.subject, inputs.empty() ? first.run_case.title : inputs,
+                            std::string(name_of(first.phase)), describe_runtime(first)},
                   .details = make_details(results)};
-  if (section.title[1].empty()) section.title[1] = first.context.variant;
   std::erase(section.title, "");
-  if (is_sweep) {
-    const auto measured =
-        std::ranges::find(results, "", [](const Result& one) { return one.context.error; });
-    const View view = choose_view(measured == results.end() ? first : *measured, options);
-    section.table = draw_by_device_clock(
-        results, [&](const auto& timed) { return sweep_view(timed, view, options); });
-  } else {
-    section.headline = make_headline(first);
-    section.table = make_table(first, options);
-  }
+  if (!is_sweep) section.headline = headline_of(results.front()).text();
   for (const Result& result : results) {
-    const std::string prefix = is_sweep ? result.context.variant + ": " : "";
+    const std::string prefix = is_sweep ? result.context.run_case.title + ": " : "";
     if (const auto& tuning = result.context.tuning) {
       section.details.push_back(prefix + describe_tuning(*tuning));
     }
     add_problems(result, prefix, section.warnings);
   }
   section.findings = list_findings(results);
+  return section;
+}
+
+Section make_section(std::span<const Result> results, const Options& options) {
+  Section section = describe(results);
+  if (results.size() == 1) {
+    section.table = make_table(results.front(), options);
+    return section;
+  }
+  const auto measured =
+      std::ranges::find(results, "", [](const Result& one) { return one.context.error; });
+  const View view = choose_view(measured == results.end() ? results.front() : *measured, options);
+  section.table = with_note_on_clock(sweep_view(results, view, options), results);
   return section;
 }
 
@@ -215,11 +193,10 @@ void add_comparison(const analyze::Report& report, size_t first, size_t count,
   if (count == 2 && had_nothing_to_tune(results.back().context)) {
     section.table = make_table(results.front(), options);
   } else {
-    section.table = draw_by_device_clock(
-        results, [&](const auto& timed) { return backend_view(report, first, timed, options); });
+    section.table = with_note_on_clock(backend_view(report, first, count, options), results);
   }
   for (const Result& result : results) {
-    const std::string prefix = result.context.backend + ": ";
+    const std::string prefix = result.context.backend.name + ": ";
     for (const analyze::Finding& finding : result.findings) {
       section.findings.push_back(prefix + finding.text);
     }
@@ -230,14 +207,29 @@ void add_comparison(const analyze::Report& report, size_t first, size_t count,
 
 }  // namespace
 
-bool are_of_one_sweep(const Result& first, const Result& second) {
-  const auto setting = [](const Context& context) {
-    return std::tie(context.subject, context.source, context.backend, context.runtime_version,
-                    context.threads, context.fused, context.rank);
-  };
-  return setting(first.context) == setting(second.context) && !first.context.variant.empty() &&
-         !second.context.variant.empty();
+Headline headline_of(const Result& result) {
+  const analyze::Figure mean = result.wall_ms ? result.wall_ms->mean : result.profiled_ms;
+  if (!mean) return {};
+  const analyze::Figure spread =
+      result.wall_ms ? result.wall_ms->stddev : result.profiled_stddev_ms;
+  const TimeScale time(*mean, 3);
+  if (!result.wall_ms && result.runs == 1) {
+    return {
+        fmt::format("{} {}{} in all", time(mean), time.unit(), spread ? " ± " + time(spread) : "")};
+  }
+  std::vector<std::string> remarks = {counted(result.runs.value_or(1), "run")};
+  if (const auto first = result.context.timing.first_run_time) {
+    remarks.push_back("first run " + format_time(analyze::in_ms(*first)));
+  }
+  if (result.context.run_case.batch > 1 && result.ms_per_item()) {
+    remarks.push_back(format_time(*result.ms_per_item()) + " an item");
+  }
+  if (result.overhead) remarks.push_back(describe_overhead(*result.overhead));
+  return {fmt::format("{} {}{} a run", time(mean), time.unit(), spread ? " ± " + time(spread) : ""),
+          join(remarks, "; ")};
 }
+
+Section describe_result(const Result& result) { return describe({&result, 1}); }
 
 View choose_view(const Result& result, const Options& options) {
   if (options.view) return *options.view;
@@ -253,11 +245,13 @@ std::string root_name(const Result& result) {
   return subject.ends_with(".onnx") ? subject.substr(0, subject.rfind('.')) : subject;
 }
 
-std::vector<std::string> list_problems(const Result& result) {
+std::vector<std::string> list_problems(const Result& result,
+                                       std::optional<profile::WarningKind> left_out) {
   std::vector<std::string> problems;
   if (!result.context.error.empty()) problems.push_back("failed: " + result.context.error);
   for (const profile::Warning& warning : result.context.warnings) {
-    problems.push_back(fmt::format("{}: {}", warning.kind, warning.text));
+    if (warning.kind == left_out) continue;
+    problems.push_back(fmt::format("{}: {}", name_of(warning.kind), warning.text));
   }
   std::vector<std::string> losses;
   for (const auto& [counter, count] : result.context.lost) {
@@ -292,7 +286,7 @@ std::vector<Section> lay_out(const analyze::Report& report, const Options& optio
       continue;
     }
     const auto last = std::find_if_not(first + 1, report.results.end(), [&](const Result& next) {
-      return are_of_one_sweep(*first, next);
+      return next.relations.series == first->relations.series;
     });
     sections.push_back(make_section({first, last}, options));
     first = last;

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "analyze/report.h"
+#include "report/headline.h"
 #include "report/options.h"
 #include "report/table.h"
 
@@ -22,11 +23,15 @@ struct Section {
 
 std::vector<Section> lay_out(const analyze::Report& report, const Options& options);
 
-// Whether two results differ only in their shapes.
-bool are_of_one_sweep(const analyze::Result& first, const analyze::Result& second);
+// The time of a run. It is empty if the source does not state one.
+Headline headline_of(const analyze::Result& result);
+
+// The words of one result's section, with no table.
+Section describe_result(const analyze::Result& result);
 
 // All that a reader must be told of a result: its failure, its warnings and its losses.
-std::vector<std::string> list_problems(const analyze::Result& result);
+std::vector<std::string> list_problems(const analyze::Result& result,
+                                       std::optional<profile::WarningKind> left_out = std::nullopt);
 
 // Appends them to `texts`, each after `prefix`.
 void add_problems(const analyze::Result& result, const std::string& prefix,

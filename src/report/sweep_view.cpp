@@ -5,6 +5,7 @@
 #include <functional>
 #include <map>
 
+#include "analyze/leading_clock.h"
 #include "analyze/tables/roofline.h"
 #include "report/figures.h"
 #include "report/merged_layers.h"
@@ -17,12 +18,9 @@ namespace {
 
 using analyze::Figure;
 using analyze::LayerRow;
+using analyze::LeadingClock;
 using analyze::Result;
-
-struct Reading {
-  Figure mean_ms;
-  Figure stddev_ms;
-};
+using Reading = analyze::RowTime;
 
 // A row of the table, with a reading for each shape.
 struct Line {
@@ -32,8 +30,8 @@ struct Line {
 
 // A table need not state its total.
 Figure length_of(const Result& result) {
-  return result.profiled_ms || result.layers.empty() ? result.profiled_ms
-                                                     : result.layers.front().total_ms;
+  const Figure whole_ms = LeadingClock(result).whole().mean_ms;
+  return whole_ms || result.layers.empty() ? whole_ms : result.layers.front().total_ms;
 }
 
 std::vector<Line> layer_lines(std::span<const Result> results, const Options& options,
@@ -59,19 +57,23 @@ std::vector<Line> layer_lines(std::span<const Result> results, const Options& op
       for (const int id : outline.rows[index].layers) {
         const auto layer = by_path.find(merged[id].path);
         if (layer == by_path.end()) continue;
-        analyze::accumulate(reading.mean_ms, layer->second->total_ms);
-        if (!outline.rows[index].is_rest) reading.stddev_ms = layer->second->stddev_ms;
+        const Reading total = LeadingClock(result).total(*layer->second);
+        analyze::accumulate(reading.mean_ms, total.mean_ms);
+        if (!outline.rows[index].is_rest) reading.stddev_ms = total.stddev_ms;
       }
     }
   }
   return lines;
 }
 
-Reading own_reading(const analyze::NodeRow& row) {
-  return {row.self_ms, row.self_ms == row.total_ms ? row.stddev_ms : std::nullopt};
+// A copy of a row by which it is ranked. Its times are never printed.
+template <typename Row>
+Row for_ranking(const Result& result, Row row) {
+  if constexpr (requires { row.device_ms; }) {
+    if (result.is_led_by_device()) row.self_ms = row.total_ms = row.device_ms;
+  }
+  return row;
 }
-Reading own_reading(const analyze::OpRow& row) { return {row.self_ms, row.stddev_ms}; }
-Reading own_reading(const analyze::CallRow& row) { return {row.total_ms}; }
 
 // Rows are joined by name, and chosen by the first result that has them.
 template <typename Row>
@@ -86,10 +88,10 @@ std::vector<Line> named_lines(std::span<const Result> results, std::vector<Row> 
       const auto [place, is_new] =
           places.try_emplace({row.name, namesakes[row.name]++}, merged.size());
       if (is_new) {
-        merged.push_back(row);
+        merged.push_back(for_ranking(results[column], row));
         readings.emplace_back(results.size());
       }
-      readings[place->second][column] = own_reading(row);
+      readings[place->second][column] = LeadingClock(results[column]).own(row);
     }
   }
   std::vector<Line> lines;
@@ -108,20 +110,18 @@ void add_totals(std::span<const Result> results, std::vector<Line>& lines) {
       lines.push_back(std::move(line));
     }
   };
-  add("unattributed", TableRow::Style::faint, [](const Result& result) {
-    return Reading{result.unattributed_ms, result.unattributed_stddev_ms};
-  });
+  add("unattributed", TableRow::Style::faint,
+      [](const Result& result) { return LeadingClock(result).unattributed(); });
   add(results.front().wall_ms || results.back().wall_ms ? "Run, profiled" : "Total",
-      TableRow::Style::plain,
-      [](const Result& result) { return Reading{result.profiled_ms, result.profiled_stddev_ms}; });
+      TableRow::Style::plain, [](const Result& result) { return LeadingClock(result).whole(); });
   add("Run", TableRow::Style::strong, [](const Result& result) {
     return result.wall_ms ? Reading{result.wall_ms->mean, result.wall_ms->stddev} : Reading{};
   });
   add("Per item", TableRow::Style::strong,
       [](const Result& result) { return Reading{result.ms_per_item()}; });
   add("First run", TableRow::Style::plain, [](const Result& result) {
-    if (!result.context.first_run_time) return Reading{};
-    return Reading{static_cast<double>(*result.context.first_run_time) /
+    if (!result.context.timing.first_run_time) return Reading{};
+    return Reading{static_cast<double>(*result.context.timing.first_run_time) /
                    analyze::nanoseconds_per_ms};
   });
 }
@@ -170,12 +170,12 @@ Table sweep_view(std::span<const Result> results, View view, const Options& opti
   TableRow runs{.cells = {"Runs"}, .style = TableRow::Style::faint};
   for (size_t column = 0; column < results.size(); ++column) {
     const Result& result = results[column];
-    table.columns.push_back({result.context.variant});
+    table.columns.push_back({result.context.run_case.title});
     add_column(result, column, common.with_decimals_for(length_of(result).value_or(1)), lines,
                runs);
   }
   // Two columns of another tool's table are most likely two ways of running one model.
-  if (results.size() == 2 && results[0].context.inputs.empty()) {
+  if (results.size() == 2 && results[0].context.run_case.inputs.empty()) {
     table.columns.push_back({"Ratio"});
     for (Line& line : lines) {
       const auto& [first, second] = std::tie(line.readings[0].mean_ms, line.readings[1].mean_ms);
@@ -184,8 +184,9 @@ Table sweep_view(std::span<const Result> results, View view, const Options& opti
     }
   }
   for (Line& line : lines) table.rows.push_back(std::move(line.row));
-  if (std::ranges::any_of(results,
-                          [](const Result& result) { return result.context.source != "table"; })) {
+  if (std::ranges::any_of(results, [](const Result& result) {
+        return result.context.source.records != profile::Recording::named_times;
+      })) {
     runs.cells.resize(table.columns.size());
     table.rows.push_back(std::move(runs));
   }

@@ -36,7 +36,9 @@ std::string spell_memory(Figure bytes) {
 }
 
 // Here the first row is the model alone, and the rows in brackets stand beside it.
-bool is_outside(const LayerRow& layer) { return layer.parent == 0 && layer.path.starts_with('('); }
+bool is_outside(const LayerRow& layer) {
+  return layer.parent == 0 && layer.role != profile::LayerRole::model;
+}
 
 class Writer {
  public:

@@ -51,13 +51,14 @@ std::vector<std::string> warning_kinds(const Profile& profile) {
   std::vector<std::string> kinds;
   const Result result = analyze_profile(profile);
   kinds.reserve(result.context.warnings.size());
-  for (const profile::Warning& warning : result.context.warnings) kinds.push_back(warning.kind);
+  for (const profile::Warning& warning : result.context.warnings)
+    kinds.emplace_back(name_of(warning.kind));
   return kinds;
 }
 
 // One run of 25 calls of an operator with no formula, of which the first `long_calls` are long.
 Profile calls_with(int long_calls) {
-  Profile profile{.context = {.source = "torch"}, .tracks = {{}}};
+  Profile profile{.context = {.source = profile::source_named("torch")}, .tracks = {{}}};
   const profile::StringId name = profile.strings.intern("aten::unheard_of");
   profile.add_site({.kind = profile::SiteKind::op, .name = name, .op = name});
   for (int call = 0; call < 25; ++call) {
@@ -73,10 +74,12 @@ TEST(Warnings, ACallThatWasHeldUpIsNotTakenForUnknownWork) {
 }
 
 TEST(Warnings, FewerThreadsAreNoRemedyOnAGpu) {
-  Profile profile{.context = {.source = "ort", .backend = "native", .waiting_share = 0.5}};
+  Profile profile{.context = {.source = profile::source_named("ort"),
+                              .backend = profile::backend_named("native"),
+                              .timing = {.waiting_share = 0.5}}};
   const auto text = [&profile] { return analyze_profile(profile).context.warnings.at(0).text; };
   EXPECT_THAT(text(), ::testing::HasSubstr("--threads"));
-  profile.context.backend = "native:cuda";
+  profile.context.backend = profile::backend_named("native:cuda");
   EXPECT_THAT(text(), ::testing::Not(::testing::HasSubstr("--threads")));
 }
 
@@ -123,13 +126,13 @@ TEST(AddingUp, TheHeadlineIsUnprofiledAndNothingIsRescaled) {
 
 TEST(Warnings, AHealthyProfileHasNone) {
   Profile profile = runs_of({102, 101, 103}, 100);
-  profile.context.waiting_share = 0.01;
+  profile.context.timing.waiting_share = 0.01;
   EXPECT_THAT(warning_kinds(profile), ::testing::IsEmpty());
 }
 
 TEST(Warnings, NameACostlyProfilerAndABusyNeighbour) {
   Profile profile = runs_of({21, 21}, 7);
-  profile.context.waiting_share = 0.3;
+  profile.context.timing.waiting_share = 0.3;
   EXPECT_THAT(warning_kinds(profile), ::testing::ElementsAre("noisy", "overhead"));
 }
 
@@ -146,7 +149,7 @@ TEST(Roofline, IsBoundByArithmeticOrByTheLevelOfMemoryThatHoldsTheData) {
 
   Profile profile = runs_of({41}, 41);
   EXPECT_EQ(analyze_profile(profile).layers[0].executed.roofline, std::nullopt);
-  profile.context.ceilings = ceilings;
+  profile.context.hardware.ceilings = ceilings;
   EXPECT_DOUBLE_EQ(*analyze_profile(profile).layers[0].executed.gflops_per_s, 50);
   EXPECT_DOUBLE_EQ(*analyze_profile(profile).layers[0].executed.roofline, 0.5);
 }

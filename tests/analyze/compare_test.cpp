@@ -41,7 +41,8 @@ ComparedSide measured(int repeats, double fourth_layer, double all_layers, std::
 std::vector<std::string> changed(const Report& report) {
   std::vector<std::string> rows;
   for (const Change& change : report.changes) {
-    if (change.verdict != "same") rows.push_back(change.path + " " + change.verdict);
+    if (change.verdict != Verdict::same)
+      rows.push_back(change.path + " " + std::string(name_of(*change.verdict)));
   }
   return rows;
 }
@@ -90,22 +91,22 @@ TEST(Compare, OtherSettingsAreNotTakenForABusyMachine) {
   ComparedSide fused = measured(1, 1, 1, random);
   ComparedSide apart = measured(1, 1, 1.4, random);
   EXPECT_FALSE(is_slower_by(compare(fused, apart), 0));
-  fused.repeats[0][0].context.fused = true;
-  apart.repeats[0][0].context.fused = false;
+  fused.repeats[0][0].context.runtime.fused = true;
+  apart.repeats[0][0].context.runtime.fused = false;
   EXPECT_TRUE(is_slower_by(compare(fused, apart), 10));
   EXPECT_EQ(compare(fused, apart).comparisons.at(0).drift, 1);
 }
 
 TEST(Compare, OtherShapesOrThreadsAreSaid) {
   Result before = with_layers({{"conv", 10}});
-  before.context = {.threads = 2, .inputs = {{"x", {1, 3}}}};
+  before.context = {.run_case = {.inputs = {{"x", {1, 3}}}}, .runtime = {.threads = 2}};
   Result after = before;
-  after.context.inputs[0].name = "input";  // As an exporter may call it.
+  after.context.run_case.inputs[0].name = "input";  // As an exporter may call it.
   const auto warnings = [&] {
     return compare({"a", {{before}}}, {"b", {{after}}}).results.at(1).context.warnings;
   };
   EXPECT_THAT(warnings(), IsEmpty());
-  after.context = {.threads = 1, .inputs = {{"x", {4, 3}}}};
+  after.context = {.run_case = {.inputs = {{"x", {4, 3}}}}, .runtime = {.threads = 1}};
   ASSERT_EQ(warnings().size(), 2);
   EXPECT_EQ(warnings()[0].text, "Its inputs are 4x3, where those before were 1x3.");
   EXPECT_EQ(warnings()[1].text, "It had 1 thread, where the one before had 2.");
@@ -127,7 +128,7 @@ TEST(Compare, ABatchNormThatAnExporterFoldedIsCountedWithItsConvolution) {
   }
   Result exported = with_layers({{"conv", 10}, {"left", 4}, {"right", 4}});
   EXPECT_THAT(changed(compare({"a", {{model}}}, {"b", {{exported}}})), Contains("bn removed"));
-  exported.context.source = "ort";
+  exported.context.source = profile::source_named("ort");
   const Report report = compare({"a", {{model}}}, {"b", {{exported}}});
   EXPECT_EQ(std::ranges::find(report.changes, "conv", &Change::path)->before_ms, 10);
   EXPECT_THAT(changed(report), ElementsAre("left_bn removed"));

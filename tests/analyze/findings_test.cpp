@@ -6,6 +6,10 @@
 namespace layerprof::analyze {
 namespace {
 
+using profile::backend_named;
+using profile::SiteKind;
+using profile::source_named;
+
 using ::testing::ElementsAre;
 using ::testing::HasSubstr;
 using ::testing::IsEmpty;
@@ -29,11 +33,11 @@ Finding only_finding(Result result) {
 // A step that keeps its GPU busy, and reads its loss once.
 Result on_gpu() {
   return {.device = {.busy_ms = 950, .span_ms = 1000, .computation_ms = 950},
-          .kernels = {{"sgemm", "kernel", 900, 900},
-                      {"vectorized_elementwise_kernel", "kernel", 900, 50},
-                      {"[CUDA memcpy DtoH]", "memcpy", 30, 0.03}},
-          .api = {{"cudaLaunchKernel", "api", 1800, 9, 0.004, 0.1},
-                  {"cudaStreamSynchronize", "api", 30, 800, 0.01, 790}}};
+          .kernels = {{"sgemm", SiteKind::kernel, 900, 900},
+                      {"vectorized_elementwise_kernel", SiteKind::kernel, 900, 50},
+                      {"[CUDA memcpy DtoH]", SiteKind::memcpy, 30, 0.03}},
+          .api = {{"cudaLaunchKernel", SiteKind::api, 1800, 9, 0.004, 0.1},
+                  {"cudaStreamSynchronize", SiteKind::api, 30, 800, 0.01, 790}}};
 }
 
 NodeRow node(const std::string& op, double ms, double roofline = 0.8, int64_t window = 1) {
@@ -48,7 +52,9 @@ NodeRow node(const std::string& op, double ms, double roofline = 0.8, int64_t wi
 }
 
 Result on_cpu(const std::vector<NodeRow>& nodes) {
-  Result result{.context = {.source = "ort", .backend = "ort", .ceilings = {{100, 200, {{1, 20}}}}},
+  Result result{.context = {.source = source_named("ort"),
+                            .backend = backend_named("ort"),
+                            .hardware = {.ceilings = {{100, 200, {{1, 20}}}}}},
                 .runs = 20,
                 .profiled_ms = 0,
                 .nodes = nodes};
@@ -66,7 +72,7 @@ TEST(Findings, AHealthyProfileHasNone) {
 
 TEST(Findings, StartupCost) {
   Result result = on_gpu();
-  result.api.push_back({"cudaFree", "api", 10, 2001, 0.1, 2000});
+  result.api.push_back({"cudaFree", SiteKind::api, 10, 2001, 0.1, 2000});
   EXPECT_THAT(kinds({result}), ElementsAre("startup-cost"));
   result.api.back().max_ms = 210;  // Every call is slow, which is another matter.
   EXPECT_THAT(kinds({result}), IsEmpty());
@@ -99,7 +105,9 @@ TEST(Findings, UnfusedElementwiseAndLayoutCopies) {
 TEST(Findings, AdviceFitsWhatRanTheModel) {
   const auto advice = [](const std::string& source, const std::string& backend) {
     Result result = on_cpu({node("Conv", 10), node("Relu", 5)});
-    result.context = {.source = source, .backend = backend, .fused = true};
+    result.context = {.source = source_named(source),
+                      .backend = backend_named(backend),
+                      .runtime = {.fused = true}};
     return only_finding(result).text;
   };
   EXPECT_THAT(advice("ort", "ort"), HasSubstr("--backend native,"));
@@ -114,14 +122,14 @@ TEST(Findings, TheEngineIsAdvisedOnlyWhereItIsNewAndCanHelp) {
               Not(HasSubstr("--backend")));
   std::vector<Result> both = {on_cpu({node("Conv", 10), node("Relu", 5)}),
                               on_cpu({node("Conv", 9)})};
-  both[1].context.backend = "native";
+  both[1].context.backend = backend_named("native");
   add_findings(both);
   EXPECT_THAT(both[0].findings.at(0).text, Not(HasSubstr("--backend")));
 }
 
 TEST(Findings, AnOptimizersArithmeticGetsAdviceOfItsOwn) {
   const OpRow root{.name = "aten::sqrt", .self_ms = 5};
-  Result result{.layers = {{}, {.path = "(optimizer)", .parent = 0}},
+  Result result{.layers = {{}, {.parent = 0, .role = profile::LayerRole::optimizer}},
                 .ops = {{.name = "aten::mm", .self_ms = 10}, root},
                 .layer_ops = {{.layer = 1, .op = root}}};
   EXPECT_THAT(only_finding(result).text, HasSubstr("fused=True"));
@@ -133,7 +141,7 @@ TEST(Findings, TheEngineOnAGpuGetsNoAdviceForAProcessor) {
   Result result = on_cpu({node("Conv", 10, 0.1, 3), node("Conv", 25, 0.04, 3)});
   EXPECT_THAT(kinds({result}),
               ElementsAre("below-roofline", "faster-kernel", "same-shape-differs"));
-  result.context.backend = "native:cuda";
+  result.context.backend = backend_named("native:cuda");
   EXPECT_THAT(kinds({result}), IsEmpty());
 }
 
@@ -141,7 +149,7 @@ TEST(Findings, CopiesThatTheRuntimeInsertedAreNotBlamedOnTheModel) {
   Result result = on_cpu({node("Conv", 10), node("ReorderInput", 1), node("ReorderInput", 1)});
   for (const int index : {1, 2}) {
     result.nodes[index].name += "_token_" + std::to_string(index);
-    result.nodes[index].layer = profile::inserted_path;
+    result.nodes[index].layer_role = profile::LayerRole::inserted;
   }
   EXPECT_THAT(only_finding(result).rows, ElementsAre("ReorderInput"));
   EXPECT_EQ(only_finding(result).ms, 2);
@@ -181,7 +189,8 @@ TEST(Findings, SameShapeDiffers) {
 
 TEST(Findings, NoBatchGain) {
   const auto at = [](int64_t batch, int64_t side, double ms) {
-    return Result{.context = {.inputs = {{"x", {batch, side}}}, .batch = batch}, .profiled_ms = ms};
+    return Result{.context = {.run_case = {.inputs = {{"x", {batch, side}}}, .batch = batch}},
+                  .profiled_ms = ms};
   };
   EXPECT_THAT(kinds({at(1, 32, 10), at(4, 32, 39), at(16, 32, 158)}), ElementsAre("no-batch-gain"));
   EXPECT_THAT(kinds({at(1, 32, 10), at(4, 32, 15), at(16, 32, 50)}), IsEmpty());

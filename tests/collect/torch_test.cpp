@@ -67,8 +67,8 @@ TEST(ClockRows, DropADisturbedRunWhole) {
     manifest.clock_runs.push_back({static_cast<int64_t>(own) + 1000, {{1, 900, 0}, {2, own, 0}}});
   }
   const profile::Profile profile = assemble_recording(manifest);
-  EXPECT_EQ(profile.context.dropped_runs, 1);
-  EXPECT_EQ(profile.context.stated_total, 1012);
+  EXPECT_EQ(profile.context.totals.dropped_runs, 1);
+  EXPECT_EQ(profile.context.totals.run_time, 1012);
   EXPECT_EQ(profile.summary_rows[0].total, 912);
   EXPECT_EQ(profile.summary_rows[1].self, 12);
   EXPECT_EQ(profile.summary_rows[1].calls, 2);

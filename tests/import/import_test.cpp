@@ -27,7 +27,8 @@ std::vector<Result> results_of(const std::string& content) {
 Result result_of(const std::string& content) { return results_of(content).at(0); }
 
 std::string warning(const Result& result, const std::string& kind) {
-  const auto found = std::ranges::find(result.context.warnings, kind, &profile::Warning::kind);
+  const auto found = std::ranges::find(
+      result.context.warnings, kind, [](const profile::Warning& one) { return name_of(one.kind); });
   return found == result.context.warnings.end() ? "" : found->text;
 }
 

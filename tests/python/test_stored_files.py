@@ -83,7 +83,8 @@ def test_the_samples_use_every_table_and_field_of_the_format(tmp_path):
     schema = (ROOT / "src" / "profile" / "lprof_schema.h").read_text()
     names = set(re.findall(r'visit\("(\w+)"', schema))
     assert {"spans", "grid_x"} < names <= {place[-1] for place in filled}
-    kinds = re.findall(r'"(\w+)"', re.search(r"site_kind_names = \{(.*?)\}", schema, re.S)[1])
+    model = (ROOT / "src" / "profile" / "profile.h").read_text()
+    kinds = re.findall(r'"(\w+)"', re.search(r"site_kind_names = \{(.*?)\}", model, re.S)[1])
     assert {value for place, value in stored if place == ("sites", "kind")} == set(kinds)
     spans = [span for place, rows in stored if place == ("spans",) for span in rows]
     assert {len(span) for span in spans} == {4, 5}  # With a link, and without.

@@ -70,7 +70,7 @@ analyze::Report random_report(unsigned seed, int results) {
   analyze::Report report;
   for (int index = 0; index < results; ++index) {
     profile::Profile profile = testing::RandomProfile(seed).make(80);
-    if (results > 1) profile.context.variant = "batch=" + std::to_string(index);
+    if (results > 1) profile.context.run_case.title = "batch=" + std::to_string(index);
     report.results.push_back(analyze::analyze_profile(profile));
   }
   return report;
@@ -229,7 +229,7 @@ TEST(PageTree, ItsCallsAddUpToTheTableOfOperators) {
       double calls = 0;
       double own_ms = 0;
       for (const TreeRow& row : tree.rows) {
-        if (row.kind != "node" || row.type != op.name) continue;
+        if (row.kind != profile::SiteKind::node || row.type != op.name) continue;
         calls += *row.calls;
         own_ms += *row.own_ms;
       }

@@ -17,7 +17,8 @@ class RandomProfile {
   // so that a test can check them one nanosecond at a time.
   profile::Profile make(int most_layers = 12) {
     profile::Profile profile;
-    profile.context = {.subject = "model.onnx", .source = "ort", .threads = 2};
+    profile.context = {
+        .subject = "model.onnx", .source = profile::source_named("ort"), .runtime = {.threads = 2}};
     profile.add_layer("", "Net", profile::no_layer);
     for (int count = between(0, most_layers); count > 0; --count) {
       const int parent = between(0, static_cast<int>(profile.layers.size()) - 1);

@@ -18,8 +18,8 @@ using profile::Profile;
 Profile planted(const std::string& backend,
                 const std::vector<std::pair<std::string, Nanoseconds>>& layers) {
   Profile profile;
-  profile.context.backend = backend;
-  if (backend != "ort") profile.context.baseline_distance = 1;
+  profile.context.backend = profile::backend_named(backend);
+  profile.context.interleaving = {.place = backend == "ort" ? 0 : 1};
   profile.tracks.emplace_back();
   profile.add_layer("", "", profile::no_layer);
   for (const auto& [path, ms] : layers) {
@@ -52,7 +52,7 @@ TEST(Comparison, EachLayerGetsItsRatioAndVerdict) {
   const analyze::Report report = analyze::analyze_profiles(profiles);
   std::string verdicts;
   for (const analyze::Change& change : report.changes) {
-    verdicts += change.path + ':' + change.verdict + ' ';
+    verdicts += change.path + ':' + std::string(name_of(*change.verdict)) + ' ';
   }
   ASSERT_EQ(verdicts, ":faster quick:faster equal:same slow:slower gone:removed new:added ");
   EXPECT_NEAR(*report.changes[0].ratio, 0.5, 1e-9);
@@ -70,8 +70,9 @@ TEST(Comparison, ATuningThatGainsNothingSaysSo) {
 }
 
 TEST(Comparison, ProfilesThatDidNotTakeTurnsAreNotCompared) {
-  const std::vector<Profile> profiles =
-      both(planted("native", {{"conv", 5}}), planted("ort", {{"conv", 4}}));
+  std::vector<Profile> profiles =
+      both(planted("ort", {{"conv", 5}}), planted("native", {{"conv", 4}}));
+  profiles[1].context.interleaving->group = 1;
   EXPECT_TRUE(analyze::analyze_profiles(profiles).changes.empty());
 }
 

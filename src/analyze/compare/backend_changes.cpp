@@ -3,7 +3,7 @@
 #include <cmath>
 #include <map>
 
-#include "analyze/tables/device_tables.h"
+#include "analyze/leading_clock.h"
 
 namespace layerprof::analyze {
 namespace {
@@ -15,26 +15,29 @@ void set_ratio(Change& change, const measure::Ratio& ratio) {
   change.verdict = verdict_on(ratio);
 }
 
-// The standard error of the layer's mean time, as a share of it.
-Figure relative_error(const Result& result, const LayerRow& layer) {
-  if (!layer.stddev_ms) return std::nullopt;
+// The standard error of a mean time, as a share of it.
+Figure relative_error(const Result& result, const RowTime& time) {
+  if (!time.stddev_ms) return std::nullopt;
   const auto kept = static_cast<double>(result.runs.value_or(1) - result.dropped_runs);
-  return *layer.stddev_ms / *layer.total_ms / std::sqrt(kept);
+  return *time.stddev_ms / *time.mean_ms / std::sqrt(kept);
 }
 
 // A layer that took no time on one side was fused away there, or inserted on the other.
 Change compare_layer(const Result& before, const LayerRow* old_layer, const Result& after,
                      const LayerRow* new_layer) {
-  Change change{.path = (old_layer != nullptr ? old_layer : new_layer)->path};
-  if (old_layer != nullptr) change.before_ms = old_layer->total_ms;
-  if (new_layer != nullptr) change.after_ms = new_layer->total_ms;
+  const RowTime old_time =
+      old_layer != nullptr ? LeadingClock(before).total(*old_layer) : RowTime();
+  const RowTime new_time = new_layer != nullptr ? LeadingClock(after).total(*new_layer) : RowTime();
+  Change change{.path = (old_layer != nullptr ? old_layer : new_layer)->path,
+                .before_ms = old_time.mean_ms,
+                .after_ms = new_time.mean_ms};
   if (old_layer == nullptr || new_layer == nullptr) {
-    change.verdict = old_layer == nullptr ? "added" : "removed";
+    change.verdict = old_layer == nullptr ? Verdict::added : Verdict::removed;
     return change;
   }
   measure::Ratio ratio{.value = *change.after_ms / *change.before_ms};
-  const Figure old_error = relative_error(before, *old_layer);
-  const Figure new_error = relative_error(after, *new_layer);
+  const Figure old_error = relative_error(before, old_time);
+  const Figure new_error = relative_error(after, new_time);
   if (old_error && new_error) {
     const double margin = std::exp(1.96 * std::hypot(*old_error, *new_error));
     ratio.low = ratio.value / margin;
@@ -44,17 +47,18 @@ Change compare_layer(const Result& before, const LayerRow* old_layer, const Resu
   return change;
 }
 
+bool took_time(const Result& result, const LayerRow& layer) {
+  return layer.parent >= 0 && LeadingClock(result).total(layer).mean_ms > 0.0;
+}
+
 std::vector<Change> compare_layers(const Result& before, const Result& after) {
-  const auto took_time = [](const LayerRow& layer) {
-    return layer.parent >= 0 && layer.total_ms > 0.0;
-  };
   std::map<std::string_view, const LayerRow*> unmatched;
   for (const LayerRow& layer : after.layers) {
-    if (took_time(layer)) unmatched[layer.path] = &layer;
+    if (took_time(after, layer)) unmatched[layer.path] = &layer;
   }
   std::vector<Change> changes;
   for (const LayerRow& layer : before.layers) {
-    if (!took_time(layer)) continue;
+    if (!took_time(before, layer)) continue;
     const auto match = unmatched.extract(layer.path);
     changes.push_back(compare_layer(before, &layer, after, match ? match.mapped() : nullptr));
   }
@@ -80,35 +84,24 @@ std::optional<measure::Ratio> whole_run_ratio(const profile::Profile& before,
                                as_doubles(before.plain_run_times));
 }
 
-std::string verdict_on(const measure::Ratio& ratio) {
+Verdict verdict_on(const measure::Ratio& ratio) {
   constexpr double least_change = 0.01;
-  if (ratio.high.value_or(1) < 1 - least_change) return "faster";
-  return ratio.low.value_or(1) > 1 + least_change ? "slower" : "same";
+  if (ratio.high.value_or(1) < 1 - least_change) return Verdict::faster;
+  return ratio.low.value_or(1) > 1 + least_change ? Verdict::slower : Verdict::same;
 }
 
-std::vector<Change> compare_backends(std::span<const profile::Profile> profiles,
-                                     std::span<const Result> results) {
-  std::vector<Change> changes;
-  for (int after = 0; after < std::ssize(profiles); ++after) {
-    const int64_t distance = profiles[after].context.baseline_distance.value_or(0);
-    if (distance < 1 || distance > after) continue;
-    const auto before = static_cast<int>(after - distance);
-    const std::optional<measure::Ratio> ratio = whole_run_ratio(profiles[before], profiles[after]);
-    if (!ratio) continue;
-
-    std::vector<Change> found =
-        compare_layers(by_device_clock(results[before]), by_device_clock(results[after]));
-    Change whole{.before_ms = results[before].wall_ms->mean,
-                 .after_ms = results[after].wall_ms->mean};
-    set_ratio(whole, *ratio);
-    found.insert(found.begin(), whole);
-    for (Change& change : found) {
-      change.before_result = before;
-      change.after_result = after;
-      changes.push_back(std::move(change));
-    }
+void add_backend_changes(int before, int after, const measure::Ratio& whole_ratio, Report& report) {
+  std::vector<Change> changes = compare_layers(report.results[before], report.results[after]);
+  Change whole{.before_ms = report.results[before].wall_ms->mean,
+               .after_ms = report.results[after].wall_ms->mean,
+               .is_whole_run = true};
+  set_ratio(whole, whole_ratio);
+  changes.insert(changes.begin(), whole);
+  for (Change& change : changes) {
+    change.before_result = before;
+    change.after_result = after;
+    report.changes.push_back(std::move(change));
   }
-  return changes;
 }
 
 }  // namespace layerprof::analyze

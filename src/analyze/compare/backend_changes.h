@@ -1,8 +1,7 @@
 // How back ends that took turns at one model differ, layer by layer.
 #pragma once
 
-#include <span>
-#include <vector>
+#include <optional>
 
 #include "analyze/report.h"
 #include "profile/profile.h"
@@ -13,12 +12,11 @@ namespace layerprof::analyze {
 std::optional<measure::Ratio> whole_run_ratio(const profile::Profile& before,
                                               const profile::Profile& after);
 
-// "faster" or "slower" if the ratio is surely more than 1% from 1, and else "same".
-std::string verdict_on(const measure::Ratio& ratio);
+// Faster or slower if the ratio is surely more than 1% from 1, and otherwise the same.
+Verdict verdict_on(const measure::Ratio& ratio);
 
-// Each back end against the first of its shape. A ratio is after over before. The root's change
-// comes first, and is that of the plain runs; the layers' are of their total profiled times.
-std::vector<Change> compare_backends(std::span<const profile::Profile> profiles,
-                                     std::span<const Result> results);
+// Appends the changes between two of the report's results; a ratio is after over before. The whole
+// run's change comes first, and is `whole_ratio`. The layers' are of their total profiled times.
+void add_backend_changes(int before, int after, const measure::Ratio& whole_ratio, Report& report);
 
 }  // namespace layerprof::analyze

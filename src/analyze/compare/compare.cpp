@@ -7,7 +7,7 @@
 #include <cmath>
 
 #include "analyze/compare/line_up.h"
-#include "analyze/provenance.h"
+#include "analyze/relations.h"
 #include "graph/graph.h"
 #include "platform/error.h"
 #include "platform/text.h"
@@ -83,7 +83,7 @@ class Judge {
     changes.reserve(lined_.rows.size() + 1);
     for (const LinedUpRow& row : lined_.rows) changes.push_back(judge(row, false));
     std::ranges::stable_sort(changes, std::greater(), [this](const Change& change) {
-      return std::pair(change.verdict != "same" && matters(change), excess_ms(change));
+      return std::pair(change.verdict != Verdict::same && matters(change), excess_ms(change));
     });
     changes.insert(changes.begin(), whole_);
     return changes;
@@ -131,11 +131,12 @@ class Judge {
     // So only the rest of the whole run's change is sure.
     whole_.ratio_low = std::min(*whole_.ratio_low, *whole_.ratio_low / drift());
     whole_.ratio_high = std::max(*whole_.ratio_high, *whole_.ratio_high / drift());
-    if (*whole_.ratio_low <= 1 && *whole_.ratio_high >= 1) whole_.verdict = "same";
+    if (*whole_.ratio_low <= 1 && *whole_.ratio_high >= 1) whole_.verdict = Verdict::same;
   }
 
   Change judge(const LinedUpRow& row, bool is_whole) const {
     Change change{.path = row.name,
+                  .is_whole_run = is_whole,
                   .merged = row.merged,
                   .before_kernel = row.before.kernel,
                   .after_kernel = row.after.kernel};
@@ -150,7 +151,7 @@ class Judge {
     change.before_ms = shown(row.before, before);
     change.after_ms = shown(row.after, after);
     if (!change.before_ms || !change.after_ms) {
-      change.verdict = change.before_ms ? "removed" : "added";
+      change.verdict = change.before_ms ? Verdict::removed : Verdict::added;
       return change;
     }
 
@@ -166,9 +167,9 @@ class Judge {
     change.ratio = std::exp(log_ratio);
     change.ratio_low = std::exp(log_ratio - margin);
     change.ratio_high = std::exp(log_ratio + margin);
-    change.verdict = "same";
+    change.verdict = Verdict::same;
     if ((is_whole || matters(change)) && std::abs(log_ratio - drift_) > margin)
-      change.verdict = log_ratio > drift_ ? "slower" : "faster";
+      change.verdict = log_ratio > drift_ ? Verdict::slower : Verdict::faster;
     return change;
   }
 
@@ -179,20 +180,14 @@ class Judge {
   double drift_ = 0;
 };
 
-bool is_same_case(const Result& first, const Result& second) {
-  return first.context.variant == second.context.variant &&
-         first.context.backend == second.context.backend &&
-         first.context.rank == second.context.rank;
-}
-
 // The results of a side that answer to `wanted`: from each repeat its only one, or its namesake.
 std::vector<const Result*> matching(const ComparedSide& side, const Result& wanted,
                                     bool is_only_case) {
   std::vector<const Result*> found;
   for (const std::vector<Result>& repeat : side.repeats) {
     const auto match = std::ranges::find_if(repeat, [&](const Result& result) {
-      return result.context.error.empty() &&
-             ((is_only_case && repeat.size() == 1) || is_same_case(result, wanted));
+      return result.context.error.empty() && ((is_only_case && repeat.size() == 1) ||
+                                              are_counterparts(result.context, wanted.context));
     });
     if (match != repeat.end()) found.push_back(&*match);
   }
@@ -203,20 +198,24 @@ std::vector<const Result*> matching(const ComparedSide& side, const Result& want
 void warn_of_unlike_loads(const profile::Context& before, profile::Context& after) {
   const auto shapes_of = [](const profile::Context& context) {
     std::vector<std::string> shapes;
-    shapes.reserve(context.inputs.size());
-    for (const auto& input : context.inputs) shapes.push_back(graph::format_shape(input.shape));
+    shapes.reserve(context.run_case.inputs.size());
+    for (const auto& input : context.run_case.inputs)
+      shapes.push_back(graph::format_shape(input.shape));
     std::ranges::sort(shapes);
     return fmt::format("{}", fmt::join(shapes, ", "));
   };
-  if (!before.inputs.empty() && !after.inputs.empty() && shapes_of(before) != shapes_of(after)) {
-    after.warnings.push_back(
-        {"settings-differ", fmt::format("Its inputs are {}, where those before were {}.",
-                                        shapes_of(after), shapes_of(before))});
+  if (!before.run_case.inputs.empty() && !after.run_case.inputs.empty() &&
+      shapes_of(before) != shapes_of(after)) {
+    after.warnings.push_back({profile::WarningKind::settings_differ,
+                              fmt::format("Its inputs are {}, where those before were {}.",
+                                          shapes_of(after), shapes_of(before))});
   }
-  if (before.threads && after.threads && before.threads != after.threads) {
+  if (before.runtime.threads && after.runtime.threads &&
+      before.runtime.threads != after.runtime.threads) {
     after.warnings.push_back(
-        {"settings-differ", fmt::format("It had {}, where the one before had {}.",
-                                        counted(*after.threads, "thread"), *before.threads)});
+        {profile::WarningKind::settings_differ,
+         fmt::format("It had {}, where the one before had {}.",
+                     counted(*after.runtime.threads, "thread"), *before.runtime.threads)});
   }
 }
 
@@ -231,7 +230,7 @@ Report compare(const ComparedSide& before, const ComparedSide& after) {
     if (old_results.empty() || new_results.empty() || old_results.front() != &wanted) continue;
     const LineUp lined = line_up(old_results, new_results);
     const Judge judge(lined, has_same_settings(wanted.context, new_results.front()->context));
-    const std::string variant = cases.size() > 1 ? " " + wanted.context.variant : "";
+    const std::string variant = cases.size() > 1 ? " " + wanted.context.run_case.title : "";
     report.comparisons.push_back({.before = before.name + variant,
                                   .after = after.name + variant,
                                   .before_repeats = std::ssize(old_results),
@@ -246,8 +245,8 @@ Report compare(const ComparedSide& before, const ComparedSide& after) {
       change.after_result = *change.before_result + 1;
       report.changes.push_back(std::move(change));
     }
-    report.results.push_back(*old_results.front());
-    report.results.push_back(*new_results.front());
+    report.results.emplace_back(*old_results.front()).relations = {.side = Side::before};
+    report.results.emplace_back(*new_results.front()).relations = {.side = Side::after};
     warn_of_unlike_loads(wanted.context, report.results.back().context);
   }
   if (report.comparisons.empty()) {
@@ -256,6 +255,7 @@ Report compare(const ComparedSide& before, const ComparedSide& after) {
                     "measure both with the same flags",
                     before.name, after.name));
   }
+  number_series(report.results);
   return report;
 }
 

@@ -6,7 +6,6 @@
 #include <map>
 #include <set>
 
-#include "analyze/provenance.h"
 #include "platform/error.h"
 
 namespace layerprof::analyze {
@@ -16,9 +15,10 @@ struct Entry {
   double ms = 0;
   double variance = 0;
   std::string kernel;
+  bool is_outside_model = false;
 };
 using Entries = std::map<std::string, Entry>;
-using Side = std::span<const Result* const>;
+using Repeats = std::span<const Result* const>;
 
 double variance_of_mean(const Result& result, Figure stddev) {
   const auto runs =
@@ -40,7 +40,9 @@ Entries layer_entries(const Result& result, bool on_device) {
                           ? layer.device_self_ms.value_or(0)
                           : layer.self_ms.value_or(0) + layer.backward_self_ms.value_or(0);
     const double stddev = layer.self_ms == layer.total_ms ? layer.stddev_ms.value_or(0) : 0;
-    if (ms > 0) entries[layer.path] = {ms, variance_of_mean(result, stddev), layer.kernel};
+    if (ms > 0)
+      entries[layer.path] = {ms, variance_of_mean(result, stddev), layer.kernel,
+                             layer.role != profile::LayerRole::model};
   }
   std::map<std::string_view, Figure> longest;
   for (const NodeRow& node : result.nodes) {
@@ -76,7 +78,7 @@ double overlap(const Entries& first, const Entries& second) {
     double all = 0;
     for (const auto& [name, entry] : ours) {
       all += entry.ms;
-      if (theirs.contains(name) && !name.starts_with('(')) common += entry.ms;
+      if (theirs.contains(name) && !entry.is_outside_model) common += entry.ms;
     }
     return all > 0 ? common / all : 0;
   };
@@ -108,7 +110,7 @@ class Groups {
   // An exporter may fold a batch norm into the convolution before it, and leave no trace. Layers
   // are in the order of their definition, which tells nothing if convolutions are defined together.
   void merge_folded_norms(const Result& model, const Result& exported) {
-    if (provenance_of(exported.context).executor == Executor::other) return;
+    if (exported.executor() == Executor::other) return;
     std::set<std::string_view> kept;
     for (const LayerRow& layer : exported.layers) kept.insert(layer.path);
     const auto is_convolution_beside = [&model](size_t index, const LayerRow& norm) {
@@ -152,11 +154,12 @@ Figure whole_ms(const Result& result, const Entries& entries, bool on_device, bo
 
 }  // namespace
 
-LineUp line_up(Side before, Side after) {
+LineUp line_up(Repeats before, Repeats after) {
   LineUp lined{.is_device_clock = has_device_times(*before[0]) && has_device_times(*after[0])};
   using Lister = Entries (*)(const Result&, bool);
-  constexpr std::pair<const char*, Lister> choices[] = {
-      {"layers", layer_entries}, {"operators", op_entries}, {"kernels", kernel_entries}};
+  constexpr std::pair<ComparedRows, Lister> choices[] = {{ComparedRows::layers, layer_entries},
+                                                         {ComparedRows::operators, op_entries},
+                                                         {ComparedRows::kernels, kernel_entries}};
   // The first choice is taken unless it leaves out most of the time and a later one does better.
   constexpr double enough = 0.3;
   Lister list = nullptr;
@@ -185,7 +188,7 @@ LineUp line_up(Side before, Side after) {
   const bool is_unprofiled =
       std::ranges::all_of(before, has_wall) && std::ranges::all_of(after, has_wall);
   std::map<std::string, LinedUpRow> rows;
-  const auto read = [&](Side side, Readings LinedUpRow::* member) {
+  const auto read = [&](Repeats side, Readings LinedUpRow::* member) {
     for (const Result* result : side) {
       const Entries entries = list(*result, lined.is_device_clock);
       Entries sums;

@@ -24,7 +24,7 @@ struct LinedUpRow {
 };
 
 struct LineUp {
-  std::string rows_are;  // "layers", "operators" or "kernels".
+  ComparedRows rows_are = ComparedRows::layers;
   bool is_device_clock = false;
   LinedUpRow whole;
   std::vector<LinedUpRow> rows;

@@ -5,7 +5,6 @@
 
 #include "analyze/findings/evidence.h"
 #include "analyze/findings/rules.h"
-#include "analyze/provenance.h"
 
 namespace layerprof::analyze {
 
@@ -14,10 +13,9 @@ std::optional<Finding> find_below_roofline(const Result& result, std::span<const
   // In a shorter call, the profiler's cost weighs too much.
   constexpr double shortest_call_ms = 0.1;
   constexpr double least_share = 0.1;
-  const std::optional<profile::Ceilings>& ceilings = result.context.ceilings;
-  const bool is_noisy =
-      std::ranges::count(result.context.warnings, "noisy", &profile::Warning::kind) > 0;
-  if (!ceilings || !result.profiled_ms || is_noisy || runs_on_gpu(result)) return std::nullopt;
+  const std::optional<profile::Ceilings>& ceilings = result.context.hardware.ceilings;
+  const bool is_noisy = result.context.has_warning(profile::WarningKind::noisy);
+  if (!ceilings || !result.profiled_ms || is_noisy || result.runs_on_gpu()) return std::nullopt;
   // Below this many operations a byte, a node may be waiting for main memory, and rightly so.
   const double ridge = ceilings->gflops / ceilings->bandwidths.back().gbytes_per_s;
   Evidence slow;

@@ -17,7 +17,7 @@ std::optional<Finding> find_device_idle(const Result& result, std::span<const Re
   double unexplained_ms = idle_ms - (startup ? startup->ms.value_or(0) : 0);
   // A context is made before its first work, and a first run is not among those that are counted.
   const auto contexts =
-      std::ranges::find(result.layers, profile::startup_context_path, &LayerRow::path);
+      std::ranges::find(result.layers, profile::LayerRole::startup_contexts, &LayerRow::role);
   if (startup && contexts != result.layers.end() && result.devices.size() == 1) {
     unexplained_ms = std::min(idle_ms, unexplained_ms + contexts->total_ms.value_or(0));
   }
@@ -26,7 +26,7 @@ std::optional<Finding> find_device_idle(const Result& result, std::span<const Re
     return std::nullopt;
   Evidence host;
   for (const LayerRow& layer : result.layers) {
-    if (layer.path.starts_with(profile::startup_path)) continue;
+    if (is_startup(layer.role)) continue;
     if (layer.self_ms > 0.1 * idle_ms && layer.device_self_ms < layer.self_ms)
       host.add(layer.path, layer.self_ms);
   }

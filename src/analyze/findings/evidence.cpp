@@ -4,7 +4,6 @@
 
 #include <algorithm>
 
-#include "analyze/provenance.h"
 #include "analyze/timeline/timeline.h"
 #include "platform/text.h"
 #include "platform/time_scale.h"
@@ -45,8 +44,8 @@ double working_ms(const Result& result, const NodeRow& node) {
 }
 
 const std::string& name_of(const NodeRow& node) {
-  if (node.layer == profile::inserted_path) return node.op;
-  return node.layer > "" && !node.layer->starts_with('(') ? *node.layer : node.name;
+  if (node.layer_role == profile::LayerRole::inserted) return node.op;
+  return node.layer > "" && node.layer_role == profile::LayerRole::model ? *node.layer : node.name;
 }
 
 std::vector<WorkRow> list_work(const Result& result) {
@@ -55,11 +54,11 @@ std::vector<WorkRow> list_work(const Result& result) {
     if (ms > 0.0) rows.push_back({name, to_lower(what), *ms});
   };
   for (const CallRow& kernel : result.kernels) {
-    if (kernel.kind == "kernel" && !is_communication(kernel.name))
+    if (kernel.kind == profile::SiteKind::kernel && !is_communication(kernel.name))
       add(kernel.name, kernel.name, kernel.total_ms);
   }
   if (!result.kernels.empty() || !result.api.empty()) return rows;  // The host only queues work.
-  if (!provenance_of(result.context).has_operators) {
+  if (!result.context.source.is_python_package) {
     for (const NodeRow& node : result.nodes) {
       // A node of no known operator is what its chief source is called.
       add(name_of(node), node.op.empty() ? node.name : node.op, node.self_ms);
@@ -104,10 +103,9 @@ std::string time_and_share(double ms, double whole_ms) {
 
 std::optional<std::string_view> engine_to_try(const Result& result, std::span<const Result> all) {
   constexpr double least_share = 0.1;
-  const bool is_on_gpu = runs_on_gpu(result);
+  const bool is_on_gpu = result.runs_on_gpu();
   const bool is_tried = std::ranges::any_of(all, [is_on_gpu](const Result& other) {
-    return provenance_of(other.context).executor == Executor::engine &&
-           runs_on_gpu(other) == is_on_gpu;
+    return other.executor() == Executor::engine && other.runs_on_gpu() == is_on_gpu;
   });
   double convolutions_ms = 0;
   double nodes_ms = 0;

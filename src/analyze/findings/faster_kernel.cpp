@@ -5,7 +5,6 @@
 
 #include "analyze/findings/evidence.h"
 #include "analyze/findings/rules.h"
-#include "platform/text.h"
 
 namespace layerprof::analyze {
 
@@ -15,7 +14,8 @@ std::optional<Finding> find_faster_kernel(const Result& result, std::span<const 
   // On a smaller map, reading the larger weights eats the gain.
   constexpr int64_t smallest_side = 10;
   // Another provider has kernels of its own, and another tool's profile does not say which it was.
-  if (result.context.backend != "ort" || !result.profiled_ms || !engine_to_try(result, all))
+  if (result.context.backend.kind != profile::Backend::Kind::ort_cpu || !result.profiled_ms ||
+      !engine_to_try(result, all))
     return std::nullopt;
   Evidence convolutions;
   for (const NodeRow& node : result.nodes) {
@@ -35,11 +35,10 @@ std::optional<Finding> find_faster_kernel(const Result& result, std::span<const 
   }
   if (convolutions.rows.empty() || convolutions.ms < least_share * *result.profiled_ms)
     return std::nullopt;
-  const std::string& model = result.context.subject;
   return convolutions.finding(fmt::format(
       "{} is 3x3 convolution, which has a faster algorithm here. Try: layerprof tune {}",
       time_and_share(convolutions.ms, *result.profiled_ms),
-      contains(model, ".") ? model : "--demo"));
+      result.context.is_demo ? "--demo" : result.context.subject));
 }
 
 }  // namespace layerprof::analyze

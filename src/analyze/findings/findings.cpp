@@ -17,7 +17,8 @@ void add_findings(std::span<Result> results) {
   };
   for (Result& result : results) {
     result.findings.clear();
-    if (result.context.lost.contains(std::string(filtered_counter))) continue;
+    // The gaps that --filter leaves in a trace would be taken for faults.
+    if (result.context.count_lost(profile::filtered_events_counter) > 0) continue;
     for (const auto& [kind, rule] : rules) {
       std::optional<Finding> finding = rule(result, results);
       if (!finding) continue;

@@ -7,9 +7,6 @@
 
 namespace layerprof::analyze {
 
-// Counts the events that --filter cut from a trace. The gaps that they leave are no finding.
-inline constexpr std::string_view filtered_counter = "filtered_events";
-
 // Fills in each result's findings, the largest first. Some rules look across results.
 void add_findings(std::span<Result> results);
 

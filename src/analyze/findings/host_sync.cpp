@@ -3,7 +3,6 @@
 
 #include "analyze/findings/evidence.h"
 #include "analyze/findings/rules.h"
-#include "analyze/provenance.h"
 #include "platform/time_scale.h"
 
 namespace layerprof::analyze {
@@ -17,7 +16,7 @@ std::optional<Finding> find_host_sync(const Result& result, std::span<const Resu
   for (const CallRow& kernel : result.kernels) {
     launches += kernel.calls.value_or(0);
     const bool is_download =
-        kernel.kind == "memcpy" && has_part(kernel.name, "DtoH Device-to-Host");
+        kernel.kind == profile::SiteKind::memcpy && has_part(kernel.name, "DtoH Device-to-Host");
     if (is_download && kernel.total_ms < longest_copy_ms * kernel.calls.value_or(0))
       stops.add(kernel.name, 0, kernel.calls);
   }
@@ -28,7 +27,7 @@ std::optional<Finding> find_host_sync(const Result& result, std::span<const Resu
   const double waits = stops.calls - copies;
   if (copies < fewest_copies || waits < copies / 2 || copies < least_per_launch * launches)
     return std::nullopt;
-  const bool is_graph = provenance_of(result.context).executor != Executor::other;
+  const bool is_graph = result.executor() != Executor::other;
   return stops.finding(fmt::format(
       "The host fetches {:.0f} tiny results from the GPU and waits for it {:.0f} times, for {} in "
       "all; each wait also empties the GPU's queue. {}",

@@ -3,7 +3,6 @@
 
 #include "analyze/findings/evidence.h"
 #include "analyze/findings/rules.h"
-#include "analyze/provenance.h"
 #include "platform/time_scale.h"
 
 namespace layerprof::analyze {
@@ -21,7 +20,7 @@ std::optional<Finding> find_launch_bound(const Result& result, std::span<const R
       idle_ms > longest_gap_ms * launches) {
     return std::nullopt;
   }
-  const bool is_graph = provenance_of(result.context).executor != Executor::other;
+  const bool is_graph = result.executor() != Executor::other;
   return Finding{.ms = idle_ms,
                  .text = fmt::format(
                      "The GPU waits for {}: its {:.0f} kernels take {} each, and the host needs {} "

@@ -5,20 +5,19 @@
 
 #include "analyze/findings/evidence.h"
 #include "analyze/findings/rules.h"
-#include "analyze/provenance.h"
 
 namespace layerprof::analyze {
 namespace {
 
 std::string advice_for(const Result& result, std::span<const Result> all, const Evidence& copies) {
-  const Executor executor = provenance_of(result.context).executor;
+  const Executor executor = result.executor();
   if (executor == Executor::other) {
     return "Neighbouring operators disagree about it. Keep one layout from end to end, such as "
            "channels_last, and replace the operators that force another.";
   }
   double inserted_ms = 0;
   for (const NodeRow& node : result.nodes) {
-    if (node.layer == profile::inserted_path && copies.rows.contains(name_of(node))) {
+    if (node.layer_role == profile::LayerRole::inserted && copies.rows.contains(name_of(node))) {
       inserted_ms += working_ms(result, node);
     }
   }

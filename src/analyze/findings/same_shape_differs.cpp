@@ -7,14 +7,13 @@
 
 #include "analyze/findings/evidence.h"
 #include "analyze/findings/rules.h"
-#include "analyze/provenance.h"
 
 namespace layerprof::analyze {
 
 std::optional<Finding> find_same_shape_differs(const Result& result, std::span<const Result>) {
   constexpr double least_ratio = 1.5;
   constexpr double least_share = 0.05;
-  if (runs_on_gpu(result)) return std::nullopt;  // Denormal numbers do not slow a GPU.
+  if (result.runs_on_gpu()) return std::nullopt;  // Denormal numbers do not slow a GPU.
   using Key = std::tuple<std::string_view, std::vector<profile::Shape>, Figure, Figure, Figure>;
   std::map<Key, std::vector<const NodeRow*>> twins;
   for (const NodeRow& node : result.nodes) {

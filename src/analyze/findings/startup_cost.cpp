@@ -19,9 +19,10 @@ std::optional<Finding> from_records(const Result& result, double api_ms) {
   Evidence causes;
   std::vector<std::string> parts;
   for (const LayerRow& layer : result.layers) {
-    if (layer.parent < 0 || result.layers[layer.parent].path != profile::startup_path) continue;
+    if (layer.parent < 0 || !is_startup(result.layers[layer.parent].role)) continue;
     causes.add(layer.path, layer.total_ms);
-    parts.push_back(fmt::format("{} {}", layer.path.substr(profile::startup_path.size() + 1),
+    parts.push_back(fmt::format("{} {}",
+                                layer.path.substr(result.layers[layer.parent].path.size() + 1),
                                 format_time(layer.total_ms.value_or(0))));
   }
   if (causes.ms < std::max(least_ms, least_share * api_ms)) return std::nullopt;
@@ -61,7 +62,7 @@ std::optional<Finding> find_startup_cost(const Result& result, std::span<const R
   }
 
   const double first_ms =
-      static_cast<double>(result.context.first_run_time.value_or(0)) / nanoseconds_per_ms;
+      static_cast<double>(result.context.timing.first_run_time.value_or(0)) / nanoseconds_per_ms;
   const double warm_ms = result.run_ms().value_or(first_ms);
   if (first_ms < 5 * warm_ms || first_ms - warm_ms < least_ms) return std::nullopt;
   return Finding{

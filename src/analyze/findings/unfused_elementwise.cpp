@@ -5,7 +5,6 @@
 
 #include "analyze/findings/evidence.h"
 #include "analyze/findings/rules.h"
-#include "analyze/provenance.h"
 
 namespace layerprof::analyze {
 namespace {
@@ -14,7 +13,7 @@ namespace {
 double optimizer_ms(const Result& result, const Evidence& passes) {
   double ms = 0;
   for (const LayerOpRow& row : result.layer_ops) {
-    if (result.layers[row.layer].path != "(optimizer)") continue;
+    if (result.layers[row.layer].role != profile::LayerRole::optimizer) continue;
     if (passes.rows.contains(row.op.name)) ms += row.op.self_ms.value_or(0);
     for (const CallRow& kernel : row.kernels) {
       if (passes.rows.contains(kernel.name)) ms += kernel.total_ms.value_or(0);
@@ -27,12 +26,12 @@ std::string advice_for(const Result& result, std::span<const Result> all, const 
   if (2 * optimizer_ms(result, passes) > passes.ms) {
     return "Most of it is the optimizer's: make that with fused=True.";
   }
-  const Executor executor = provenance_of(result.context).executor;
+  const Executor executor = result.executor();
   if (executor == Executor::other) {
     return "Fuse them into the operator before: try torch.compile, or a runtime that optimises the "
            "graph.";
   }
-  if (result.context.fused == false)
+  if (result.context.runtime.fused == false)
     return "That is what fusion is worth here: leave out --no-fuse.";
   if (executor == Executor::engine) {
     return "Neither the engine nor the runtime could fuse them; an activation fuses best straight "

@@ -106,9 +106,11 @@ void copy_model(Profile& profile, const graph::Graph& model) {
 // Getting to and from a GPU can take longer than the network, so the engine's steps for that are
 // not lumped with its changes of layout.
 std::string_view path_of_own_step(std::string_view op) {
-  if (op == "MemcpyToPinned" || op == "MemcpyFromHost") return profile::copy_in_path;
-  if (op == "MemcpyToHost" || op == "MemcpyFromPinned") return profile::copy_out_path;
-  return op == "GraphLaunch" ? profile::launch_path : profile::inserted_path;
+  if (op == "MemcpyToPinned" || op == "MemcpyFromHost") return path_of(profile::LayerRole::copy_in);
+  if (op == "MemcpyToHost" || op == "MemcpyFromPinned")
+    return path_of(profile::LayerRole::copy_out);
+  return op == "GraphLaunch" ? path_of(profile::LayerRole::launch)
+                             : path_of(profile::LayerRole::inserted);
 }
 
 // Sites in `own_steps` are ours, so one that has no sources was inserted.
@@ -136,12 +138,12 @@ void attach_sources(Profile& profile, const graph::Graph& model,
       is_counted[chief] = true;
     } else if (const bool is_own = own_steps.contains(static_cast<profile::SiteId>(index));
                is_own || is_conversion(profile.strings[site.op])) {
-      site.layer =
-          extra_layer(is_own ? path_of_own_step(profile.strings[site.op]) : profile::inserted_path);
+      site.layer = extra_layer(is_own ? path_of_own_step(profile.strings[site.op])
+                                      : path_of(profile::LayerRole::inserted));
       site.work = observed_traffic(profile, site);
     } else {
-      site.layer = extra_layer(profile::unmapped_path);
-      ++profile.context.lost["unmapped_nodes"];
+      site.layer = extra_layer(path_of(profile::LayerRole::unmapped));
+      ++profile.context.lost[profile::unmapped_nodes_counter];
     }
   }
 }

@@ -4,7 +4,6 @@
 
 #include "analyze/tables/node_table.h"
 #include "analyze/tables/roofline.h"
-#include "profile/lprof_schema.h"
 
 namespace layerprof::analyze {
 namespace {
@@ -122,7 +121,7 @@ void CallTables::add(SiteKind kind, const std::string& name, const CallRow& call
 void CallTables::move_to(Result& result) && {
   for (auto& [key, row] : rows_) {
     row.name = key.second;
-    row.kind = profile::site_kind_names[static_cast<size_t>(key.first)];
+    row.kind = key.first;
     (key.first == SiteKind::api ? result.api : result.kernels).push_back(std::move(row));
   }
   std::ranges::stable_sort(result.kernels, std::greater(), &CallRow::total_ms);
@@ -169,30 +168,6 @@ void add_device_tables(const profile::Profile& profile, const Timeline& timeline
       accumulate(result.layers[layer.parent].device_stddev_ms, layer.device_stddev_ms);
   }
   add_device_times(profile, timeline, std::move(work), runs, result);
-}
-
-Result by_device_clock(Result result) {
-  if (!result.is_led_by_device()) return result;
-  result.is_device_clock = true;
-  result.profiled_ms = 0;
-  for (const CallRow& kernel : result.kernels) accumulate(result.profiled_ms, kernel.total_ms);
-  result.unattributed_ms = result.device.unattributed_ms;
-  result.profiled_stddev_ms = result.unattributed_stddev_ms = std::nullopt;
-  for (LayerRow& layer : result.layers) {
-    layer.self_ms = layer.device_self_ms;
-    layer.total_ms = layer.device_ms;
-    layer.stddev_ms = layer.device_stddev_ms;
-    layer.backward_self_ms = layer.backward_ms = std::nullopt;
-  }
-  const auto replace_times = [](auto& rows) {
-    for (auto& row : rows) {
-      row.self_ms = row.total_ms = row.device_ms;
-      row.stddev_ms.reset();
-    }
-  };
-  replace_times(result.nodes);
-  replace_times(result.ops);
-  return result;
 }
 
 }  // namespace layerprof::analyze

@@ -25,8 +25,4 @@ class CallTables {
 void add_device_tables(const profile::Profile& profile, const Timeline& timeline,
                        const Tally& tally, Result& result);
 
-// For tables that set results side by side, and so have one time for a row. If the result is led by
-// the GPU, its times take the place of the host's.
-Result by_device_clock(Result result);
-
 }  // namespace layerprof::analyze

@@ -155,6 +155,7 @@ std::vector<LayerRow> make_layer_table(const Profile& profile, const Timeline& t
     LayerRow& row = rows.emplace_back(LayerRow{.path = layer.path,
                                                .type = layer.type,
                                                .parent = layer.parent,
+                                               .role = layer.role,
                                                .self_ms = times.self_ms.mean(),
                                                .total_ms = times.total_ms.mean(),
                                                .stddev_ms = times.total_ms.stddev()});

@@ -17,7 +17,10 @@ NodeRow describe_node(const Profile& profile, const Site& site,
               .input_shapes = site.input_shapes(),
               .provider = profile.strings[site.provider],
               .kernel = profile.strings[site.kernel]};
-  if (site.layer != profile::no_layer) row.layer = path_of(site.layer);
+  if (site.layer != profile::no_layer) {
+    row.layer = path_of(site.layer);
+    row.layer_role = profile.layers[site.layer].role;
+  }
   if (site.tuning_time) row.tuning_s = static_cast<double>(*site.tuning_time) / 1e9;
   for (const SpannedLayer& layer : spanned) row.layers.push_back(path_of(layer.layer));
   for (const profile::ModelNodeId source : site.sources) {

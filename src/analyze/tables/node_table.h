@@ -3,8 +3,8 @@
 
 #include <vector>
 
-#include "analyze/tables/fusions.h"
 #include "analyze/report.h"
+#include "analyze/tables/fusions.h"
 #include "analyze/timeline/tally.h"
 
 namespace layerprof::analyze {

@@ -6,7 +6,6 @@
 #include <utility>
 
 #include "analyze/tables/roofline.h"
-#include "profile/lprof_schema.h"
 
 namespace layerprof::analyze {
 namespace {
@@ -160,7 +159,7 @@ class Grouper {
       CallRow& row = kernels[layer_key(launcher)][site.name];
       if (!row.calls) {
         row.name = profile_.strings[site.name];
-        row.kind = profile::site_kind_names[static_cast<size_t>(site.kind)];
+        row.kind = site.kind;
       }
       accumulate(row.calls, 1);
       accumulate(row.total_ms, ms / runs_);

@@ -22,7 +22,7 @@ void WorkSum::add(const profile::Profile& profile, const profile::Site& site, do
   if (!site.work.flops) return;
   accumulate(flops_, site.work.flops, calls);
   counted_ms_ += self_ms;
-  if (const auto& ceilings = profile.context.ceilings) {
+  if (const auto& ceilings = profile.context.hardware.ceilings) {
     accumulate(
         least_ms_,
         least_time_ms(*ceilings, *site.work.flops, site.work.bytes.value_or(0), site.is_integer),

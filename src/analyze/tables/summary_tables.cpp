@@ -7,7 +7,6 @@
 #include "analyze/tables/fusions.h"
 #include "analyze/tables/layer_table.h"
 #include "analyze/tables/node_table.h"
-#include "analyze/provenance.h"
 #include "analyze/tables/roofline.h"
 
 namespace layerprof::analyze {
@@ -23,7 +22,8 @@ std::vector<LayerRow> make_layers(const Profile& profile) {
   for (const profile::Layer& layer : profile.layers) {
     layers.push_back({.path = profile.strings[layer.path],
                       .type = profile.strings[layer.type],
-                      .parent = layer.parent});
+                      .parent = layer.parent,
+                      .role = layer.role});
   }
   // Deviations do not add, so a layer has one only if a single row speaks for the whole of it.
   std::vector<int> parts(layers.size(), 0);
@@ -65,11 +65,11 @@ std::vector<LayerRow> make_layers(const Profile& profile) {
 
 void add_summary_tables(const Profile& profile, Result& result) {
   result.runs = result.runs.value_or(1);
-  result.dropped_runs = profile.context.dropped_runs;
+  result.dropped_runs = profile.context.totals.dropped_runs;
   result.layers = make_layers(profile);
-  if (provenance_of(profile.context).sees_every_call) mark_uncalled(result.layers);
-  result.profiled_ms = in_ms(profile.context.stated_total);
-  result.profiled_stddev_ms = in_ms(profile.context.stated_stddev);
+  if (profile.context.source.is_python_package) mark_uncalled(result.layers);
+  result.profiled_ms = in_ms(profile.context.totals.run_time);
+  result.profiled_stddev_ms = in_ms(profile.context.totals.run_stddev);
   result.unattributed_ms = result.profiled_ms;
   for (const LayerRow& layer : result.layers) {
     if (!result.profiled_ms) break;

@@ -41,7 +41,7 @@ void select_step(profile::Profile& profile, int64_t step) {
     if ((start >= window.start && start < window.end()) || span == window) kept.push_back(span);
   }
   profile.spans = std::move(kept);
-  profile.context.variant = fmt::format("step {}", step);
+  profile.context.run_case.title = fmt::format("step {}", step);
 }
 
 void select_device(profile::Profile& profile, int64_t device) {

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "analyze/provenance.h"
 #include "platform/text.h"
 
 namespace layerprof::analyze {
@@ -25,14 +24,14 @@ bool has_counted_work(const profile::Site& site) {
 }  // namespace
 
 bool has_framework_operators(const profile::Profile& profile) {
-  return provenance_of(profile.context).has_operators ||
+  return profile.context.source.is_python_package ||
          std::ranges::count(profile.sites, SiteKind::op, &profile::Site::kind) > 0;
 }
 
 SpanCosts::SpanCosts(const profile::Profile& profile, const Timeline& timeline, const Tally& tally)
     : profile_(profile),
       timeline_(timeline),
-      merges_echoes_(provenance_of(profile.context).merges_echoes),
+      merges_echoes_(profile.context.source.is_python_package),
       times_(timeline.spans.size()),
       device_(timeline.has_device_work ? timeline.spans.size() : 0),
       memory_(profile.allocations.empty() ? 0 : timeline.spans.size()),

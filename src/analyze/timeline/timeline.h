@@ -15,6 +15,7 @@ struct TimelineLayer {
   std::string path;
   std::string type;
   profile::LayerId parent = profile::no_layer;
+  profile::LayerRole role = profile::LayerRole::model;
 };
 
 struct Owner {

@@ -10,6 +10,7 @@ namespace layerprof::analyze {
 namespace {
 
 using profile::LayerId;
+using profile::LayerRole;
 using profile::no_layer;
 using profile::root_layer;
 using profile::SiteKind;
@@ -30,20 +31,22 @@ bool is_loss(std::string_view name) {
 
 Role role_of(SiteKind kind, std::string_view name) {
   if (kind == SiteKind::backward_op) {
-    return {Role::backward, name.ends_with("AccumulateGrad") ? "(gradient accumulation)" : ""};
+    return {Role::backward,
+            name.ends_with("AccumulateGrad") ? path_of(LayerRole::gradient_accumulation) : ""};
   }
-  if (kind == SiteKind::op && is_loss(name)) return {Role::loss, profile::loss_path};
+  if (kind == SiteKind::op && is_loss(name)) return {Role::loss, path_of(LayerRole::loss)};
   if (kind == SiteKind::op && (name.starts_with("c10d::") || contains(name, "reducer::"))) {
-    return {Role::outside, profile::communication_path};
+    return {Role::outside, path_of(LayerRole::communication)};
   }
   if (profile::is_device_work(kind) && is_communication(name)) {
-    return {Role::outside, profile::communication_path};
+    return {Role::outside, path_of(LayerRole::communication)};
   }
   if (kind != SiteKind::layer && kind != SiteKind::op) return {};
-  if (name.starts_with("Optimizer.")) return {Role::outside, "(optimizer)"};
-  if (name.starts_with("enumerate(DataLoader)")) return {Role::outside, "(data loading)"};
+  if (name.starts_with("Optimizer.")) return {Role::outside, path_of(LayerRole::optimizer)};
+  if (name.starts_with("enumerate(DataLoader)"))
+    return {Role::outside, path_of(LayerRole::data_loading)};
   if (name.starts_with("nccl") || name.starts_with("gloo:"))
-    return {Role::outside, profile::communication_path};
+    return {Role::outside, path_of(LayerRole::communication)};
   if (kind == SiteKind::op) return {};
   if (name.starts_with(profile::module_prefix)) {
     return {Role::module, name.substr(profile::module_prefix.size())};
@@ -67,7 +70,7 @@ class Assigner {
     for (const profile::Layer& layer : profile.layers) {
       by_path_[profile.strings[layer.path]] = static_cast<LayerId>(timeline.layers.size());
       timeline.layers.push_back(
-          {profile.strings[layer.path], profile.strings[layer.type], layer.parent});
+          {profile.strings[layer.path], profile.strings[layer.type], layer.parent, layer.role});
     }
     for (const profile::Site& site : profile.sites)
       roles_.push_back(role_of(site.kind, profile.strings[site.name]));
@@ -125,8 +128,10 @@ class Assigner {
       std::string path =
           (parent == root_layer ? "" : layers[parent].path + ".") + std::string(name);
       known->second = by_path_.try_emplace(path, static_cast<LayerId>(layers.size())).first->second;
-      if (known->second == std::ssize(layers))
-        layers.push_back({std::move(path), std::string(type), parent});
+      if (known->second == std::ssize(layers)) {
+        const LayerRole role = profile::role_of_path(path);
+        layers.push_back({std::move(path), std::string(type), parent, role});
+      }
     }
     return known->second;
   }
@@ -155,7 +160,7 @@ class Assigner {
       const LayerId forward =
           role.name.empty() ? forward_layer(spans_[index]) : child(root_layer, role.name);
       if (forward != no_layer) owner.layer = forward;
-      if (owner.layer == no_layer) owner.layer = child(root_layer, "(backward)");
+      if (owner.layer == no_layer) owner.layer = child(root_layer, path_of(LayerRole::backward));
     }
     const bool is_module = role.kind == Role::module || profile_.sites[site].layer != no_layer;
     if (is_module && owner.is_backward) owner.is_call = false;
@@ -210,7 +215,7 @@ class Assigner {
              spans_[parents_[outermost]].link != profile::no_link) {
         outermost = parents_[outermost];
       }
-      owners_[outermost].layer = child(root_layer, profile::loss_path);
+      owners_[outermost].layer = child(root_layer, path_of(LayerRole::loss));
     }
     for (size_t index = 0; index < spans_.size(); ++index) {
       if (owners_[index].layer != no_layer || is_on_device(index)) continue;

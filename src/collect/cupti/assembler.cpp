@@ -22,7 +22,7 @@ SiteKind site_kind(EventKind kind) {
 }
 
 std::string startup_layer(std::string_view name) {
-  return fmt::format("{}.{}", profile::startup_path, name);
+  return fmt::format("{}.{}", path_of(profile::LayerRole::startup), name);
 }
 
 void add_losses(const Losses& losses, std::vector<std::string> causes, profile::Context& context) {
@@ -48,7 +48,8 @@ void add_losses(const Losses& losses, std::vector<std::string> causes, profile::
         counted(untimed->second, "record")));
   }
   if (causes.empty()) return;
-  context.warnings.push_back({"events-lost", fmt::format("{}", fmt::join(causes, " "))});
+  context.warnings.push_back(
+      {profile::WarningKind::events_lost, fmt::format("{}", fmt::join(causes, " "))});
 }
 
 }  // namespace
@@ -73,7 +74,8 @@ void Assembler::add(const Chunk& chunk, const Event& event) {
       builder_.add_call(name, place, event.id);
       if (auto& calls = long_calls_[event.thread]; duration >= shortest_context_call) {
         calls.push_back(place);
-        if (name == "cuInit") builder_.add_startup(profile::startup_context_path, place);
+        if (name == "cuInit")
+          builder_.add_startup(path_of(profile::LayerRole::startup_contexts), place);
       }
       return;
     case EventKind::kernel:
@@ -135,7 +137,8 @@ void Assembler::add_contexts() {
       if (call.start <= made.start && made.start < call.end) start = std::min(start, call.start);
     }
     if (start == made.start) continue;
-    builder_.add_startup(profile::startup_context_path, {start, made.start, made.thread});
+    builder_.add_startup(path_of(profile::LayerRole::startup_contexts),
+                         {start, made.start, made.thread});
   }
 }
 
@@ -151,7 +154,7 @@ void Assembler::add_overhead_warning() {
   const double share = static_cast<double>(longest) / static_cast<double>(last_time_ - first_time_);
   if (share <= most_share) return;
   builder_.context().warnings.push_back(
-      {"overhead",
+      {profile::WarningKind::overhead,
        fmt::format("CUPTI's own work took {:.0f} ms of the program's time ({:.0f}%), so API calls "
                    "and the GPU's idle time look longer than they are. Kernel times are not "
                    "affected.",

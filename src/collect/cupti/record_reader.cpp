@@ -88,7 +88,7 @@ profile::Profile read_records(const RecordFile& file) {
   profile::Profile profile = std::move(assembler).finish(losses, std::move(causes));
   if (!is_finished) profile.context.lost["final_flushes"] = 1;
   if (file.header.cupti_version != 0) {
-    profile.context.runtime_version = describe_version(file.header.cupti_version);
+    profile.context.runtime.version = describe_version(file.header.cupti_version);
   }
   return profile;
 }

@@ -104,14 +104,13 @@ void check_kernels(profile::Profile& profile) {
     return site.kind == profile::SiteKind::api &&
            contains(profile.strings[site.name], "LaunchKernel");
   };
-  const bool is_explained =
-      std::ranges::count(profile.context.warnings, "events-lost", &profile::Warning::kind) > 0;
+  const bool is_explained = profile.context.has_warning(profile::WarningKind::events_lost);
   if (is_explained || std::ranges::any_of(profile.sites, is_kernel) ||
       std::ranges::none_of(profile.sites, is_launch)) {
     return;
   }
   profile.context.warnings.push_back(
-      {"events-lost",
+      {profile::WarningKind::events_lost,
        "Kernels were launched, and none was recorded. Either the launches failed, or this libcupti "
        "is older than the GPU; LAYERPROF_CUPTI_LIBRARY chooses another."});
 }

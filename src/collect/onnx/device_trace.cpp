@@ -63,7 +63,7 @@ class Translator {
 
  private:
   profile::SiteId copy_site(profile::Site site) {
-    for (profile::StringId* const name : {&site.name, &site.op, &site.provider, &site.kernel}) {
+    for (profile::StringId* const name : {&site.name, &site.op, &site.symbol, &site.domain}) {
       *name = nodes_.strings.intern(gpu_.strings[*name]);
     }
     return nodes_.add_site(std::move(site));

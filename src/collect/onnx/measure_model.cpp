@@ -114,13 +114,13 @@ class Measurer {
     SessionConfig config = backends_[index];
     if (config.provider.is_native()) {
       const auto warn = [&context](std::string_view text) {
-        context.warnings.push_back({"plan-unused", fmt::format("{}.", text)});
+        context.warnings.push_back({profile::WarningKind::plan_unused, fmt::format("{}.", text)});
       };
       contestants_.back().warnings.emplace(runtime_, warn).watch(config.provider);
     }
     const PeakMemoryMeter memory;
     try {
-      context.load_time = measure::time_call(
+      context.timing.load_time = measure::time_call(
           steady_now, [&] { session.emplace(runtime_, model_.original(), config); });
     } catch (const RuntimeError& error) {
       throw Error(fmt::format("ONNX Runtime {} cannot load {}: {}; {}", runtime_.version(),
@@ -131,20 +131,21 @@ class Measurer {
       return measure::time_call(steady_now, [&] { session->run(*feeds_); });
     };
     status_("warming up");
-    context.first_run_time = run_plain(measure::RunPurpose::warm_up);
+    context.timing.first_run_time = run_plain(measure::RunPurpose::warm_up);
     const auto warm_time = measure::warm_up(run_plain, budget_, steady_now);
-    slowest_run_ = std::max(slowest_run_, warm_time.value_or(*context.first_run_time));
-    context.peak_memory_bytes = memory.peak_bytes();
+    slowest_run_ = std::max(slowest_run_, warm_time.value_or(*context.timing.first_run_time));
+    context.peak_memory.resident_bytes = memory.peak_bytes();
     plain_runs_.push_back(run_plain);
   }
 
   void compare_outputs() {
     if (backends_.size() < 2) return;
     status_("comparing outputs");
+    profile_of(0).context.interleaving.emplace();
     const auto expected = contestants_.front().plain->compute(*feeds_);
     for (size_t index = 1; index < backends_.size(); ++index) {
       profile::Context& context = profile_of(index).context;
-      context.baseline_distance = index;
+      context.interleaving = {.place = static_cast<int64_t>(index)};
       const size_t warnings = context.warnings.size();
       check_outputs(contestants_[index].plain->compute(*feeds_), expected,
                     backends_[index].provider, context);
@@ -196,8 +197,8 @@ class Measurer {
       for (const double time : timings.nanoseconds[index]) {
         profile.plain_run_times.push_back(static_cast<Nanoseconds>(time));
       }
-      profile.context.stop_reason = measure::stop_reason_name(timings.stop_reason);
-      profile.context.waiting_share = waiting_share;
+      profile.context.timing.stop_reason = measure::stop_reason_name(timings.stop_reason);
+      profile.context.timing.waiting_share = waiting_share;
     }
   }
 

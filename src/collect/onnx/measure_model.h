@@ -9,8 +9,8 @@
 
 #include "collect/onnx/device_trace.h"
 #include "collect/onnx/input_shapes.h"
-#include "collect/onnx/session.h"
 #include "collect/onnx/plugin/step_recorder.h"
+#include "collect/onnx/session.h"
 #include "measure/interleave.h"
 #include "profile/profile.h"
 

@@ -35,12 +35,12 @@ void check_outputs(const Outputs& actual, const Outputs& expected, const Provide
     if (error > worst) std::tie(worst, worst_name) = std::tie(error, name);
   }
   if (!worst) return;
-  if (std::isfinite(*worst)) context.output_error = worst;
+  if (std::isfinite(*worst)) context.interleaving->output_error = worst;
   // GPUs multiply with fewer bits by default.
   const double tolerance = provider.is_on_device() ? 1e-2 : 1e-4;
   if (*worst <= tolerance) return;
   context.warnings.push_back(
-      {"outputs-differ",
+      {profile::WarningKind::outputs_differ,
        fmt::format("Output '{}' differs from the first back end's {}. The model may amplify "
                    "rounding, or draw random numbers; check it on real data, with --input, before "
                    "relying on this back end.",

@@ -63,7 +63,7 @@ void Recorder::open_first_session() {
   if (executed_graph_) return;
   if (config_.provider.is_cpu()) {
     profile_.context.warnings.push_back(
-        {"unmapped",
+        {profile::WarningKind::unmapped,
          "ONNX Runtime could not save the graph that it runs, so nodes were matched by name, and "
          "what it fused may be missed. The likely cause is a full temporary folder; TMPDIR chooses "
          "another."});
@@ -166,7 +166,7 @@ void Recorder::keep_measured_runs(import::OrtEvents events, Nanoseconds origin) 
   auto span = events.spans.begin();
   for (size_t index = 0; index < batch_.size(); ++index) {
     if (batch_[index].purpose != RunPurpose::measure) continue;
-    if (index >= whole_runs) ++profile_.context.lost["runs_over_event_cap"];
+    if (index >= whole_runs) ++profile_.context.lost[profile::runs_over_event_cap_counter];
     if (index >= events.runs.size()) continue;
     // Each session has a clock of its own, so the runs are laid end to end, a little apart.
     const profile::Run& run = events.runs[index];

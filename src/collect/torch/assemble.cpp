@@ -228,7 +228,9 @@ class Assembler {
     const auto resolve = [&](LayerId layer) {
       if (layer != no_layer) return layers_.as_seen_from(caller, layer);
       // A compiled function, such as a whole training step, has work that is in no module.
-      return caller == no_layer ? layers_.of_path("(compiled code)") : caller;
+      return caller == no_layer
+                 ? layers_.of_path(std::string(path_of(profile::LayerRole::compiled_code)))
+                 : caller;
     };
 
     const CompiledGraph::Kernel& kernel = graph.kernels[meaning.kernel_number];
@@ -262,13 +264,13 @@ class Assembler {
       if (allocation.is_on_device == is_on_device) held += allocation.bytes;
       peak = std::max(peak, held);
     }
-    profile_.context.peak_memory_bytes = peak;
+    profile_.context.peak_memory.tensor_bytes = peak;
   }
 
   void warn_of_compiled_code() {
     std::vector<profile::Warning>& warnings = profile_.context.warnings;
     if (has_compiled_calls_ && places_.empty()) {
-      warnings.push_back({"no-layers",
+      warnings.push_back({profile::WarningKind::no_layers,
                           "Compiled code ran whose kernels cannot be told apart, so its time is "
                           "under the module that was compiled. Compile with Inductor, without CUDA "
                           "graphs, to see the layers in it."});
@@ -279,7 +281,7 @@ class Assembler {
     };
     if (std::ranges::any_of(places_, is_placed_by_weights)) {
       warnings.push_back(
-          {"unmapped",
+          {profile::WarningKind::unmapped,
            "The model was compiled before profiling began, so its kernels are placed by the "
            "weights that they read, and layers with no weights are counted with their neighbours. "
            "For "
@@ -298,7 +300,7 @@ class Assembler {
     if (missed <= 0) return;
     profile_.context.lost["layer_calls"] = missed;
     profile_.context.warnings.push_back(
-        {"events-lost",
+        {profile::WarningKind::events_lost,
          fmt::format("{} had no record, being on another thread or unfinished. PyTorch follows "
                      "other threads only from version 2.7, and while it does not record memory; "
                      "ops=False always does.",

@@ -80,14 +80,14 @@ void add_clock_rows(const Manifest& manifest, profile::Profile& profile) {
   measure::Moments run_ns;
   for (size_t run = 0; run < durations.size(); ++run) {
     if (is_disturbed[run]) {
-      ++profile.context.dropped_runs;
+      ++profile.context.totals.dropped_runs;
       continue;
     }
     add_run(manifest, manifest.clock_runs[run], layer_of, profile, series);
     run_ns.add(durations[run]);
   }
-  profile.context.stated_total = whole(std::ceil(run_ns.mean()));
-  profile.context.stated_stddev = spread_of(run_ns);
+  profile.context.totals.run_time = whole(std::ceil(run_ns.mean()));
+  profile.context.totals.run_stddev = spread_of(run_ns);
 
   for (LayerId layer = 0; layer < std::ssize(series); ++layer) {
     const LayerSeries& times = series[layer];

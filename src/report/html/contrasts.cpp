@@ -5,8 +5,9 @@
 #include <algorithm>
 #include <map>
 
-#include "analyze/tables/device_tables.h"
 #include "analyze/findings/findings.h"
+#include "analyze/leading_clock.h"
+#include "analyze/relations.h"
 #include "platform/text.h"
 #include "report/backend_view.h"
 #include "report/comparison_view.h"
@@ -28,20 +29,8 @@ using Series = std::vector<int>;    // The results of one back end, one for each
 using Sweep = std::vector<Series>;  // Those of one model.
 
 std::vector<Sweep> find_sweeps(const std::vector<Result>& results) {
-  std::vector<Series> all;
-  for (int id = 0; id < std::ssize(results); ++id) {
-    const auto is_repeat = [&](int other) {
-      return results[other].context.variant == results[id].context.variant;
-    };
-    const auto series = std::ranges::find_if(all, [&](const Series& known) {
-      return are_of_one_sweep(results[known.front()], results[id]) &&
-             std::ranges::none_of(known, is_repeat);
-    });
-    (series == all.end() ? all.emplace_back() : *series).push_back(id);
-  }
   std::vector<Sweep> sweeps;
-  for (Series& series : all) {
-    if (series.size() < 2) continue;
+  for (Series& series : analyze::list_series(results)) {
     const auto sweep = std::ranges::find_if(sweeps, [&](const Sweep& known) {
       return results[known.front().front()].context.subject ==
              results[series.front()].context.subject;
@@ -61,28 +50,29 @@ Figure spread_of(const Result& result) {
   return result.wall_ms ? result.wall_ms->stddev : result.profiled_stddev_ms;
 }
 
-std::string describe_range(const Report& report, Series series) {
+Headline describe_range(const Report& report, Series series) {
   const auto time = [&](int id) { return time_of(report.results[id]); };
   const std::string count =
       counted(std::ssize(series),
-              report.results[series.front()].context.inputs.empty() ? "column" : "shape");
+              report.results[series.front()].context.run_case.inputs.empty() ? "column" : "shape");
   std::erase_if(series, [&](int id) { return !time(id); });
-  if (series.empty()) return "";
+  if (series.empty()) return {};
   const auto [least, most] = std::ranges::minmax(series, {}, time);
-  return fmt::format("{} to {} a run ({}, from {} to {})", format_time(*time(least)),
-                     format_time(*time(most)), count, report.results[least].context.variant,
-                     report.results[most].context.variant);
+  return {fmt::format("{} to {} a run", format_time(*time(least)), format_time(*time(most))),
+          fmt::format("{}, from {} to {}", count, report.results[least].context.run_case.title,
+                      report.results[most].context.run_case.title)};
 }
 
 std::string name_series(const Report& report, const Series& series) {
-  // A comparison lists each of its cases before, then after.
-  if (!report.comparisons.empty()) return series.front() % 2 == 0 ? "before" : "after";
-  const profile::Context& context = report.results[series.front()].context;
-  return context.backend.empty() ? context.source : context.backend;
+  const Result& result = report.results[series.front()];
+  if (result.relations.side == analyze::Side::before) return "before";
+  if (result.relations.side == analyze::Side::after) return "after";
+  const profile::Context& context = result.context;
+  return context.backend.name.empty() ? context.source.name : context.backend.name;
 }
 
 void add_sweep(DataWriter& json, const Report& report, const Sweep& sweep) {
-  const bool has_shapes = !report.results[sweep.front().front()].context.inputs.empty();
+  const bool has_shapes = !report.results[sweep.front().front()].context.run_case.inputs.empty();
   json.add("noun", has_shapes ? "shape" : "column");
   add_headline(json, describe_range(report, sweep.front()));
   json.add_each("series", sweep, [&](const Series& series) {
@@ -90,12 +80,13 @@ void add_sweep(DataWriter& json, const Report& report, const Sweep& sweep) {
     json.add_each("points", series, [&](int id) {
       const Result& result = report.results[id];
       json.key("result").value(id);
-      json.add("variant", result.context.variant);
+      json.add("variant", result.context.run_case.title);
       json.add("mean", time_of(result));
       json.add("stddev", spread_of(result));
       json.add("itemMean", result.ms_per_item());
       if (result.ms_per_item() && spread_of(result)) {
-        json.add("itemStddev", *spread_of(result) / static_cast<double>(*result.context.batch));
+        json.add("itemStddev",
+                 *spread_of(result) / static_cast<double>(*result.context.run_case.batch));
       }
     });
   });
@@ -107,22 +98,24 @@ struct Pair {
   int after = 0;
   std::string before_name;
   std::string after_name;
-  std::string noun = "layers";
-  Section words;
+  analyze::ComparedRows compared = analyze::ComparedRows::layers;
+  Headline headline;
+  std::vector<std::string> details;
   std::vector<Change> rows;
 };
 
 // Each layer's own time and slowest kernel go to one side of its row.
 void add_side(const Result& result, Figure Change::* time, std::string Change::* kernel,
               std::map<std::string_view, Change>& rows) {
+  const analyze::LeadingClock clock(result);
   for (const LayerRow& layer : result.layers) {
-    if (layer.self_ms > 0.0) rows[layer.path].*time = layer.self_ms;
+    if (const Figure ms = clock.own(layer).mean_ms; ms > 0.0) rows[layer.path].*time = ms;
   }
   std::map<std::string_view, Figure> longest;
   for (const analyze::NodeRow& node : result.nodes) {
-    if (!node.layer || !rows.contains(*node.layer) || node.self_ms <= longest[*node.layer])
-      continue;
-    longest[*node.layer] = node.self_ms;
+    const Figure ms = clock.own(node).mean_ms;
+    if (!node.layer || !rows.contains(*node.layer) || ms <= longest[*node.layer]) continue;
+    longest[*node.layer] = ms;
     rows[*node.layer].*kernel = node.kernel;
   }
 }
@@ -131,10 +124,8 @@ void add_side(const Result& result, Figure Change::* time, std::string Change::*
 // only where the two are the same.
 std::vector<Change> pair_layers(const Report& report, int before, int after) {
   std::map<std::string_view, Change> by_path;
-  const Result old_side = analyze::by_device_clock(report.results[before]);
-  const Result new_side = analyze::by_device_clock(report.results[after]);
-  add_side(old_side, &Change::before_ms, &Change::before_kernel, by_path);
-  add_side(new_side, &Change::after_ms, &Change::after_kernel, by_path);
+  add_side(report.results[before], &Change::before_ms, &Change::before_kernel, by_path);
+  add_side(report.results[after], &Change::after_ms, &Change::after_kernel, by_path);
   for (const Change& judged : report.changes) {
     const auto found = by_path.find(judged.path);
     if (judged.after_result != after || found == by_path.end()) continue;
@@ -165,8 +156,9 @@ std::vector<Pair> pair_comparisons(const Report& report) {
                      .after = *changes.front().after_result,
                      .before_name = comparison.before,
                      .after_name = comparison.after,
-                     .noun = comparison.rows,
-                     .words = sections[pairs.size()],
+                     .compared = comparison.rows,
+                     .headline = headline_of(changes.front(), comparison),
+                     .details = sections[pairs.size()].details,
                      .rows = {changes.begin() + 1, changes.end()}});
   }
   return pairs;
@@ -175,30 +167,33 @@ std::vector<Pair> pair_comparisons(const Report& report) {
 std::vector<Pair> find_pairs(const Report& report, const std::vector<Sweep>& sweeps) {
   if (!report.comparisons.empty()) return pair_comparisons(report);
   std::vector<Pair> pairs;
-  const auto add = [&](int before, int after, std::string profile::Context::* name, Section words) {
-    if (report.results[before].is_led_by_device() || report.results[after].is_led_by_device()) {
-      words.details.emplace_back("Side by side, what ran on a GPU has the GPU's time.");
+  const auto add = [&](Pair pair) {
+    if (report.results[pair.before].is_led_by_device() ||
+        report.results[pair.after].is_led_by_device()) {
+      pair.details.emplace_back("Side by side, what ran on a GPU has the GPU's time.");
     }
-    pairs.push_back({.before = before,
-                     .after = after,
-                     .before_name = report.results[before].context.*name,
-                     .after_name = report.results[after].context.*name,
-                     .words = std::move(words),
-                     .rows = pair_layers(report, before, after)});
+    pair.rows = pair_layers(report, pair.before, pair.after);
+    pairs.push_back(std::move(pair));
   };
   for (const Change& whole : report.changes) {
-    if (!whole.path.empty() || !whole.ratio) continue;
-    Section words = describe_backend(report, *whole.after_result);
-    // On a line of its own, what is in the brackets needs a name.
-    if (whole.ratio_low) words.headline.insert(words.headline.rfind('(') + 1, "95% interval ");
-    add(*whole.before_result, *whole.after_result, &profile::Context::backend, std::move(words));
+    if (!whole.is_whole_run) continue;
+    const profile::Context& after = report.results[*whole.after_result].context;
+    add({.before = *whole.before_result,
+         .after = *whole.after_result,
+         .before_name = report.results[*whole.before_result].context.backend.name,
+         .after_name = after.backend.name,
+         .headline = gain_of(report, *whole.after_result, "95% interval "),
+         .details = details_of_backend(after)});
   }
   // Two columns of another tool's table are most likely two ways of running one model.
   for (const Sweep& sweep : sweeps) {
     const Series& columns = sweep.front();
-    if (columns.size() == 2 && report.results[columns[0]].context.inputs.empty()) {
-      add(columns[0], columns[1], &profile::Context::variant, {});
-    }
+    const profile::Case& first = report.results[columns[0]].context.run_case;
+    if (columns.size() != 2 || !first.inputs.empty()) continue;
+    add({.before = columns[0],
+         .after = columns[1],
+         .before_name = first.title,
+         .after_name = report.results[columns[1]].context.run_case.title});
   }
   return pairs;
 }
@@ -208,9 +203,9 @@ void add_pair(DataWriter& json, const Report& report, const Pair& pair) {
   json.key("after").value(pair.after);
   json.add("beforeName", pair.before_name);
   json.add("afterName", pair.after_name);
-  json.add("noun", pair.noun);
-  add_headline(json, pair.words.headline);
-  json.add("details", pair.words.details);
+  json.add("noun", name_of(pair.compared));
+  add_headline(json, pair.headline);
+  json.add("details", pair.details);
   json.add_each("rows", pair.rows, [&](const Change& row) {
     json.add("path", row.path);
     if (row.path.empty()) json.add("name", root_name(report.results[pair.after]));
@@ -219,7 +214,7 @@ void add_pair(DataWriter& json, const Report& report, const Pair& pair) {
     json.add("ratio", row.ratio);
     json.add("low", row.ratio_low);
     json.add("high", row.ratio_high);
-    json.add("verdict", row.verdict);
+    if (row.verdict) json.add("verdict", name_of(*row.verdict));
     json.add("merged", row.merged);
     json.add("beforeKernel", row.before_kernel);
     json.add("afterKernel", row.after_kernel);

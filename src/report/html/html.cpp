@@ -31,18 +31,22 @@ std::vector<std::string> name_results(const Report& report) {
   if (!names.empty()) return names;
 
   const bool is_job = analyze::find_straggler(report.results) != nullptr;
-  std::vector<std::string profile::Context::*> differing = {
-      &profile::Context::subject, &profile::Context::variant, &profile::Context::backend};
-  std::erase_if(differing, [&](auto member) {
+  using Part = std::string_view (*)(const profile::Context&);
+  std::vector<Part> differing = {
+      [](const profile::Context& one) -> std::string_view { return one.subject; },
+      [](const profile::Context& one) -> std::string_view { return one.run_case.title; },
+      [](const profile::Context& one) { return name_of(one.phase); },
+      [](const profile::Context& one) -> std::string_view { return one.backend.name; }};
+  std::erase_if(differing, [&](Part part) {
     return std::ranges::all_of(report.results, [&](const Result& result) {
-      return result.context.*member == report.results.front().context.*member;
+      return part(result.context) == part(report.results.front().context);
     });
   });
   std::map<std::string, int> uses;
   for (const Result& result : report.results) {
     std::vector<std::string> parts;
     parts.reserve(differing.size());
-    for (const auto member : differing) parts.push_back(result.context.*member);
+    for (const Part part : differing) parts.emplace_back(part(result.context));
     if (is_job && result.context.rank) parts = {fmt::format("rank {}", *result.context.rank)};
     std::erase(parts, "");
     if (parts.empty()) parts = {result.label()};

@@ -28,7 +28,7 @@ void add_tree(DataWriter& json, const Result& result, const PageTree& tree) {
   json.add("families", tree.families);
   json.add_each("rows", tree.rows, [&](const TreeRow& row) {
     json.key("parent").value(row.parent);
-    json.add("kind", row.kind);
+    json.add("kind", row.kind ? name_of(*row.kind) : "rest");
     json.add("name", row.name);
     json.add("type", row.type);
     if (const ptrdiff_t id = &row - tree.rows.data(); id < std::ssize(result.layers)) {
@@ -74,7 +74,7 @@ void add_flat_tables(DataWriter& json, const Result& result) {
   for (const bool is_api : {false, true}) {
     json.add_each(is_api ? "api" : "kernels", is_api ? result.api : result.kernels,
                   [&](const analyze::CallRow& row) {
-                    json.add("kind", row.kind);
+                    json.add("kind", name_of(row.kind));
                     json.add("name", row.name);
                     json.add("calls", row.calls);
                     json.add(is_api ? "total" : "device", row.total_ms);
@@ -107,8 +107,8 @@ std::vector<Passes> split_device_time(const Result& result, const PageTree& tree
   std::vector<Passes> passes(result.layers.size());
   for (int id = 0; id < std::ssize(passes); ++id) passes[id].row = id;
   for (const TreeRow& row : tree.rows) {
-    const bool is_outermost_call =
-        row.kind != "layer" && row.parent != no_row && row.parent < std::ssize(passes);
+    const bool is_outermost_call = row.kind != profile::SiteKind::layer && row.parent != no_row &&
+                                   row.parent < std::ssize(passes);
     if (!is_outermost_call) continue;
     Passes& layer = passes[row.parent];
     (row.is_backward ? layer.backward_ms : layer.forward_ms) += row.device_ms.value_or(0);
@@ -123,8 +123,8 @@ void add_passes(DataWriter& json, const Result& result, const PageTree& tree, Cl
       clock == host_clock ? split_host_time(result) : split_device_time(result, tree);
   std::erase_if(passes, [&](const Passes& one) {
     const LayerRow& layer = result.layers[one.row];
-    const bool is_module = !layer.type.empty() && !layer.path.starts_with('(');
-    return layer.path == profile::communication_path || (!is_module && one.backward_ms <= 0);
+    const bool is_module = !layer.type.empty() && layer.role == profile::LayerRole::model;
+    return layer.role == profile::LayerRole::communication || (!is_module && one.backward_ms <= 0);
   });
   double forward_ms = 0;
   double backward_ms = 0;
@@ -190,7 +190,7 @@ void add_roofline(DataWriter& json, const Result& result, const PageTree& tree) 
     json.add("roof", work.roofline);
     json.add("ms", time_of(id));
   });
-  if (const std::optional<profile::Ceilings>& ceilings = result.context.ceilings) {
+  if (const std::optional<profile::Ceilings>& ceilings = result.context.hardware.ceilings) {
     json.add("peak", ceilings->gflops);
     if (result.recording &&
         std::ranges::any_of(result.recording->sites, &profile::Site::is_integer)) {
@@ -235,9 +235,9 @@ std::vector<KeyFigure> list_key_figures(const Result& result) {
     figures.push_back({"Kernels and copies", format_calls(launches),
                        fmt::format("{} distinct", result.kernels.size())});
   }
-  if (result.context.peak_memory_bytes > 0) {
+  if (result.context.peak_memory_bytes() > 0) {
     figures.push_back({"Memory",
-                       format_bytes(static_cast<double>(*result.context.peak_memory_bytes)),
+                       format_bytes(static_cast<double>(*result.context.peak_memory_bytes())),
                        "at its peak"});
   }
   return figures;
@@ -252,21 +252,19 @@ std::string headline_for_no_total(const Result& result, const PageTree& tree) {
 
 }  // namespace
 
-void add_headline(DataWriter& json, std::string_view headline) {
-  const size_t open = headline.rfind(" (");
-  json.add("lead", headline.substr(0, open));
-  if (open == std::string_view::npos) return;
-  json.add("aside", headline.substr(open + 2, headline.rfind(')') - open - 2));
+void add_headline(DataWriter& json, const Headline& headline) {
+  json.add("lead", headline.answer);
+  json.add("aside", headline.remarks);
 }
 
 void add_result(DataWriter& json, const Result& result) {
   const PageTree tree = make_tree(result);
   // In the words of the text report.
-  const Section section =
-      lay_out({.results = {result}}, {.view = View::layers, .depth = 0}).front();
+  const Section section = describe_result(result);
+  const Headline headline = headline_of(result);
   json.add("title", section.title);
   add_headline(json,
-               section.headline.empty() ? headline_for_no_total(result, tree) : section.headline);
+               headline.answer.empty() ? Headline{headline_for_no_total(result, tree)} : headline);
   json.add("details", section.details);
   json.add("warnings", section.warnings);
   json.add_each("findings", result.findings, [&](const analyze::Finding& finding) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "analyze/report.h"
+#include "report/headline.h"
 #include "report/html/data_writer.h"
 
 namespace layerprof::report {
@@ -9,7 +10,7 @@ namespace layerprof::report {
 // Adds its members to an open object.
 void add_result(DataWriter& json, const analyze::Result& result);
 
-// A headline's answer as `lead`, and what follows it in brackets as `aside`.
-void add_headline(DataWriter& json, std::string_view headline);
+// A headline's answer as `lead`, and its remarks as `aside`.
+void add_headline(DataWriter& json, const Headline& headline);
 
 }  // namespace layerprof::report

@@ -6,9 +6,8 @@
 #include <algorithm>
 #include <map>
 
-#include "graph/graph.h"
-#include "profile/lprof_schema.h"
 #include "analyze/tables/call_tree.h"
+#include "graph/graph.h"
 #include "report/views.h"
 
 namespace layerprof::report {
@@ -27,7 +26,7 @@ constexpr size_t most_shapes = 4;
 
 TreeRow describe_layer(const Result& result, const LayerRow& layer) {
   TreeRow row{.parent = layer.parent,
-              .kind = "layer",
+              .kind = profile::SiteKind::layer,
               .name = layer.path.empty() ? root_name(result) : layer.path,
               .type = layer.type,
               .calls = layer.calls,
@@ -69,19 +68,21 @@ std::string name_of(const Profile& profile, const Call& call) {
 
 TreeRow describe_call(const Profile& profile, const Call& call) {
   const profile::Site& site = profile.sites[call.sites.front()];
-  TreeRow row{.kind = profile::site_kind_names[static_cast<size_t>(call.kind)],
-              .name = name_of(profile, call),
-              .type = site.op == site.name ? "" : profile.strings[site.op],
-              .is_backward = call.is_backward,
-              .calls = call.count,
-              .stddev_ms = call.stddev_ms,
-              .own_ms = call.self_ms,
-              .device_ms = call.device_ms,
-              .executed = call.work.throughput(),
-              .inputs = list_shapes(profile, call, &profile::Site::inputs),
-              .outputs = list_shapes(profile, call, &profile::Site::outputs),
-              .kernel = profile.strings[site.kernel],
-              .provider = profile.strings[site.provider]};
+  TreeRow row{
+      .kind = call.kind,
+      .name = name_of(profile, call),
+      .type = site.op == site.name ? "" : profile.strings[site.op],
+      .is_backward = call.is_backward,
+      .calls = call.count,
+      .stddev_ms = call.stddev_ms,
+      .own_ms = call.self_ms,
+      .device_ms = call.device_ms,
+      .executed = call.work.throughput(),
+      .inputs = list_shapes(profile, call, &profile::Site::inputs),
+      .outputs = list_shapes(profile, call, &profile::Site::outputs),
+      .kernel = profile.strings[is_device_work(site.kind) ? site.symbol : site.kernel],
+      .provider =
+          profile.strings[site.kind == profile::SiteKind::node ? site.provider : site.domain]};
   (call.is_backward ? row.backward_ms : row.total_ms) = call.total_ms;
   for (const profile::ModelNodeId source : site.sources) {
     row.sources.push_back(profile.strings[profile.model_nodes[source].name]);
@@ -103,8 +104,7 @@ class TreeBuilder {
   PageTree build() && {
     for (const LayerRow& layer : result_.layers) rows_.push_back(describe_layer(result_, layer));
     rest_ = static_cast<int>(rows_.size());
-    rows_.push_back({.kind = "rest",
-                     .name = result_.layers.empty() ? root_name(result_) : "unattributed",
+    rows_.push_back({.name = result_.layers.empty() ? root_name(result_) : "unattributed",
                      .total_ms = result_.unattributed_ms,
                      .stddev_ms = result_.unattributed_stddev_ms,
                      .device_ms = result_.device.unattributed_ms});

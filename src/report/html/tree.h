@@ -16,8 +16,8 @@ using ByClock = std::array<double, 2>;
 inline constexpr int no_row = -1;
 
 struct TreeRow {
-  int parent = no_row;    // An earlier row.
-  std::string_view kind;  // "layer", "rest" for what no layer owns, or the name of a SiteKind.
+  int parent = no_row;                    // An earlier row.
+  std::optional<profile::SiteKind> kind;  // None for the row of the time that no layer owns.
   std::string name;
   std::string type;
   bool is_backward = false;

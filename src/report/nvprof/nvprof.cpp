@@ -16,27 +16,26 @@ std::string prefix_for(std::optional<int64_t> process) {
 }
 
 std::string describe_gpu(const profile::Context& context, int64_t id) {
-  const auto gpu = std::ranges::find(context.gpus, id, &profile::Gpu::id);
-  return fmt::format("{} ({})", gpu == context.gpus.end() ? "GPU" : gpu->name, id);
+  const auto gpu = std::ranges::find(context.hardware.gpus, id, &profile::Gpu::id);
+  return fmt::format("{} ({})", gpu == context.hardware.gpus.end() ? "GPU" : gpu->name, id);
 }
 
 bool is_range(const profile::Profile& profile, const profile::Site& site) {
   using profile::SiteKind;
-  const std::string& source = profile.context.source;
   const bool is_named = site.kind == SiteKind::layer || site.kind == SiteKind::op ||
                         site.kind == SiteKind::backward_op;
   return is_named && site.layer == profile::no_layer &&
-         (source == "cupti" || source == "nvprof" || source == "nsys");
+         profile.context.source.records == profile::Recording::gpu_activity;
 }
 
 std::string_view domain_of(const profile::Profile& profile, const profile::Site& site) {
-  return site.provider == profile::StringId::empty ? unnamed : profile.strings[site.provider];
+  return site.domain == profile::StringId::empty ? unnamed : profile.strings[site.domain];
 }
 
 std::string write_warnings(const analyze::Result& result, std::string_view prefix) {
   std::string out;
-  for (const std::string& problem : list_problems(result)) {
-    if (problem.starts_with("no-layers")) continue;  // These tables need none.
+  // These tables have no use for layers.
+  for (const std::string& problem : list_problems(result, profile::WarningKind::no_layers)) {
     out += fmt::format("{} Warning: {}\n", prefix, printable(problem));
   }
   return out;

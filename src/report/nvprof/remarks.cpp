@@ -33,7 +33,7 @@ std::string describe_time(const analyze::Result& result) {
                   "", block);
   }
   const auto startup =
-      std::ranges::find(result.layers, profile::startup_path, &analyze::LayerRow::path);
+      std::ranges::find(result.layers, profile::LayerRole::startup, &analyze::LayerRow::role);
   if (startup == result.layers.end()) return block;
   double api_ms = 0;
   for (const analyze::CallRow& call : result.api) api_ms += call.total_ms.value_or(0);

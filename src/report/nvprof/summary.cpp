@@ -127,7 +127,7 @@ void write_table(const Profile& profile, const Summary& summary, const Layout& l
 void write_per_gpu(const Profile& profile, Layout layout, std::string_view prefix,
                    std::string& out) {
   std::map<int64_t, Summary> summaries;
-  for (const profile::Gpu& gpu : profile.context.gpus) summaries[gpu.id];
+  for (const profile::Gpu& gpu : profile.context.hardware.gpus) summaries[gpu.id];
   for (const Span& span : profile.spans) {
     if (const auto gpu = profile.tracks[span.track].device) summaries[*gpu].add(profile, span);
   }
@@ -180,9 +180,8 @@ std::map<RangeKey, Summary> summarize_ranges(const Profile& profile) {
   std::map<RangeKey, Place> counted_until;  // A range may lie in another of its name.
   for (const Span& range : ranges) {
     const profile::Site& site = profile.sites[range.site];
-    const RangeKey key{profile.tracks[range.track].thread,
-                       site.provider == profile::StringId::empty, domain_of(profile, site),
-                       profile.strings[site.name]};
+    const RangeKey key{profile.tracks[range.track].thread, site.domain == profile::StringId::empty,
+                       domain_of(profile, site), profile.strings[site.name]};
     Summary& summary = summaries[key];
     summary.range.add(profile, range);
     Place& counted = counted_until.try_emplace(key, place_of(range)).first->second;

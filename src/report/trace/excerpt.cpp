@@ -6,7 +6,6 @@
 #include <map>
 #include <tuple>
 
-#include "analyze/findings/findings.h"
 #include "analyze/timeline/timeline.h"
 #include "profile/lprof_schema.h"
 #include "report/selection.h"
@@ -166,10 +165,9 @@ void cut_down(Profile& profile, const std::string& filter) {
   if (profile.runs.empty()) profile.runs.push_back(extent_of(profile));
   Cutter(profile, filter).cut();
   if (std::ssize(profile.spans) == recorded) return;
-  profile.context.lost[std::string(analyze::filtered_counter)] +=
-      recorded - std::ssize(profile.spans);
+  profile.context.lost[profile::filtered_events_counter] += recorded - std::ssize(profile.spans);
   profile.context.warnings.push_back(
-      {"events-lost",
+      {profile::WarningKind::events_lost,
        fmt::format(
            "This trace was cut down by --filter {}. Only what matches is whole: the time of "
            "the rest shows as unattributed or idle, and there are no findings.",

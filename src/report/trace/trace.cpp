@@ -12,7 +12,6 @@
 #include "profile/base64.h"
 #include "profile/json_writer.h"
 #include "profile/lprof.h"
-#include "profile/lprof_schema.h"
 #include "report/formats.h"
 #include "report/trace/bands.h"
 #include "report/trace/excerpt.h"
@@ -81,14 +80,13 @@ class EventList {
 std::string describe_site(const Profile& profile, profile::SiteId id) {
   const profile::Site& site = profile.sites[id];
   std::string members = fmt::format(R"("cat":"{}","name":{},"args":{{"site":{})",
-                                    profile::site_kind_names[static_cast<size_t>(site.kind)],
-                                    quote(profile.strings[site.name]), id);
+                                    name_of(site.kind), quote(profile.strings[site.name]), id);
   const auto add = [&members](std::string_view key, const std::vector<std::string>& parts) {
     const std::string text = fmt::format("{}", fmt::join(parts, ", "));
     if (!text.empty()) members += fmt::format(R"(,"{}":{})", key, quote(text));
   };
   if (site.op != site.name) add("op", {profile.strings[site.op]});
-  add("kernel", {profile.strings[site.kernel]});
+  add("kernel", {profile.strings[is_device_work(site.kind) ? site.symbol : site.kernel]});
   std::vector<std::string> shapes;
   for (const profile::TensorInfo& input : site.inputs) {
     if (!input.shape.empty()) shapes.push_back(graph::format_shape(input.shape));
@@ -178,7 +176,7 @@ class ProfileWriter {
   void write_band(Thread thread, const Band& band) {
     const analyze::TimelineLayer& layer = timeline_.layers[band.layer];
     std::string name = short_name(band.layer);
-    if (band.is_backward && !name.starts_with('(')) name += " (backward)";
+    if (band.is_backward && layer.role == profile::LayerRole::model) name += " (backward)";
     events_.add_slice(thread, timeline_.spans[band.first_span].start, band.end,
                       fmt::format(R"("cat":"layer","name":{},"args":{{"path":{},"type":{}}})",
                                   quote(name), quote(layer.path), quote(layer.type)));
@@ -279,7 +277,8 @@ std::string write_trace(const analyze::Report& report, const Options& options) {
   int64_t first_track = 0;
   for (const Profile& profile : profiles) {
     const profile::Context& context = profile.context;
-    std::vector<std::string> title = {context.subject, context.variant, context.backend};
+    std::vector<std::string> title = {context.subject, context.run_case.title,
+                                      context.backend.name};
     if (context.rank) title.push_back(fmt::format("rank {}", *context.rank));
     std::erase(title, "");
     if (has_spans(profile)) {

@@ -1,0 +1,158 @@
+// What was run, on what and how: all that a profile knows apart from its events.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "profile/source.h"
+#include "profile/warning.h"
+
+namespace layerprof::profile {
+
+using Nanoseconds = int64_t;
+using Shape = std::vector<int64_t>;  // A size of -1 is unknown, or differs between calls.
+
+struct NamedShape {
+  std::string name;
+  Shape shape;
+};
+
+// One set of inputs. The cases of a sweep are its columns.
+struct Case {
+  std::string title;  // What sets it apart from the other cases: "batch=4". Empty if it is alone.
+  std::vector<NamedShape> inputs;
+  std::optional<int64_t> batch;
+  std::map<std::string, int64_t> assumed_sizes;  // Symbolic dimensions that the user left open.
+};
+
+// The part of a model's work that a profile covers. Only generation has several.
+enum class Phase : uint8_t { whole, encode, prefill, decode };
+inline constexpr std::array<std::string_view, 4> phase_names = {"", "encode", "prefill", "decode"};
+
+inline std::string_view name_of(Phase phase) { return phase_names[static_cast<size_t>(phase)]; }
+
+struct Backend {
+  enum class Kind : uint8_t { other, ort_cpu, ort_provider, engine };
+
+  std::string name;  // As --backend takes it. Empty in another tool's profile.
+  Kind kind = Kind::other;
+  bool uses_cuda = false;
+};
+
+Backend backend_named(std::string_view name);
+
+// The software that ran the model, and its settings.
+struct Runtime {
+  std::string name;  // "ONNX Runtime"
+  std::string version;
+  std::optional<int64_t> threads;
+  std::optional<bool> fused;  // Whether it was allowed to optimise the graph.
+
+  auto operator<=>(const Runtime&) const = default;
+};
+
+struct Bandwidth {
+  int64_t working_set_bytes = 0;
+  double gbytes_per_s = 0;
+};
+
+// The most that the measuring machine could do, on as many threads as the model had.
+struct Ceilings {
+  double gflops = 0;
+  double int8_gops = 0;
+  std::vector<Bandwidth> bandwidths;  // By rising working set; the last is main memory's.
+};
+
+struct Gpu {
+  int64_t id = 0;
+  std::string name;
+};
+
+struct Hardware {
+  std::string description;  // For people only: "CPU", "NVIDIA H100".
+  std::vector<Gpu> gpus;
+  std::optional<Ceilings> ceilings;
+};
+
+// What layerprof saw while it timed the model itself.
+struct Timing {
+  std::optional<Nanoseconds> load_time;
+  std::optional<Nanoseconds> first_run_time;
+  std::string stop_reason;              // For the report only: "settled", "runs" or "time".
+  std::optional<double> waiting_share;  // See ContentionMeter.
+  // One thread's speed on a fixed reference loop, once for each round of runs.
+  std::vector<double> reference_gflops;
+};
+
+// What goes with the rows of a profile that has only totals.
+struct Totals {
+  std::optional<Nanoseconds> run_time;  // Of a whole run, if the source states it.
+  std::optional<Nanoseconds> run_stddev;
+  bool is_device_clock = false;  // A GPU's clock timed the rows.
+  int64_t dropped_runs = 0;      // Runs that were disturbed, and are not in the rows.
+};
+
+// A source measures one of these at most. Reports give either as `peak_memory_bytes`.
+struct PeakMemory {
+  std::optional<int64_t> resident_bytes;  // What loading and running added to the process.
+  std::optional<int64_t> tensor_bytes;    // What a run's tensors added to those that it began with.
+};
+
+// Several back ends ran one case in alternation, so their runs can be compared in pairs.
+struct Interleaving {
+  int64_t group = 0;  // The same for all of them, and for no other profile of the job or file.
+  int64_t place = 0;  // In the order in which the user gave them. The baseline's is 0.
+  // How far its outputs are from the baseline's, as a share of the largest value.
+  std::optional<double> output_error;
+};
+
+// What the tuner did just before a measurement.
+struct Tuning {
+  std::string plan;  // The file's name.
+  Nanoseconds time = 0;
+  int64_t problems = 0;
+  int64_t trials = 0;
+  bool ran_out_of_time = false;
+  bool vetoed = false;  // The engine was slower, so the plan leaves the model to the runtime.
+};
+
+// The counters of losses that the analysis acts on. A source may name others.
+inline constexpr const char* unmapped_nodes_counter = "unmapped_nodes";
+inline constexpr const char* runs_over_event_cap_counter = "runs_over_event_cap";
+inline constexpr const char* filtered_events_counter = "filtered_events";  // Cut by --filter.
+
+struct Context {
+  std::string subject;   // The model, or the file that was read.
+  bool is_demo = false;  // The subject is the built-in network.
+  Source source;
+
+  // These four tell a subject's profiles apart.
+  Case run_case;
+  Phase phase = Phase::whole;
+  Backend backend;
+  std::optional<int64_t> rank;
+
+  Runtime runtime;
+  Hardware hardware;
+  Timing timing;
+  Totals totals;
+  PeakMemory peak_memory;
+  std::optional<Interleaving> interleaving;
+  std::optional<Tuning> tuning;
+
+  std::string error;  // Why there are no measurements.
+  std::vector<Warning> warnings;
+  std::map<std::string, int64_t> lost;  // A named counter for each kind of loss.
+
+  bool has_warning(WarningKind kind) const;
+  int64_t count_lost(const std::string& counter) const;
+  std::optional<int64_t> peak_memory_bytes() const;
+  std::optional<double> output_error() const;
+};
+
+}  // namespace layerprof::profile
