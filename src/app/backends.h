@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "collect/onnx/session.h"
+#include "collect/onnx/runtime/session.h"
 #include "engine/gpu.h"
 
 namespace layerprof::app {

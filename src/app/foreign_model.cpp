@@ -6,8 +6,8 @@
 #include <set>
 
 #include "analyze/mapping/attach_model.h"
-#include "collect/onnx/input_shapes.h"
-#include "collect/onnx/session.h"
+#include "collect/onnx/inputs/input_shapes.h"
+#include "collect/onnx/runtime/session.h"
 #include "platform/cleanup.h"
 
 namespace layerprof::app {

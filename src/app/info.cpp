@@ -8,7 +8,7 @@
 #include "app/ceilings_cache.h"
 #include "collect/cupti/library.h"
 #include "collect/onnx/plugin/plugin.h"
-#include "collect/onnx/runtime.h"
+#include "collect/onnx/runtime/runtime.h"
 #include "engine/gpu.h"
 #include "measure/peak_loops.h"
 #include "platform/files.h"

@@ -6,7 +6,7 @@
 
 #include "analyze/mapping/attach_model.h"
 #include "app/ceilings_cache.h"
-#include "collect/onnx/demo_model.h"
+#include "collect/onnx/model/demo_model.h"
 
 namespace layerprof::app {
 namespace {

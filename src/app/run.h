@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "app/backends.h"
-#include "collect/onnx/input_values.h"
+#include "collect/onnx/inputs/input_values.h"
 #include "collect/onnx/measure_model.h"
 
 namespace layerprof::app {

@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "collect/onnx/input_shapes.h"
-#include "collect/onnx/input_values.h"
+#include "collect/onnx/inputs/input_shapes.h"
+#include "collect/onnx/inputs/input_values.h"
 
 namespace layerprof::cli {
 

@@ -1,8 +1,8 @@
 #include <gmock/gmock.h>
 
-#include "collect/onnx/input_shapes.h"
-#include "collect/onnx/input_values.h"
-#include "collect/onnx/runtime.h"
+#include "collect/onnx/inputs/input_shapes.h"
+#include "collect/onnx/inputs/input_values.h"
+#include "collect/onnx/runtime/runtime.h"
 #include "support/graph_builder.h"
 
 namespace layerprof::collect {

@@ -1,4 +1,4 @@
-#include "collect/onnx/device_trace.h"
+#include "collect/onnx/recording/device_trace.h"
 
 #include <gtest/gtest.h>
 #include <rapidcheck/gtest.h>

@@ -3,25 +3,25 @@ find_package(miniz CONFIG REQUIRED)
 
 layerprof_library(collect_onnx
   SOURCES
-    demo_model.cpp
-    device_trace.cpp
-    input_shapes.cpp
-    input_values.cpp
+    inputs/input_shapes.cpp
+    inputs/input_values.cpp
+    inputs/numpy_file.cpp
+    inputs/tensor_data.cpp
     measure_model.cpp
-    model.cpp
-    numpy_file.cpp
-    observed_shapes.cpp
+    model/demo_model.cpp
+    model/model.cpp
+    model/proto_graph.cpp
+    model/proto_rewrite.cpp
     output_check.cpp
     plugin/device_steps.cpp
     plugin/plugin.cpp
     plugin/step_recorder.cpp
-    proto_graph.cpp
-    proto_rewrite.cpp
-    providers.cpp
-    recorder.cpp
-    runtime.cpp
-    session.cpp
-    tensor_data.cpp
+    recording/device_trace.cpp
+    recording/observed_shapes.cpp
+    recording/recorder.cpp
+    runtime/providers.cpp
+    runtime/runtime.cpp
+    runtime/session.cpp
   USES
     layerprof::collect_cupti layerprof::graph layerprof::import layerprof::measure
     layerprof::profile

@@ -6,10 +6,10 @@
 #include <deque>
 
 #include "collect/cupti/own_tracing.h"
-#include "collect/onnx/input_values.h"
-#include "collect/onnx/observed_shapes.h"
+#include "collect/onnx/inputs/input_values.h"
 #include "collect/onnx/output_check.h"
-#include "collect/onnx/recorder.h"
+#include "collect/onnx/recording/observed_shapes.h"
+#include "collect/onnx/recording/recorder.h"
 #include "graph/cost.h"
 #include "platform/memory.h"
 #include "platform/processor.h"

@@ -7,10 +7,10 @@
 #include <string_view>
 #include <vector>
 
-#include "collect/onnx/device_trace.h"
-#include "collect/onnx/input_shapes.h"
+#include "collect/onnx/inputs/input_shapes.h"
 #include "collect/onnx/plugin/step_recorder.h"
-#include "collect/onnx/session.h"
+#include "collect/onnx/recording/device_trace.h"
+#include "collect/onnx/runtime/session.h"
 #include "measure/interleave.h"
 #include "profile/profile.h"
 

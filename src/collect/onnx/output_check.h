@@ -4,8 +4,8 @@
 #include <map>
 #include <string>
 
-#include "collect/onnx/providers.h"
-#include "collect/onnx/tensor_data.h"
+#include "collect/onnx/inputs/tensor_data.h"
+#include "collect/onnx/runtime/providers.h"
 #include "profile/profile.h"
 
 namespace layerprof::collect {

@@ -7,8 +7,8 @@
 #include <span>
 #include <string_view>
 
-#include "collect/onnx/providers.h"
-#include "collect/onnx/runtime.h"
+#include "collect/onnx/runtime/providers.h"
+#include "collect/onnx/runtime/runtime.h"
 #include "ort_plugin/private_api.h"
 
 struct OrtEpDevice;

@@ -1,4 +1,4 @@
-#include "collect/onnx/proto_graph.h"
+#include "collect/onnx/model/proto_graph.h"
 
 #include <algorithm>
 #include <queue>

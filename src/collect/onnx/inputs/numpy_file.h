@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "collect/onnx/tensor_data.h"
+#include "collect/onnx/inputs/tensor_data.h"
 
 namespace layerprof::collect {
 

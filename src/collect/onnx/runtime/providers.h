@@ -4,7 +4,7 @@
 #include <map>
 #include <string>
 
-#include "collect/onnx/runtime.h"
+#include "collect/onnx/runtime/runtime.h"
 
 struct OrtSessionOptions;
 

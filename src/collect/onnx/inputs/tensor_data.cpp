@@ -1,4 +1,4 @@
-#include "collect/onnx/tensor_data.h"
+#include "collect/onnx/inputs/tensor_data.h"
 
 #include <onnxruntime_float16.h>
 

@@ -6,10 +6,10 @@
 #include <string>
 #include <vector>
 
-#include "collect/onnx/model.h"
-#include "collect/onnx/providers.h"
-#include "collect/onnx/runtime.h"
-#include "collect/onnx/tensor_data.h"
+#include "collect/onnx/inputs/tensor_data.h"
+#include "collect/onnx/model/model.h"
+#include "collect/onnx/runtime/providers.h"
+#include "collect/onnx/runtime/runtime.h"
 
 struct OrtSession;
 struct OrtValue;

@@ -1,4 +1,4 @@
-#include "collect/onnx/proto_rewrite.h"
+#include "collect/onnx/model/proto_rewrite.h"
 
 #include <fmt/format.h>
 #include <onnx/inliner/inliner.h>
@@ -6,7 +6,7 @@
 #include <map>
 #include <unordered_set>
 
-#include "collect/onnx/proto_graph.h"
+#include "collect/onnx/model/proto_graph.h"
 #include "platform/error.h"
 
 namespace layerprof::collect {

@@ -1,4 +1,4 @@
-#include "collect/onnx/recorder.h"
+#include "collect/onnx/recording/recorder.h"
 
 #include <fmt/format.h>
 

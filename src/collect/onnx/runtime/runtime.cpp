@@ -1,4 +1,4 @@
-#include "collect/onnx/runtime.h"
+#include "collect/onnx/runtime/runtime.h"
 
 #include <dlfcn.h>
 #include <fmt/format.h>

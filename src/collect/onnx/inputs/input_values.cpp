@@ -1,4 +1,4 @@
-#include "collect/onnx/input_values.h"
+#include "collect/onnx/inputs/input_values.h"
 
 #include <fmt/format.h>
 
@@ -7,8 +7,8 @@
 #include <functional>
 #include <random>
 
-#include "collect/onnx/input_shapes.h"
-#include "collect/onnx/numpy_file.h"
+#include "collect/onnx/inputs/input_shapes.h"
+#include "collect/onnx/inputs/numpy_file.h"
 #include "graph/op_set.h"
 #include "platform/error.h"
 #include "platform/text.h"

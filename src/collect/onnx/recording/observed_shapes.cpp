@@ -1,4 +1,4 @@
-#include "collect/onnx/observed_shapes.h"
+#include "collect/onnx/recording/observed_shapes.h"
 
 #include <algorithm>
 #include <unordered_map>

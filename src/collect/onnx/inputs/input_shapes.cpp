@@ -1,4 +1,4 @@
-#include "collect/onnx/input_shapes.h"
+#include "collect/onnx/inputs/input_shapes.h"
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>

@@ -1,4 +1,4 @@
-#include "collect/onnx/model.h"
+#include "collect/onnx/model/model.h"
 
 #include <fmt/format.h>
 #include <onnx/shape_inference/implementation.h>
@@ -9,8 +9,8 @@
 #include <cstring>
 #include <fstream>
 
-#include "collect/onnx/proto_graph.h"
-#include "collect/onnx/proto_rewrite.h"
+#include "collect/onnx/model/proto_graph.h"
+#include "collect/onnx/model/proto_rewrite.h"
 #include "platform/error.h"
 #include "platform/text.h"
 

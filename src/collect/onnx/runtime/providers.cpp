@@ -1,4 +1,4 @@
-#include "collect/onnx/providers.h"
+#include "collect/onnx/runtime/providers.h"
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>

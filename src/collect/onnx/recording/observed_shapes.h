@@ -1,7 +1,7 @@
 // Finds the shapes that inference could not, by watching the model run once.
 #pragma once
 
-#include "collect/onnx/session.h"
+#include "collect/onnx/runtime/session.h"
 #include "graph/graph.h"
 
 namespace layerprof::collect {

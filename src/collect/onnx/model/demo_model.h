@@ -1,7 +1,7 @@
 // The network that `--demo` profiles.
 #pragma once
 
-#include "collect/onnx/model.h"
+#include "collect/onnx/model/model.h"
 
 namespace layerprof::collect {
 

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "collect/onnx/tensor_data.h"
+#include "collect/onnx/inputs/tensor_data.h"
 #include "graph/graph.h"
 
 namespace layerprof::collect {

@@ -1,4 +1,4 @@
-#include "collect/onnx/numpy_file.h"
+#include "collect/onnx/inputs/numpy_file.h"
 
 #include <fmt/format.h>
 

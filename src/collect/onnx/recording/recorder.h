@@ -8,9 +8,9 @@
 #include <vector>
 
 #include "collect/cupti/own_tracing.h"
-#include "collect/onnx/device_trace.h"
 #include "collect/onnx/plugin/step_recorder.h"
-#include "collect/onnx/session.h"
+#include "collect/onnx/recording/device_trace.h"
+#include "collect/onnx/runtime/session.h"
 #include "import/ort_events.h"
 #include "measure/interleave.h"
 #include "platform/cleanup.h"

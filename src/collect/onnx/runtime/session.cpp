@@ -1,4 +1,4 @@
-#include "collect/onnx/session.h"
+#include "collect/onnx/runtime/session.h"
 
 #include <fmt/format.h>
 #include <onnxruntime_c_api.h>

@@ -1,4 +1,4 @@
-#include "collect/onnx/demo_model.h"
+#include "collect/onnx/model/demo_model.h"
 
 #include <onnx/defs/parser.h>
 
