@@ -1,19 +1,27 @@
 # Every target installs what it needs under .env/. A new machine needs only make, python3 and pip.
 
+JOBS ?= $(shell nproc)
 BUILD_ENV := $(CURDIR)/.env/build
 TEST_BIN := $(CURDIR)/.env/test/bin
 BENCH_BIN := $(CURDIR)/.env/bench/bin
 CMAKE := PATH="$(BUILD_ENV)/bin:$$PATH" cmake
-CTEST := $(BUILD_ENV)/bin/ctest --output-on-failure --no-tests=error
-JOBS ?= $(shell nproc)
-# How much of the engine's CUDA back end is built: see cmake/gpu_kernels.cmake. A target that wants
-# another amount says so, and `make wheel GPU_KERNELS=none` overrides them all.
+CTEST := $(BUILD_ENV)/bin/ctest --output-on-failure --no-tests=error --parallel $(JOBS)
+# How much of the engine's CUDA back end is built: see cmake/gpu_kernels.cmake. Some targets set
+# their own value, and one on the command line, as in `make wheel GPU_KERNELS=none`, overrides all.
 GPU_KERNELS = few
 BIOME := cd src/report/html && $(CURDIR)/.env/lint/bin/biome
+# From 1.29, ONNX Runtime's Linux builds send telemetry unless this is set.
+export ORT_DISABLE_TELEMETRY := 1
 BUILD = $(CMAKE) --build build/$(1) --parallel $(JOBS)
+PYTEST := $(TEST_BIN)/python -m pytest -q
+# CTest does not show GoogleTest's skips, so they are read from GoogleTest's own reports.
+LIST_CPP_SKIPS = python3 tests/python/skips.py build/$(1)/test-reports
+RUN_CPP_TESTS = rm -rf build/$(1)/test-reports \
+  && GTEST_OUTPUT=json:$(CURDIR)/build/$(1)/test-reports/ $(CTEST) --test-dir build/$(1) $(2) \
+  && $(LIST_CPP_SKIPS)
 
-.PHONY: demo build test test-cpp test-python lint format check-all gpu-check wheel bench fuzz clean
-.PHONY: test-other-pytorch test-slow analyze sanitize pack-wheel
+.PHONY: demo build test test-quick test-cpp test-python lint format check-all gpu-check wheel bench
+.PHONY: fuzz clean test-other-pytorch test-slow analyze sanitize pack-wheel browser
 .PHONY: build-env test-env lint-env bench-env configure cuda-doubles install-for-tests
 .NOTPARALLEL:
 
@@ -25,16 +33,26 @@ demo: configure
 build: configure
 	$(call BUILD,release)
 
+# The C++ tests' skips are listed again, so that all skips are at the end of the output.
 test: test-cpp test-python
+	@$(call LIST_CPP_SKIPS,release)
+
+# The C++ tests run beside the Python ones, which tests/python/quick_plugin.py chooses.
+QUICK_SECONDS = 50
+test-quick: build install-for-tests
+	@($(call RUN_CPP_TESTS,release)) > build/cpp-tests.log 2>&1 & cpp=$$!; \
+	  $(PYTEST) --quick=$(QUICK_SECONDS); python_status=$$?; \
+	  wait $$cpp; cpp_status=$$?; cat build/cpp-tests.log; \
+	  test $$python_status = 0 && test $$cpp_status = 0
 
 test-cpp: build
-	$(CTEST) --test-dir build/release
+	$(call RUN_CPP_TESTS,release)
 
-test-python: install-for-tests cuda-doubles
-	$(TEST_BIN)/python -m pytest -q
+test-python: install-for-tests cuda-doubles browser
+	$(PYTEST)
 
-test-slow: install-for-tests cuda-doubles
-	$(TEST_BIN)/python -m pytest -q -m slow
+test-slow: install-for-tests cuda-doubles browser
+	$(PYTEST) -m slow
 
 test-other-pytorch: pack-wheel
 	set -e; for age in oldest newest; do \
@@ -68,20 +86,20 @@ analyze: configure lint-env
 sanitize: build-env
 	$(CMAKE) --preset asan
 	$(call BUILD,asan)
-	$(CTEST) --test-dir build/asan
+	$(call RUN_CPP_TESTS,asan)
 	$(CMAKE) --preset tsan
 	$(call BUILD,tsan) --target cuda_test engine_test tune_test
-	$(CTEST) --test-dir build/tsan --tests-regex "^(cuda|engine|tune)$$"
+	$(call RUN_CPP_TESTS,tsan,--tests-regex "^(cuda|engine|tune)$$")
 
 # For a machine with a GPU. It builds nothing and fetches nothing: copy a wheel to dist/ first.
 gpu-check:
 	@python3 tests/gpu/check.py $(WHEEL)
 
-# Its one extension keeps to the stable ABI, so the wheel serves whichever PYTHON=3.x is asked for.
+# The wheel's one extension uses Python's stable ABI, so PYTHON=3.x makes no difference to it.
 wheel: GPU_KERNELS = auto
 wheel: pack-wheel
 
-# It is packed from the same build folder as everything else, so nothing compiles twice.
+# The wheel is packed from the usual build folder, so that nothing is compiled twice.
 pack-wheel: configure
 	rm -f dist/layerprof-*.whl
 	PATH="$(BUILD_ENV)/bin:$$PATH" CMAKE_BUILD_PARALLEL_LEVEL=$(JOBS) \
@@ -89,7 +107,7 @@ pack-wheel: configure
 	  --config-settings=build-dir=build/release \
 	  --config-settings=cmake.define.LAYERPROF_GPU_KERNELS=$(GPU_KERNELS) .
 
-bench: install-for-tests bench-env
+bench: install-for-tests bench-env browser
 	$(TEST_BIN)/python bench/wall_time.py
 	$(TEST_BIN)/python bench/read_trace.py
 	$(TEST_BIN)/python bench/compare_verdicts.py
@@ -111,9 +129,22 @@ fuzz: build-env
 clean:
 	rm -rf build dist
 
-install-for-tests: pack-wheel test-env
-	PIP_ROOT_USER_ACTION=ignore $(TEST_BIN)/python -m pip install --quiet --force-reinstall \
-	  --no-deps dist/layerprof-*.whl
+# Packing and installing the wheel is slow, so it is done only if what goes into it has changed.
+WHEEL_INPUTS = build/release/bin build/release/lib python cmake CMakeLists.txt pyproject.toml \
+  .env/test/.made-from
+INSTALLED_STAMP = .env/test/.layerprof-installed
+install-for-tests: configure test-env
+	$(call BUILD,release) --target layerprof_installed
+	@test -f $(INSTALLED_STAMP) && test -f dist/layerprof-*.whl \
+	  && test -z "$$(find $(WHEEL_INPUTS) dist -name __pycache__ -prune \
+	    -o -newer $(INSTALLED_STAMP) -print)" \
+	  || { $(MAKE) --no-print-directory pack-wheel GPU_KERNELS=$(GPU_KERNELS) \
+	    && PIP_ROOT_USER_ACTION=ignore $(TEST_BIN)/python -m pip install --quiet --force-reinstall \
+	      --no-deps dist/layerprof-*.whl \
+	    && touch $(INSTALLED_STAMP); }
+
+browser: test-env
+	@tools/install_chromium.sh > /dev/null
 
 cuda-doubles: configure
 	$(call BUILD,release) --target cuda_doubles

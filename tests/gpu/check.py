@@ -319,6 +319,7 @@ def need_a_gpu():
 
 
 def main():
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     checks = {check.__name__: check for check in (*REQUIRED, *OPTIONAL)}
     parser = argparse.ArgumentParser(description="Check layerprof on a real GPU.")
     parser.add_argument("wheel", nargs="?", type=Path)

@@ -6,14 +6,33 @@ import sys
 from pathlib import Path
 
 import pytest
+import quick_plugin
+import skip_plugin
+import skips
 from cuda_support import SIMULATOR
+
+# ONNX Runtime reads it as it loads, which is when a test file imports it.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
+
+def pytest_addoption(parser):
+    parser.addoption("--quick", type=float, metavar="SECONDS", help="as `make test-quick` does")
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_configure(config):
+    config.pluginmanager.register(skip_plugin)
+    if hasattr(config, "cache"):  # `make gpu-check` turns it off.
+        config.pluginmanager.register(quick_plugin.DurationRecorder(config.cache))
+    if seconds := config.getoption("quick"):
+        config.pluginmanager.register(quick_plugin.QuickRun(config, seconds))
 
 
 @pytest.fixture(scope="session", autouse=True)
 def _private_cache(tmp_path_factory):
-    """Keep the ceilings that the tests measure out of the user's cache, and put us on the path."""
+    """Keep the ceilings that the tests measure out of the user's cache, and set up PATH."""
     with pytest.MonkeyPatch.context() as patch:
-        # The Hugging Face client looks in the same place, and should keep what it has fetched.
+        # The Hugging Face client uses XDG_CACHE_HOME too, and should keep its downloads.
         user_cache = os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")
         patch.setenv("HF_HOME", os.environ.get("HF_HOME", f"{user_cache}/huggingface"))
         patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
@@ -47,14 +66,14 @@ def downloaded():
         try:
             return Path(huggingface_hub.hf_hub_download(repository, name))
         except huggingface_hub.errors.LocalEntryNotFoundError:
-            pytest.skip(f"cannot download {repository}")
+            pytest.skip(skips.NO_MODEL_HUB)
 
     return path_of
 
 
 @pytest.fixture(scope="session")
 def simulated_gpu():
-    """Once the simulator is loaded, it is what this process gets when it asks for the driver."""
+    """Load the GPU simulator. This process then gets it whenever it loads NVIDIA's driver."""
     return ctypes.CDLL(str(SIMULATOR / "libcuda.so.1"))
 
 

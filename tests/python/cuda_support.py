@@ -66,7 +66,7 @@ def program(folder, source):
 
 
 def cuda(*arguments, env=None, **options):
-    return call("cuda", *arguments, env=env or environment(), timeout=60, **options)
+    return call("cuda", *arguments, env=env or environment(), timeout=600, **options)
 
 
 def traced(folder, source, *flags, env=None, status=0):

@@ -3,33 +3,31 @@
 import base64
 import contextlib
 import io
-import subprocess
 from pathlib import Path
 
-import pytest
 from PIL import Image
 from playwright.sync_api import sync_playwright
 
-INSTALLER = Path(__file__).resolve().parents[2] / "tools" / "install_chromium.sh"
+CHROMIUM = Path(__file__).resolve().parents[2] / ".env" / "chromium" / "chromium"
+HANG_MS = 300_000  # No step should come near this, however slow the machine.
 
 
 @contextlib.contextmanager
 def chromium():
-    found = subprocess.run([INSTALLER], capture_output=True, text=True, check=False)
-    if found.returncode != 0:
-        pytest.skip(found.stderr)
+    assert CHROMIUM.exists(), "Chromium is missing; `make browser` installs it"
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=found.stdout.strip())
+        yield playwright.chromium.launch(executable_path=CHROMIUM, timeout=HANG_MS)
 
 
 class Page:
-    """It notes each error and each request, for `close` to object to."""
+    """An open report. `close` fails the test if the page raised an error or made a request."""
 
     def __init__(self, browser, path, address="", **options):
         self.tab = browser.new_page(**{"viewport": {"width": 1400, "height": 900}, **options})
-        self.tab.set_default_timeout(20_000)
+        self.tab.set_default_timeout(HANG_MS)
         self.problems = []
         self.requests = []
+        self.is_refusal_expected = False  # For a test that makes a forbidden request on purpose.
         self.tab.on("pageerror", lambda error: self.problems.append(error.stack))
         self.tab.on("console", lambda message: self.problems.append(message.text))
         self.tab.on("dialog", lambda dialog: (self.problems.append("a dialog"), dialog.dismiss()))
@@ -41,8 +39,9 @@ class Page:
 
     def close(self):
         self.tab.context.close()
-        assert self.problems == []
-        assert set(self.requests) == {self.url}
+        if not self.is_refusal_expected:
+            assert self.problems == []
+            assert set(self.requests) == {self.url}
 
     def texts(self, selector):
         return self.tab.locator(selector).all_text_contents()
@@ -68,7 +67,7 @@ class Page:
         return self.tab.get_by_role("treeitem", name=name, exact=True)
 
     def share_of_icicle(self, name):
-        """A cell leaves a pixel to its neighbour."""
+        """Counts the gap of one pixel after the cell."""
         return (self.cell(name).bounding_box()["width"] + 1) / self.widths("#cells")[0]
 
     def line(self, name):
@@ -82,7 +81,7 @@ class Page:
         return dict(zip(self.texts("#headings > *"), cells, strict=True))
 
     def marked(self):
-        """What the icicle, the table, the roofline and the details each show as chosen."""
+        """What the icicle, the table, the roofline and the details each show as selected."""
         cells = self.tab.locator('.cell[aria-selected="true"]').all()
         return (
             *(cell.get_attribute("aria-label") for cell in cells),

@@ -10,6 +10,7 @@ import subprocess
 import time
 
 import pytest
+import skips
 from cuda_support import DOUBLES, NVIDIA, counts_of, cuda, environment, program, traced
 from program import output_of, refusal, results_of
 
@@ -133,13 +134,25 @@ def test_the_program_does_not_outlive_a_killed_layerprof(tmp_path, monkeypatch):
         assert process.stdout.read() == ""
 
 
-def test_a_timeout_counts_from_the_start_of_cuda_and_loses_nothing(tmp_path):
+def test_a_timeout_counts_from_the_start_of_cuda(tmp_path):
+    source = "time.sleep(0.4); print('still running', flush=True); Cuda(); signal.pause()"
+    finished = cuda("-t", "0.1", *program(tmp_path, source))
+    assert (finished.returncode, finished.stdout) == (-signal.SIGTERM, "still running\n")
+
+
+def test_a_timeout_loses_nothing_that_ran_before_it(tmp_path):
     source = """
-        time.sleep(0.4)
+        start = time.monotonic()
         Cuda().launch("work", 1)
-        time.sleep(30)
+        if time.monotonic() - start < {seconds} / 2:
+            open("{folder}/in time", "w")
+        signal.pause()
     """
-    result = traced(tmp_path, source, "-t", "0.3", status=-signal.SIGTERM)
+    seconds = 0.1
+    while not (tmp_path / "in time").exists():  # A busy machine may need longer for the launch.
+        seconds *= 3
+        text = source.format(seconds=seconds, folder=tmp_path)
+        result = traced(tmp_path, text, "-t", seconds, status=-signal.SIGTERM)
     assert (counts_of(result["kernels"]), result["lost"]) == ({"work": 1}, {})
 
 
@@ -187,7 +200,7 @@ def test_a_child_that_outlives_the_program_is_flushed_and_left_running(tmp_path)
     """
     result = traced(tmp_path, source, "--profile-child-processes")
     assert (counts_of(result["kernels"]), result["lost"]) == ({"work": 1}, {})
-    deadline = time.monotonic() + 30
+    deadline = time.monotonic() + 300
     while not (tmp_path / "alive").exists():
         assert time.monotonic() < deadline
         time.sleep(0.01)
@@ -280,7 +293,7 @@ def test_whatever_prevents_tracing_the_program_runs(source, variables, said, tmp
 
 def test_nvidias_own_libcupti_with_no_driver(tmp_path):
     if "libcuda.so.1 " in subprocess.check_output(["/sbin/ldconfig", "-p"], text=True):
-        pytest.skip("there is a real driver")
+        pytest.skip(skips.HAS_GPU)
     env = environment(LD_LIBRARY_PATH="", LAYERPROF_CUPTI_LIBRARY=NVIDIA / "lib" / "libcupti.so.12")
     source = """
         with named("range"):

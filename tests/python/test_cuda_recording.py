@@ -146,8 +146,11 @@ def test_start_up_is_set_apart_from_the_range_that_met_it(tmp_path):
     assert 40 <= loading["total_ms"] <= api["cuLaunchKernel"]["max_ms"]
     assert layers["step"]["total_ms"] <= result["profiled_ms"] - 190
     assert layers["step"]["device_ms"] == 2
-    (finding,) = (one for one in result["findings"] if one["kind"] == "startup-cost")
-    assert finding["ms"] == pytest.approx(contexts["total_ms"] + loading["total_ms"])
+    startup_ms = contexts["total_ms"] + loading["total_ms"]
+    found = [one["ms"] for one in result["findings"] if one["kind"] == "startup-cost"]
+    # It is worth a finding from a fifth of the API's time, and a stall could stretch another call.
+    is_large = startup_ms >= sum(row["total_ms"] for row in result["api"]) / 5
+    assert (found == [pytest.approx(startup_ms)]) == is_large
 
 
 def test_each_gpus_busy_and_idle_time(tmp_path):
@@ -160,9 +163,16 @@ def test_each_gpus_busy_and_idle_time(tmp_path):
             cuda.launch("short", MS)
             cuda.synchronize()
     """
-    result = traced(tmp_path, source)
-    first, second = result["devices"]
-    assert (first["busy_ms"], first["span_ms"], second["busy_ms"]) == (200, 200, 2)
+    flags = ["--print-gpu-trace", "--csv", "-u", "ns", "-o", tmp_path / "a.json"]
+    lines = cuda(*flags, *program(tmp_path, source)).stderr.splitlines()
+    _, _, *rows = csv.reader(line for line in lines if line[0] != "=")
+    start_ms = {row[-2]: float(row[0]) / 1e6 for row in rows}
+    # The second kernel lies inside the first, unless the machine stalled between their launches.
+    span_ms = max(200, start_ms["beside"] + 0.001 - start_ms["long"])
+    first, second = json.loads((tmp_path / "a.json").read_text())["results"][0]["devices"]
+    assert first["span_ms"] == pytest.approx(span_ms, abs=1e-6)
+    assert first["busy_ms"] == pytest.approx(min(span_ms, 200.001), abs=1e-6)
+    assert second["busy_ms"] == 2
     assert second["span_ms"] > 2
 
 

@@ -1,4 +1,4 @@
-"""The three ways to install the product, each where there is nothing else."""
+"""The three ways to install the product, each in an otherwise empty environment."""
 
 import json
 import os
@@ -12,6 +12,7 @@ ROOT = Path(__file__).resolve().parents[2]
 ENVIRONMENTS = (ROOT / ".env").resolve()
 SHIPPED_RUNTIME = "1.24.2"
 SYSTEM_PATH = "/usr/bin:/bin"
+NO_TELEMETRY = {"ORT_DISABLE_TELEMETRY": "1"}
 
 # Everything in one process, as a user would have it.
 BESIDE_OTHERS = """
@@ -56,7 +57,7 @@ def assert_runs_alone(program, home):
 
 
 class Venv:
-    """A plain one, that sees none of the packages of the Python that it is made from."""
+    """A virtual environment that sees none of the packages of the Python that it is made from."""
 
     def __init__(self, folder, python=sys.executable):
         subprocess.run([python, "-m", "venv", folder], check=True)
@@ -64,7 +65,7 @@ class Venv:
         self.program = folder / "bin" / "layerprof"
 
     def install(self, *packages):
-        """pip keeps the settings by which it reaches its index, and has no tool of ours at hand."""
+        """pip keeps its index settings, and cannot see any of our build tools."""
         ours = ("PYTHON", "CONDA_PREFIX", "CMAKE_", "LD_LIBRARY_PATH", "LAYERPROF_")
         variables = {name: value for name, value in os.environ.items() if not name.startswith(ours)}
         variables["PATH"] = f"{self.folder / 'bin'}:{SYSTEM_PATH}"
@@ -73,7 +74,7 @@ class Venv:
 
     def python(self, script):
         command = [self.folder / "bin" / "python", "-c", script]
-        return subprocess.check_output(command, env={}, cwd=self.folder, text=True)
+        return subprocess.check_output(command, env=NO_TELEMETRY, cwd=self.folder, text=True)
 
     def assert_stands_alone(self):
         (prefix,) = self.folder.glob("lib/*/site-packages/layerprof/_native")

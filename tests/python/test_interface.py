@@ -146,4 +146,4 @@ def test_findings_warnings_and_the_provider_keep_their_names():
 
 def test_make_keeps_its_targets():
     targets = re.findall(r"^([-\w]+):", (ROOT / "Makefile").read_text(), re.MULTILINE)
-    assert {"demo", "test", "lint", "check-all", "wheel", "bench"} <= set(targets)
+    assert {"demo", "test", "test-quick", "lint", "check-all", "wheel", "bench"} <= set(targets)

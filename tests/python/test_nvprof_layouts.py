@@ -7,11 +7,11 @@ import struct
 import subprocess
 
 import pytest
-from cuda_support import NVIDIA, ROOT
+from cuda_support import NVIDIA
 from program import call, refusal
+from skips import CORPUS, NO_CORPUS
 
-CORPUS = ROOT.parent / "shared" / "corpus"
-needs_corpus = pytest.mark.skipif(not CORPUS.exists(), reason="there is no corpus")
+needs_corpus = pytest.mark.skipif(not CORPUS.exists(), reason=NO_CORPUS)
 
 CALL = "cbid start end processId threadId correlationId returnValue"
 # The columns that nvprof asks its tables for.

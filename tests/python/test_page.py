@@ -3,15 +3,14 @@
 import itertools
 import math
 import random
-from pathlib import Path
 
 import made_profiles
 import pytest
 from made_profiles import network, save, training_step
 from page_support import Page, chromium
 from program import QUICK, layers_of, output_of, results_of
+from skips import CORPUS, NO_CORPUS
 
-CORPUS = Path(__file__).resolve().parents[3] / "shared" / "corpus"
 TIMES = {"stem": 3.0, "body.a": 2.0, "body.b": 6.0, "head.fc": 8.0}  # And 1 ms unattributed.
 CEILINGS = {"gflops": 100, "bandwidths": [{"working_set_bytes": 1 << 30, "gbytes_per_s": 10}]}
 
@@ -195,9 +194,7 @@ def test_the_browser_itself_would_refuse_it_a_request(page):
         new Image().src = "neighbour.png";
     })""")
     assert refused == "img-src"
-    page.tab.wait_for_timeout(100)
-    page.problems.clear()
-    page.requests[:] = [page.url]
+    page.is_refusal_expected = True
 
 
 def test_with_no_scripts_it_shows_the_text_report(open_page, saved):
@@ -382,9 +379,8 @@ def test_it_fits_a_phone(open_page, saved):
     assert page.tab.evaluate("document.documentElement.scrollWidth") == 390
 
 
+@pytest.mark.skipif(not CORPUS.exists(), reason=NO_CORPUS)
 def test_every_kind_of_real_profile_can_be_drawn_and_explored(open_page):
-    if not CORPUS.exists():
-        pytest.skip("there is no corpus beside the checkout")
     files = [file for file in sorted(CORPUS.glob("*/*.*")) if file.name != "metrics_only.txt"]
     page = open_page("show", *files)
     texts = page.tab.locator("#bar option").evaluate_all("""options => options.map((_, id) => {

@@ -3,9 +3,11 @@
 import os
 import shutil
 import sys
+import time
 from pathlib import Path
 
 import pytest
+import skips
 import torch
 from program import layers_of, warnings_of
 from torch import nn
@@ -36,7 +38,7 @@ def quick(model, inputs, **options):
 
 
 def resnet18():
-    pytest.importorskip("torchvision")  # The newest PyTorch may come out before its torchvision.
+    pytest.importorskip("torchvision", reason=skips.NO_TORCHVISION)
     import networks
 
     return networks.build("resnet18")
@@ -47,10 +49,9 @@ def loaded_code():
     return {text.partition("\n")[2] for text in texts}  # The first line counts the compilations.
 
 
-def share_below_root(result):
-    return (
-        1 - (layers_of(result)[""]["self_ms"] + result["unattributed_ms"]) / result["profiled_ms"]
-    )
+def kernels_left_at_the_root(result):
+    assert result["nodes"]
+    return [node["name"] for node in result["nodes"] if node["layer"] == ""]
 
 
 class WithBreak(nn.Module):
@@ -72,6 +73,7 @@ def test_the_compiler_sees_the_same_graphs_and_never_compiles_again(way, ops):
 
     def remember(graph, inputs):
         graphs.append(graph.code)
+        time.sleep(0.02)
         return graph
 
     def compiled(model):
@@ -98,7 +100,7 @@ def test_the_compiler_sees_the_same_graphs_and_never_compiles_again(way, ops):
     call(X)
     assert graphs == plain_graphs
     result = result_of(block.report())
-    assert layers_of(result)["(compiling)"]["self_ms"] > layers_of(result)[""]["self_ms"]
+    assert layers_of(result)["(compiling)"]["self_ms"] >= 20 * len(graphs)
     assert "no-layers" in warnings_of(result)
 
 
@@ -110,11 +112,11 @@ def convolutions_are_in_their_layers(model, x, result):
     ]
 
 
-def test_resnet18_is_one_graph_whose_time_lies_below_the_root():
+def test_resnet18_is_one_graph_whose_kernels_are_all_in_layers_below_the_root():
     model, x = resnet18()
     result = quick(torch.compile(model), x)
     assert (counters["stats"]["unique_graphs"], dict(counters["graph_break"])) == (1, {})
-    assert share_below_root(result) >= 0.9
+    assert kernels_left_at_the_root(result) == []
     assert convolutions_are_in_their_layers(model, x, result)
     assert "unmapped" not in warnings_of(result)
     spans = [set(node["layers"]) for node in result["nodes"]]
@@ -137,7 +139,7 @@ def test_resnet18_is_one_graph_whose_time_lies_below_the_root():
     assert loaded_code() == code
     result = quick(compiled, x)
     assert counters["stats"]["unique_graphs"] == 2
-    assert share_below_root(result) >= 0.9
+    assert kernels_left_at_the_root(result) == []
     assert convolutions_are_in_their_layers(model, x, result)
     assert "placed by the weights" in warnings_of(result)["unmapped"]
 

@@ -1,6 +1,7 @@
 """PyTorch on a GPU. These skip without one."""
 
 import pytest
+import skips
 import torch
 from program import layers_of, warnings_of
 from torch import nn
@@ -8,7 +9,7 @@ from torch_support import Block, ops_of, result_of
 
 import layerprof
 
-pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason=skips.NO_GPU)
 
 
 class Busy(nn.Module):
@@ -34,9 +35,9 @@ def test_a_delay_on_the_gpu_is_found_in_the_layer_that_queued_it():
     result = result_of(layerprof.profile(*on_gpu(), runs=4))
     assert_device_time_adds_up(result)
     layers = layers_of(result)
-    assert layers["1"]["device_ms"] > 0.9 * layers[""]["device_ms"]
-    assert layers["1"]["total_ms"] < 0.5 * layers["1"]["device_ms"]
-    assert result["wall_ms"]["mean"] >= 0.9 * layers["1"]["device_ms"]
+    (spin,) = (kernel for kernel in result["kernels"] if "spin" in kernel["name"])
+    assert layers["1"]["device_ms"] == pytest.approx(spin["total_ms"])
+    assert result["profiled_ms"] >= spin["total_ms"]  # The run waited for the GPU.
     assert ops_of(result, "0.first")["aten::addmm"]["kernels"]
     assert layers["0.first"]["allocated_bytes"] >= 512 * 256 * 4
 
@@ -66,7 +67,7 @@ def test_use_cuda_gives_torchprofs_columns_and_leaving_it_out_a_warning():
 
 
 def test_triton_kernels_stand_under_their_modules():
-    pytest.importorskip("triton")
+    pytest.importorskip("triton", reason=skips.NO_TRITON)
     model = nn.Sequential(Block(256), nn.LayerNorm(256)).cuda()
     result = result_of(layerprof.profile(torch.compile(model), on_gpu()[1], runs=4))
     assert_device_time_adds_up(result)

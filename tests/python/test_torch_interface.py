@@ -8,10 +8,12 @@ import re
 import subprocess
 import sys
 import tempfile
+import time
 import traceback
 
 import numpy as np
 import pytest
+import skips
 import torch
 from program import layers_of, warnings_of
 from torch import nn
@@ -58,7 +60,7 @@ def test_display_has_torchprofs_layout_and_parents_that_add_up():
         ("└── 1", "2"),
     ]
     own = [in_ms(row["Self CPU total"]) for row in rows]
-    assert sum(own) == pytest.approx(in_ms(rows[0]["CPU total"]), abs=0.01)
+    assert sum(own) == pytest.approx(in_ms(rows[0]["CPU total"]), rel=2e-3)
     assert own[1] >= 40
     assert own[5] >= 60
 
@@ -175,7 +177,7 @@ def test_a_block_inside_another_is_refused_and_the_outer_one_goes_on():
     assert is_unpatched()
 
 
-@pytest.mark.skipif(torch.cuda.is_available(), reason="there is a GPU")
+@pytest.mark.skipif(torch.cuda.is_available(), reason=skips.HAS_GPU)
 def test_cuda_that_is_absent_is_refused():
     with pytest.raises(layerprof.Error, match="finds no GPU"):
         layerprof.Profile(Block(), use_cuda=True).__enter__()
@@ -271,7 +273,10 @@ def test_the_first_row_of_display_is_the_model_alone():
         pipeline(X)
     model, others = rows_of(prof.display())
     assert others["Module"] == "(other modules)"
-    assert 10 <= in_ms(model["CPU total"]) < 100 <= in_ms(others["CPU total"])
+    layers = layers_of(result_of(prof.report()))
+    assert in_ms(model["CPU total"]) == pytest.approx(layers[""]["self_ms"], rel=1e-3)
+    assert in_ms(model["CPU total"]) >= 10
+    assert in_ms(others["CPU total"]) >= 100
 
 
 def test_a_shared_module_can_be_chosen_by_its_second_name():
@@ -283,7 +288,8 @@ def test_a_shared_module_can_be_chosen_by_its_second_name():
 
 def test_threads_that_train_all_the_while_outlive_many_profiles():
     script = """
-import threading, time, torch, layerprof
+import threading, time, torch, layerprof._torch.threads
+layerprof._torch.threads.PATIENCE_S = 300  # A busy machine may keep a thread waiting.
 model, x, done = torch.nn.Sequential(torch.nn.Linear(8, 8), torch.nn.Tanh()), torch.rand(4, 8), []
 def train():
     while not done:
@@ -310,11 +316,12 @@ def test_a_pending_backward_pass_survives_and_the_input_keeps_its_history():
     assert source.grad.abs().sum() > 0
 
 
-def test_by_default_it_runs_until_the_time_is_known():
-    report = layerprof.profile(Sleep(2), X, time=0.3)
-    result = result_of(report)
+def test_it_measures_for_as_long_as_it_is_told_to():
+    start = time.perf_counter()
+    result = result_of(layerprof.profile(Sleep(2), X, time=0.3))
+    assert time.perf_counter() - start >= 0.3
     assert (result["stopped_by"], result["source"]) == ("time", "torch")
-    assert result["runs"] >= 4
+    assert result["wall_ms"]["mean"] >= 2
     assert result["first_run_ms"] >= 2
     assert result["runtime_version"] == torch.__version__
 

@@ -10,9 +10,11 @@ import networks
 import pytest
 import torch
 from program import layers_of, profile, warnings_of
-from torch_support import ops_of, owned_share, result_of
+from torch_support import operator_calls_in_no_layer, ops_of, result_of
 
 import layerprof
+
+FIRST_GRADIENT = {"aten::ones_like", "aten::empty_like", "aten::empty_strided", "aten::fill_"}
 
 
 def distilgpt2(downloaded):
@@ -25,17 +27,18 @@ def distilgpt2(downloaded):
 
 
 @pytest.mark.parametrize("name", ["resnet18", "mobilenet_v2", "edvr", "distilgpt2"])
-def test_layers_own_nearly_all_of_an_inference_and_of_a_training_step(name, downloaded):
+def test_layers_own_the_operators_of_an_inference_and_of_a_training_step(name, downloaded):
     model, inputs = distilgpt2(downloaded) if name == "distilgpt2" else networks.build(name)
     if name == "edvr":
         inputs = inputs[0][..., :16, :16]
     inference = result_of(layerprof.profile(model, inputs, runs=1, warmup=0))
-    assert owned_share(inference) >= 0.97
+    assert operator_calls_in_no_layer(inference) == {}
     assert list(layers_of(inference)) == [path for path, _ in model.named_modules()]
 
     optimizer = torch.optim.SGD(model.train().parameters(), lr=1e-9)
     step = result_of(layerprof.profile(model, inputs, runs=1, warmup=0, optimizer=optimizer))
-    assert owned_share(step) >= 0.93
+    # Only the gradient with which `backward()` starts is made outside every layer.
+    assert operator_calls_in_no_layer(step).keys() <= FIRST_GRADIENT
     assert "(backward)" not in layers_of(step)
 
 

@@ -1,23 +1,22 @@
-"""The way from a recording to GPU time under layers, on real traces from `shared/corpus`.
+"""GPU time reaches the right layers, on real traces from `shared/corpus`.
 
-Each is given our ranges in place of PyTorch's for modules, as if we had recorded it.
+PyTorch's ranges for modules are renamed to ours, so that each trace looks like our own recording.
 """
 
 import bisect
 import gzip
 import json
 from collections import Counter, defaultdict
-from pathlib import Path
 
 import pytest
 from program import assert_adds_up, layers_of
+from skips import CORPUS, NO_CORPUS
 
 import layerprof
 from layerprof import _program
 
-TRACES = Path(__file__).resolve().parents[3] / "shared" / "corpus" / "kineto"
-if not TRACES.is_dir():
-    pytest.skip("there is no corpus beside the checkout", allow_module_level=True)
+pytestmark = pytest.mark.skipif(not CORPUS.exists(), reason=NO_CORPUS)
+TRACES = CORPUS / "kineto"
 GPU_WORK = ("kernel", "gpu_memcpy", "gpu_memset")
 
 

@@ -1,6 +1,12 @@
-"""Small modules with known costs, and what must hold of every report on PyTorch."""
+"""Small modules with known costs, and what must hold of every report on PyTorch.
+
+A planted sleep gives a layer's time a lower bound, and no upper one: a busy machine can stretch any
+layer. `result_of` checks that the layers add up to the run, so time that is given to the wrong
+layer breaks the lower bound of the right one, and time that is counted twice breaks the sum.
+"""
 
 import time
+from collections import Counter
 
 import torch
 from program import assert_adds_up
@@ -13,8 +19,12 @@ def result_of(report):
     return result
 
 
-def owned_share(result):
-    return 1 - result["unattributed_ms"] / result["profiled_ms"]
+def operator_calls_in_no_layer(result):
+    """By the operator's name."""
+    calls = Counter({row["name"]: row["calls"] for row in result["ops"]})
+    for row in result["layer_ops"]:
+        calls[row["name"]] -= row["calls"]
+    return +calls
 
 
 def ops_of(result, path, direction="forward"):
