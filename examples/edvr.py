@@ -79,7 +79,7 @@ class PreDeblur(nn.Module):
 
 
 class DeformablePack(nn.Module):
-    """A modulated deformable convolution, with the convolution that says where it samples.
+    """A modulated deformable convolution, with the convolution that computes its offsets.
 
     The deformable one is this module's own work: a profiler that sees only leaves misses it.
     """
@@ -141,7 +141,7 @@ class PyramidAlignment(nn.Module):
 
 
 class AttentionFusion(nn.Module):
-    """Weighs the aligned frames by their likeness to the centre, and then each place."""
+    """Temporal attention over the aligned frames, followed by spatial attention."""
 
     def __init__(self) -> None:
         super().__init__()

@@ -10,11 +10,14 @@ quantises the model, and in `_dynamo` uses PyTorch's newer exporter in place of 
 from __future__ import annotations
 
 import argparse
+import os
 import sys
 import tempfile
 import warnings
 from pathlib import Path
 from typing import Any
+
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # ONNX Runtime reads it as it loads.
 
 import networks
 import numpy as np
@@ -25,8 +28,8 @@ from onnxruntime import quantization
 
 DEFAULT_NAMES = ("espcn", "resnet18", "resnet50_int8")
 
-# The sizes that a network's export leaves open, by input. The rest have only a batch.
-OPEN_SIZES = {
+# The dynamic axes of each network's inputs. Networks that are not listed have only a dynamic batch.
+DYNAMIC_AXES = {
     "espcn": {"input": {0: "batch", 2: "height", 3: "width"}},
     "edvr": {"input": {0: "batch", 3: "height", 4: "width"}},
     "wavelet": {name: {0: "batch"} for name in ("lowpass", "bands1", "bands2")},
@@ -53,9 +56,9 @@ def deform_conv(graph: Any, *arguments: Any) -> Any:
 
 def export_float(name: str, path: Path, *, dynamo: bool) -> dict[str, np.ndarray]:
     """Write the float32 model to `path`, and return inputs that suit it."""
-    # A batch of two, because the newer exporter takes a size of one for a constant.
+    # A batch of two, because the newer exporter treats a size of one as a constant.
     model, examples = networks.build(name, batch=2 if dynamo else 1)
-    open_sizes = OPEN_SIZES.get(name, {"input": {0: "batch"}})
+    dynamic_axes = DYNAMIC_AXES.get(name, {"input": {0: "batch"}})
     torch.onnx.utils.register_custom_op_symbolic("torchvision::deform_conv2d", deform_conv, 19)
     with warnings.catch_warnings(), torch.no_grad():
         warnings.simplefilter("ignore")
@@ -63,16 +66,16 @@ def export_float(name: str, path: Path, *, dynamo: bool) -> dict[str, np.ndarray
             model,
             examples,
             path,
-            input_names=list(open_sizes),
+            input_names=list(dynamic_axes),
             output_names=["output"],
-            dynamic_axes=None if dynamo else open_sizes,
-            dynamic_shapes=tuple(open_sizes.values()) if dynamo else None,
+            dynamic_axes=None if dynamo else dynamic_axes,
+            dynamic_shapes=tuple(dynamic_axes.values()) if dynamo else None,
             dynamo=dynamo,
             external_data=False,
             opset_version=19 if name == "edvr" else 18,
             verbose=False,
         )
-        feeds = {key: example[:1].numpy() for key, example in zip(open_sizes, examples)}
+        feeds = {key: example[:1].numpy() for key, example in zip(dynamic_axes, examples)}
         check(path, feeds, expected=model(*(example[:1] for example in examples)).numpy())
     return feeds
 
@@ -99,7 +102,7 @@ class OneExample(quantization.CalibrationDataReader):  # type: ignore[misc]
 
 
 def export(name: str, folder: Path) -> Path:
-    """Write `folder/name.onnx`, whole or not at all."""
+    """Write `folder/name.onnx`, atomically."""
     network = name.removesuffix("_int8").removesuffix("_dynamo")
     folder.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=folder) as scratch:

@@ -64,7 +64,7 @@ def quantized_classifier(name: str) -> nn.Module:
     model.eval().fuse_model()
     model.qconfig = quantization.get_default_qconfig(torch.backends.quantized.engine)
     with warnings.catch_warnings(), torch.no_grad():
-        warnings.simplefilter("ignore")  # That this way to quantise is deprecated.
+        warnings.simplefilter("ignore")  # PyTorch warns that this way to quantise is deprecated.
         quantization.prepare(model, inplace=True)(torch.rand(1, 3, 224, 224))
         quantized: nn.Module = quantization.convert(model)
     return quantized
@@ -75,7 +75,7 @@ def quantized_graph(model: nn.Module, inputs: tuple[torch.Tensor, ...]) -> nn.Mo
     steps = importlib.import_module("torch.ao.quantization.quantize_pt2e")
     x86 = importlib.import_module("torch.ao.quantization.quantizer.x86_inductor_quantizer")
     with warnings.catch_warnings(), torch.no_grad():
-        warnings.simplefilter("ignore")  # That these have moved to the torchao package.
+        warnings.simplefilter("ignore")  # PyTorch warns that these have moved to torchao.
         quantizer = x86.X86InductorQuantizer()
         quantizer.set_global(x86.get_default_x86_inductor_quantization_config())
         observed = steps.prepare_pt2e(

@@ -100,7 +100,7 @@ class Level(nn.Module):
 
 
 class InverseWavelet(nn.Module):
-    """Makes [batch, channels, size, size] of a lowpass image and six complex bands a level."""
+    """Rebuilds [batch, channels, size, size] from a lowpass image and six bands for each level."""
 
     def __init__(self, channels: int = 10, size: int = 128) -> None:
         super().__init__()

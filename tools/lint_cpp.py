@@ -16,8 +16,8 @@ TOOLS = ROOT / ".env" / "lint" / "bin"
 BUILD = ROOT / "build" / "release"
 FOLDERS = ("src", "tests", "bench")
 
-# Parsing these is most of what a file costs. The build, which has no such list, still finds an
-# include that is missing.
+# Parsing these headers takes most of a file's time, so they are precompiled. That hides a missing
+# include from clang-tidy, but the build still finds it.
 COMMON_HEADERS = (
     *("algorithm", "array", "chrono", "cmath", "filesystem", "functional", "map", "memory"),
     *("mutex", "optional", "set", "span", "string", "unordered_map", "variant"),

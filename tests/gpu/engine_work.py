@@ -35,7 +35,7 @@ KERNEL_NAME = re.compile(r"(\w{4})_(\w+)_(\d+)x(\d+)x(\d+)_(\d+)stages")
 
 
 def errors_against_processor(name, precision, model, feeds, **options):
-    """The worst of a cold and a replayed run, with nothing left to the runtime."""
+    """The larger error of a first and a replayed run. The engine must take every node."""
     session = plugin_session(model, device="cuda", precision=precision, **options)
     assert assignment(session)[1] == [], f"{name} leaves {assignment(session)[1]} to the runtime"
     expected = runtime_session(model).run(None, feeds)
@@ -224,10 +224,10 @@ def mean_ms(run, seconds):
 
 
 def take_turns(runners, turns, seconds):
-    """Each one's milliseconds a run, in each turn."""
+    """Times the functions in turn. Returns each one's milliseconds per run, for every round."""
     times = [[] for _ in runners]
     for _, index in itertools.product(range(turns), range(len(runners))):
-        time.sleep(2.5 * seconds)  # The other's threads may spin for 200 ms.
+        time.sleep(2.5 * seconds)  # The other function's threads may spin for 200 ms.
         mean_ms(runners[index], seconds / 4)
         times[index].append(mean_ms(runners[index], seconds))
     return times

@@ -1,7 +1,7 @@
 // The views that are lists of bars: before and after, forward and backward, and ranks.
 "use strict";
 
-// Shows the first items, and any that is marked. The list is one stop for the Tab key.
+// Shows the first items, and any highlighted one. The Tab key stops once for the whole list.
 class BarList {
   static firstCount = 12;
   static furtherCount = 100;
@@ -79,7 +79,7 @@ function reading(ink, ms, longestMs) {
   );
 }
 
-// `parts` have an ink, a time and a name.
+// Each of `parts` has a colour class (`ink`), a time and a name.
 function stackedBar(parts, wholeMs) {
   const leastShareForText = 0.055;
   return element(
@@ -106,7 +106,7 @@ function itemLabel(name, isPath, note) {
   );
 }
 
-// `ratio` is after over before.
+// `ratio` is the time after, divided by the time before.
 function describeRatio(ratio) {
   return ratio <= 1 ? `${(1 / ratio).toFixed(2)}× faster` : `${ratio.toFixed(2)}× slower`;
 }
@@ -122,7 +122,7 @@ function verdictOn(change) {
   if (change.verdict === "same")
     return element("span", { class: "number muted" }, "no sure change");
   if (!change.verdict) return element("span", { class: "number" }, describeRatio(change.ratio));
-  // Against a drift that is common to all rows, one can be slower and still take less time.
+  // If every row got faster, one that gained less is called slower, though its time fell.
   const isPlain = (change.verdict === "faster") === change.ratio < 1;
   return element(
     "span",
@@ -227,7 +227,7 @@ function mountPasses() {
     const passes = state.clock?.passes;
     card.hidden = !passes;
     if (!passes) return;
-    // With no named layers, forward work cannot be told from the rest.
+    // With no named layers, the forward pass cannot be separated from other work.
     const parts = [
       { ink: "ink-first", ms: passes.forward, name: "forward" },
       { ink: "ink-second", ms: passes.backward, name: "backward" },

@@ -1,4 +1,4 @@
-// The panel that tells all about the chosen row: its figures, shapes, kernels and fused sources.
+// The side panel for the selected row: its figures, shapes, kernels and fused sources.
 "use strict";
 
 const kindNames = {
@@ -102,8 +102,8 @@ function fusionFacts(row) {
   ];
 }
 
-// `entries` have a row, a time, and perhaps facts and another row to be `named` after. The
-// longest are listed.
+// Each of `entries` has a row and a time. It may also have facts, and in `named` another row
+// that gives it its name. Only those with the longest times are listed.
 function entryList(heading, entries, most) {
   if (entries.length === 0) return undefined;
   entries.sort((first, second) => (second.ms ?? 0) - (first.ms ?? 0));
@@ -145,7 +145,7 @@ function contentsOf(row) {
   const operators = row.children
     .filter((child) => !isLayer(child) && !isOnDevice(child) && child.kind !== "rest")
     .map((child) => ({ row: child, ms: timeOf(child), facts: callFacts(child) }));
-  // A layer that only holds others is left with a crumb of rounding.
+  // Rounding can leave a tiny own time to a layer that only contains others.
   const busyLayers = layers.filter((layer) => layer.ms > 1e-5 * widthOf(layer.row));
   return [
     entryList("Longest layers, by own time", busyLayers, 10),

@@ -3,7 +3,7 @@
 
 const find = (selector) => document.querySelector(selector);
 
-// Takes lists within lists, and passes over what is false, undefined or empty.
+// Accepts nested lists, and skips children that are false, undefined or empty.
 function fill(node, ...children) {
   node.replaceChildren();
   for (const child of children.flat(Infinity)) {
@@ -42,7 +42,7 @@ const smallest = (items, figureOf) => -largest(items, (item) => -figureOf(item))
 
 const swatch = (ink) => element("span", { class: `swatch ${ink}` });
 
-// Text that is cut to fit. Of a layer's path, the end says more than the start.
+// Text that is shortened to fit. A layer's path keeps its end, which says more than its start.
 function clipped(tag, attributes, text, keepsEnd) {
   const longest = 250;
   const style = classes(attributes.class, "clipped", keepsEnd && "at-start");
@@ -54,7 +54,7 @@ function link(text, onclick, keepsEnd) {
   return clipped("button", { type: "button", class: "link", title: text, onclick }, text, keepsEnd);
 }
 
-// `entries` are pairs of an ink and its meaning.
+// `entries` are pairs of a colour class and its meaning.
 function fillLegend(card, entries) {
   const items = entries.map(([ink, text]) =>
     element("span", { class: "clipped", title: text }, swatch(ink), brief(text)),
@@ -62,7 +62,7 @@ function fillLegend(card, entries) {
   fill(card.querySelector(".legend"), items);
 }
 
-// Runs `draw`, and gives the focus back to what then stands in the place of the focused control.
+// Runs `draw`, and then moves the focus to the control that replaced the focused one.
 function keepingFocus(container, draw) {
   const controls = () => [...container.querySelectorAll("button, select, [tabindex]")];
   const place = controls().indexOf(document.activeElement);
@@ -72,7 +72,7 @@ function keepingFocus(container, draw) {
   after[Math.min(place, after.length - 1)]?.focus({ preventScroll: true });
 }
 
-// A row of buttons, or a menu if they would not fit. There is no choice among fewer than two.
+// A row of buttons, or a menu if they would not fit. It is hidden with under two choices.
 function fillChoice(container, label, names, current, choose) {
   const mostLetters = 56;
   const makeButton = (name, index) =>
@@ -104,7 +104,7 @@ function fillChoice(container, label, names, current, choose) {
   });
 }
 
-// `actions` has a function for each key that is ours.
+// `actions` has a function for each key that the page handles.
 function handleKeys(node, actions) {
   node.addEventListener("keydown", (event) => {
     const isPlain = !event.ctrlKey && !event.metaKey && !event.altKey;

@@ -1,4 +1,4 @@
-// Figures as people read them, in the manner of the text report. An unknown figure is "".
+// Formats numbers as the text report does. An unknown number becomes "".
 "use strict";
 
 const isKnown = (figure) => figure !== undefined;
@@ -7,7 +7,7 @@ function threeDigits(value) {
   return value >= 999.5 ? value.toFixed(0) : value.toPrecision(3);
 }
 
-// What is small must not pass for nothing: "<0.1".
+// A small number must not look like zero, so it becomes "<0.1".
 function toFixedAboveZero(value, decimals) {
   const least = 10 ** -decimals;
   return value > 0 && value < least / 2 ? `<${least.toFixed(decimals)}` : value.toFixed(decimals);
@@ -59,7 +59,7 @@ function formatRate(gflops) {
   return isKnown(gflops) ? gflops.toFixed(gflops < 9.95 ? 1 : 0) : "";
 }
 
-// A tick of an axis, without the dust of binary fractions.
+// The label of an axis tick, rounded to hide floating-point error.
 function formatTick(value) {
   if (value >= 10000) return formatQuantity(value).replace(/\.0+(?=\D)/, "");
   return String(Number(value.toPrecision(6)));
@@ -73,7 +73,7 @@ function shorten(text, letters) {
   return text.length > letters ? `${text.slice(0, letters - 1)}…` : text;
 }
 
-// Where room is short, what starts every kernel's or operator's name can go.
+// To save room, drops the prefixes that most names of kernels and operators have.
 const brief = (name) =>
   name.replace(/^(void )?(at::native::|aten::|torchvision::)?(\(anonymous namespace\)::)?/, "");
 

@@ -3,17 +3,17 @@
 
 class Icicle {
   static levelHeight = 26;
-  static thinnestCell = 4; // Pixels. Thinner neighbours share a cell, so the cells are few.
-  static widestShared = 120; // So that zooming into a shared cell always comes closer.
+  static thinnestCell = 4; // Pixels. Thinner neighbours are merged, to keep the cells few.
+  static widestShared = 120; // Pixels. Zooming into a merged cell must always magnify it.
   static levelsAbove = 6;
   static levelsBelow = 14;
 
   card = find("#icicle");
   area = find("#cells");
-  starts = new Map(); // Of each row that has a width, in milliseconds.
+  starts = new Map(); // Where each row that has a width starts, in milliseconds.
   view; // The row whose children are laid out, and the stretch of time that fills the area.
   cells = [];
-  levels = 0; // The most that were ever drawn, so that zooming does not move the page.
+  levels = 0; // The most levels ever drawn, so that zooming does not change the page's height.
 
   constructor() {
     on(["result", "clock"], () => this.reset());
@@ -82,7 +82,7 @@ class Icicle {
     return this.starts.has(row) ? row : undefined;
   }
 
-  // Zooms out until what was chosen elsewhere is in sight.
+  // Zooms out until the row that was selected in another view is visible.
   reveal() {
     if (!state.clock) return;
     const marked = this.marked();
@@ -97,7 +97,7 @@ class Icicle {
     this.draw();
   }
 
-  // The cells of a row's children. One that is shared by several has no row of its own.
+  // The cells of a row's children. A cell that merges several children has no row of its own.
   cellsBelow(parent, pixelsPerMs) {
     const cells = [];
     let shared;
@@ -174,7 +174,7 @@ class Icicle {
     find("#zoom-out").disabled = this.view.row.depth < 0 && this.isWhole();
   }
 
-  // `lit` is the set of rows that a search or a flat table points to, if one does.
+  // `lit` is the set of rows to highlight for a search or a flat table's selection, if any.
   makeCell(cell, index, { pixelsPerMs, firstDepth, lit, marked }) {
     const { row } = cell;
     const width = (cell.to - cell.from) * pixelsPerMs;
@@ -219,7 +219,7 @@ class Icicle {
     return row ? titleOf(row) : `${rows.length} more`;
   }
 
-  // A node's type says more than the name that a runtime made up for it, and a number says little.
+  // A node shows its type, not its generated name. A numbered layer shows its parent's name too.
   shortNameOf(row) {
     if (row.kind === "node") return row.type ?? row.name;
     if (!isLayer(row)) return brief(row.name);

@@ -1,4 +1,4 @@
-// Unpacks the report, and sets up the views, the theme and the address.
+// Unpacks the report, and sets up the views, the theme and the URL.
 "use strict";
 
 async function unpackReport() {
@@ -9,7 +9,7 @@ async function unpackReport() {
   return JSON.parse(await new Response(packed.pipeThrough(new DecompressionStream("gzip"))).text());
 }
 
-// It follows the system's until the reader chooses.
+// The theme follows the system's until the reader chooses one.
 function mountTheme() {
   const { dataset } = document.documentElement;
   const system = matchMedia("(prefers-color-scheme: dark)");
@@ -22,7 +22,7 @@ function mountTheme() {
   find("#theme").addEventListener("click", () => setDark(dataset.theme !== "dark"));
 }
 
-// The address names the result and the layer, so that a link can point a colleague to them.
+// The URL names the result and the layer, so that a link can point a colleague to them.
 function followAddress() {
   const asked = new URLSearchParams(location.hash.slice(1));
   const index = Number(asked.get("result") ?? NaN);
@@ -38,7 +38,7 @@ function writeAddress() {
   try {
     history.replaceState(null, "", `#${parts}`);
   } catch {
-    // A sandboxed frame may not have an address, and Safari limits how often one changes.
+    // A sandboxed frame may not change its URL, and Safari limits how often a page does.
   }
 }
 

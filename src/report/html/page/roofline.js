@@ -92,7 +92,7 @@ class Roofline {
         "A point is a layer's own work, and its area is its time.",
         !roofline.peak && "This profile has no ceilings.",
         passesPeak &&
-          "Above the roof, an algorithm such as Winograd's skips some of the counted FLOP.",
+          "Above the roof, an algorithm such as Winograd's skips some of the counted FLOPs.",
         "Arrow keys go from the longest to the shortest.",
       ],
       " ",
@@ -100,7 +100,7 @@ class Roofline {
     this.mark();
   }
 
-  // They hold every point, and the corner where memory stops being the limit.
+  // The axes cover every point, and the corner where memory stops being the limit.
   makeAxes({ points, peak, integerPeak, bandwidths }, width) {
     const { height, margin } = Roofline;
     const corners = peak
@@ -187,7 +187,7 @@ class Roofline {
     ];
   }
 
-  // A chosen layer gets a ring. If it holds others, theirs stand out.
+  // The selected layer's point gets a ring, and its children's points are highlighted.
   mark() {
     if (this.card.hidden) return;
     const layer = chosenLayer();

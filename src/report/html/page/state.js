@@ -48,11 +48,11 @@ const isLayer = (row) => row.kind === "layer";
 const isOnDevice = (row) => ["kernel", "memcpy", "memset"].includes(row.kind);
 const titleOf = (row) => row.path ?? row.name;
 
-// A row's part of a run on the chosen clock, in milliseconds.
+// A row's share of a run on the selected clock, in milliseconds.
 const widthOf = (row) => (state.clock?.key === "device" ? row.deviceWidth : row.hostWidth) ?? 0;
 const shareOf = (row) => widthOf(row) / state.clock?.whole;
 
-// Its time as measured, which is more than its width where threads overlap.
+// A row's measured time. Where threads overlap, this is more than its width.
 function timeOf(row, clock = state.clock) {
   if (clock?.key === "device") return row.device;
   if (!isKnown(row.total) && !isKnown(row.backward)) return undefined;
@@ -82,7 +82,7 @@ function walk(top, visit, childrenOf = (row) => row.children) {
   }
 }
 
-// A layer that was fused away is marked where its work ran.
+// For a fused layer, the row that did its work is highlighted.
 function standInFor(row) {
   if (!row?.fusedInto || widthOf(row) > 0) return row;
   return state.result.byPath.get(row.fusedInto[0]) ?? row;
@@ -90,7 +90,7 @@ function standInFor(row) {
 
 const chosenLayer = () => standInFor(state.chosen?.layer);
 
-// What a finding or a comparison calls by `name`: a layer, an operator, a kernel or a node.
+// Finds the layer, operator, kernel or node that a finding or a comparison names.
 function findRow(result, name) {
   linkRows(result);
   if (!result.byName) {
@@ -100,7 +100,7 @@ function findRow(result, name) {
   return result.byPath.get(name) ?? result.byName.get(name);
 }
 
-// The places in the tree of a flat table's row. A node goes by its type.
+// The rows of the tree that match a flat table's row. A node matches by its type.
 function placesOf(flatRow) {
   const { name } = flatRow;
   flatRow.places ??= state.result.rows.filter(
@@ -112,7 +112,7 @@ function placesOf(flatRow) {
 
 const familyInk = (row) => (state.result.families ? `ink-${row.family ?? "other"}` : "ink-0");
 
-// A layer has the colour of its family only if no operator below it shows that.
+// A layer gets its category's colour only if it has no operator below it to show the colour.
 function inkOf(row) {
   if (row.kind === "rest") return "ink-neutral";
   const hasFamily = isKnown(row.family) || !state.result.families;
@@ -152,7 +152,7 @@ function showClock(index) {
 
 const resultIndex = () => state.report.results.indexOf(state.result);
 
-// The comparisons that the result is a side of, and any others against the same baseline.
+// The comparisons that include the result, and any others against the same baseline.
 function currentPairs() {
   const index = resultIndex();
   const { pairs } = state.report;
@@ -160,8 +160,8 @@ function currentPairs() {
   return pairs.filter((pair) => pair.before === baseline);
 }
 
-// The clock by which another result stands beside the shown one: the reader's choice, where there
-// is one to make, and else that of its own work, which for a GPU is not the time of queuing.
+// The clock to use for another result beside the shown one. It is the reader's choice if there is
+// one to make. Otherwise it is the clock of the device that did the work: for a GPU, the GPU's.
 function clockBeside(result) {
   const hasChoice = state.result.clocks.length > 1;
   return (

@@ -12,7 +12,7 @@ function drawBar() {
   fillChoice(find("#clock-choice"), "Clock", clockNames, result.clocks.indexOf(clock), showClock);
 }
 
-// The answer is the comparison or the sweep, if the result is part of one.
+// If the result is part of a comparison or a sweep, the headline is about that.
 function drawHeadline() {
   const { result } = state;
   const pairs = currentPairs().filter((pair) => pair.lead);
@@ -51,7 +51,7 @@ function drawHeadline() {
   );
 }
 
-// The shown result comes first. What the others have is told too, under their names.
+// The shown result comes first. The other results' findings and warnings follow, with their names.
 function resultsInTurn() {
   return [state.result, ...state.report.results.filter((other) => other !== state.result)];
 }

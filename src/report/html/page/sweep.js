@@ -1,4 +1,4 @@
-// Time against shape, as columns with error bars: of a run, of an item, and of the chosen layer.
+// Column charts of time by input shape: for a run, an item of the batch, and the selected layer.
 "use strict";
 
 // Round values from 0 to `most` or just past it.
@@ -147,7 +147,7 @@ class SweepChart {
     );
   }
 
-  // They are set aslant if they would touch.
+  // Labels are slanted if they would touch.
   makeLabels(slot) {
     const { plotHeight, margin, letterWidth } = SweepChart;
     const texts = this.variants.map((variant) => shorten(variant, 24));

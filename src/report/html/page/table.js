@@ -1,8 +1,8 @@
-// The tree as a table to fold, sort and search, and the flat tables. Only the lines in sight are in
-// the document, so its length costs nothing.
+// The tree as a table to fold, sort and search, and the flat tables. Only the visible lines are in
+// the document, so a long table is as fast as a short one.
 "use strict";
 
-// Whether the pieces, which stood between stars, come in that order in the text.
+// Whether the text contains the pieces in order. They are a pattern split at its stars.
 function hasPieces(text, pieces) {
   let from = 0;
   for (const piece of pieces) {
@@ -82,7 +82,7 @@ class Table {
     this.reveal();
   }
 
-  // The top, and the heaviest layers below it for as long as they fit.
+  // Unfolds the top, and then the slowest layers below it while they fit.
   openAtFirst() {
     const leastShare = 0.04;
     const tops = state.result.top.children;
@@ -152,7 +152,7 @@ class Table {
     );
   }
 
-  // Figures fall and names rise; a second click turns that round, and a third undoes it.
+  // Numbers sort descending and names ascending. A second click reverses, a third unsorts.
   sortBy(column) {
     const natural = column === nameColumn;
     if (this.sort?.key !== column.key) this.sort = { key: column.key, isAscending: natural };
@@ -190,7 +190,7 @@ class Table {
     announce("search");
   }
 
-  // A search hides what neither matches, nor leads to a match, nor is in one.
+  // A search shows only the matches, their ancestors and their descendants.
   listLines() {
     const column = this.columns.find((one) => one.key === this.sort?.key);
     const order = column && orderBy(column, this.sort.isAscending);

@@ -1,4 +1,4 @@
-// The table's columns. One in which no row has a figure is left out.
+// The table's columns. A column is left out if no row has a value in it.
 "use strict";
 
 function figureColumn(key, heading, format, width, hint) {
@@ -46,10 +46,10 @@ function columnsFor(rows) {
 
   const columns = [
     rows.some((row) => isKnown(row.calls) && row.calls !== 1 && row.calls !== 0) &&
-      figureColumn("calls", "Calls", formatCalls, 58, "In a run"),
-    figureColumn("total", `${totalName} ${host.unit}`, host.format, 84, "With all that is in it"),
+      figureColumn("calls", "Calls", formatCalls, 58, "Calls in one run"),
+    figureColumn("total", `${totalName} ${host.unit}`, host.format, 84, "Including its children"),
     figureColumn("stddev", "±", host.format, 58, "The standard deviation over runs"),
-    figureColumn("backward", "Backward", host.format, 76, "On the host, with all that is in it"),
+    figureColumn("backward", "Backward", host.format, 76, "On the host, including its children"),
     figureColumn(
       "own",
       "Own",
@@ -68,7 +68,7 @@ function columnsFor(rows) {
       "Roof",
       (roof) => formatPercent(roof, 0),
       54,
-      "The least time that this machine could take, over the time taken",
+      "The least time that the machine could take, divided by the time taken",
     ),
   ];
   return columns.filter((column) => column && rows.some((row) => column.figureOf(row) > 0));
@@ -87,7 +87,7 @@ function orderBy(column, isAscending) {
   };
 }
 
-// What stands after a row's name: its type, and what was fused.
+// The notes after a row's name: its type, and what was fused.
 function remarkOn(row) {
   if (standInFor(row) !== row) return joinKnown([row.type, `→ ${standInFor(row).name}`], " ");
   if (row.calls === 0) return joinKnown([row.type, "(not run)"], " ");
