@@ -3,9 +3,9 @@
 
 #include <vector>
 
-#include "import/database.h"
-#include "import/json_events.h"
-#include "import/pasted_text.h"
+#include "import/json/json_events.h"
+#include "import/sqlite/database.h"
+#include "import/text/pasted_text.h"
 #include "profile/profile.h"
 
 namespace layerprof::import {

@@ -6,7 +6,7 @@
 #include "collect/torch/assemble.h"
 #include "collect/torch/compiled_kernels.h"
 #include "collect/torch/layer_clock.h"
-#include "import/torch_work.h"
+#include "import/pytorch/torch_work.h"
 #include "platform/error.h"
 
 namespace layerprof::collect {

@@ -6,7 +6,7 @@
 #include <random>
 
 #include "analyze/analyze.h"
-#include "import/gpu_trace.h"
+#include "import/nvidia/gpu_trace.h"
 
 namespace layerprof::collect {
 namespace {

@@ -6,7 +6,7 @@
 #include <random>
 
 #include "analyze/analyze.h"
-#include "import/quantities.h"
+#include "import/text/quantities.h"
 #include "platform/error.h"
 
 namespace layerprof::import {

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "collect/cupti/chunk.h"
-#include "import/gpu_trace.h"
+#include "import/nvidia/gpu_trace.h"
 
 namespace layerprof::cupti {
 

@@ -2,7 +2,7 @@
 
 #include <unordered_map>
 
-#include "import/gpu_names.h"
+#include "import/nvidia/gpu_names.h"
 
 namespace layerprof::cupti {
 namespace {

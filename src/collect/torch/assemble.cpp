@@ -10,7 +10,7 @@
 #include "collect/torch/clock_rows.h"
 #include "collect/torch/compiled_kernels.h"
 #include "collect/torch/packed_work.h"
-#include "import/kineto.h"
+#include "import/pytorch/kineto.h"
 #include "platform/error.h"
 #include "platform/text.h"
 

@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include "import/torch_work.h"
+#include "import/pytorch/torch_work.h"
 
 namespace layerprof::collect {
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <unordered_map>
 
-#include "import/ort_events.h"
+#include "import/onnxruntime/ort_events.h"
 #include "platform/cleanup.h"
 #include "platform/text.h"
 

@@ -11,7 +11,7 @@
 #include "collect/onnx/plugin/step_recorder.h"
 #include "collect/onnx/recording/device_trace.h"
 #include "collect/onnx/runtime/session.h"
-#include "import/ort_events.h"
+#include "import/onnxruntime/ort_events.h"
 #include "measure/interleave.h"
 #include "platform/cleanup.h"
 

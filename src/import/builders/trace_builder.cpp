@@ -1,0 +1,88 @@
+#include "import/builders/trace_builder.h"
+
+#include <algorithm>
+
+#include "import/json/json_events.h"
+#include "platform/text.h"
+#include "profile/validate.h"
+
+namespace layerprof::import {
+
+using profile::SiteKind;
+
+bool is_backward_function(std::string_view name) {
+  const std::string_view stem = name.substr(0, name.find_last_not_of("0123456789") + 1);
+  return name.starts_with("autograd::engine::evaluate_function") || stem.ends_with("Backward") ||
+         name.ends_with("AccumulateGrad");
+}
+
+TraceBuilder::TraceBuilder(std::string_view source, std::string runtime) {
+  profile_.context.source = profile::source_named(source);
+  profile_.context.runtime.name = std::move(runtime);
+}
+
+profile::SiteId TraceBuilder::site(SiteKind kind, std::string_view name,
+                                   const TorchArguments& arguments) {
+  key_.assign(1, static_cast<char>(kind)).append(arguments.shapes).append(arguments.types);
+  // Most values, such as a slice's bounds or a learning rate, would only multiply the sites.
+  if (!arguments.values.empty() && work_depends_on_values(name)) key_.append(arguments.values);
+  key_.append(1, arguments.is_sparse ? '\1' : '\0').append(name);
+  if (const auto known = sites_.find(key_); known != sites_.end()) return known->second;
+  const profile::StringId id = profile_.strings.intern(name);
+  return sites_[key_] =
+             profile_.add_site({.kind = kind,
+                                .name = id,
+                                .op = id,
+                                .inputs = parse_tensors(arguments.shapes, profile_.strings),
+                                .work = count_torch_work(name, arguments),
+                                .is_integer = has_integer_arithmetic(name)});
+}
+
+profile::TrackId TraceBuilder::track(int64_t process, int64_t thread,
+                                     std::optional<int64_t> device) {
+  const auto [entry, is_new] =
+      tracks_.try_emplace({process, thread, device}, static_cast<profile::TrackId>(tracks_.size()));
+  if (is_new) {
+    profile_.tracks.push_back({.process = process, .thread = thread});
+    if (device) profile_.tracks.back().device = static_cast<int32_t>(*device);
+  }
+  return entry->second;
+}
+
+void TraceBuilder::add(const profile::Span& span) {
+  // CUPTI leaves the start of an activity that it could not time at zero, so it seems to last
+  // years.
+  constexpr profile::Nanoseconds day = 86'400'000'000'000;
+  const bool is_untimed = span.start == 0 && span.duration > day;
+  if (profile::is_valid_interval(span.start, span.duration) && !is_untimed) {
+    profile_.spans.push_back(span);
+  } else {
+    ++profile_.context.lost["events_with_impossible_times"];
+  }
+}
+
+void TraceBuilder::add_range(std::string_view name, profile::Nanoseconds start,
+                             profile::Nanoseconds end, profile::TrackId track) {
+  // "aten::add, seq = 12, op_id = 345, sizes = [[2], [2]]"
+  const std::string_view stem = name.substr(
+      0, std::min({name.find(", seq = "), name.find(", op_id = "), name.find(", sizes = ")}));
+  const std::optional<int64_t> sequence = number_after(name, ", seq = ");
+  const bool is_operator =
+      sequence || (contains(stem, "::") && !contains(stem, " ")) || stem == "record_param_comms";
+  SiteKind kind = is_operator ? SiteKind::op : SiteKind::layer;
+  if (stem != name && is_backward_function(stem)) kind = SiteKind::backward_op;
+  add({start, profile::duration_between(start, end), site(kind, stem), track,
+       sequence ? profile::sequence_link(*sequence, 0) : profile::no_link});
+}
+
+int64_t TraceBuilder::link(int64_t process, int64_t correlation) {
+  const int64_t number = processes_.try_emplace(process, std::ssize(processes_)).first->second;
+  return profile::sequence_link(correlation, number);
+}
+
+profile::Profile TraceBuilder::finish() && {
+  profile::sort_for_nesting(profile_.spans, profile_.sites);
+  return std::move(profile_);
+}
+
+}  // namespace layerprof::import

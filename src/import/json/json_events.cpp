@@ -1,0 +1,307 @@
+#include "import/json/json_events.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+#include <simdjson.h>
+
+#include <deque>
+#include <future>
+
+#include "import/json/json_repair.h"
+#include "import/text/quantities.h"
+#include "platform/error.h"
+#include "platform/processor.h"
+#include "platform/text.h"
+#include "profile/validate.h"
+
+namespace layerprof::import {
+namespace {
+
+namespace ondemand = simdjson::ondemand;
+
+constexpr size_t npos = std::string_view::npos;
+constexpr size_t piece_bytes = 1 << 20;
+constexpr size_t longest_event_bytes = 64 << 20;
+constexpr int most_parsers = 8;  // More could not be fed by the one thread that takes the events.
+
+// A number, or a string that holds one, as it stands in the file.
+std::string_view token_of(ondemand::value& value) {
+  const std::string_view token = trim(value.raw_json_token());
+  return token.size() > 1 && token.starts_with('"') ? token.substr(1, token.size() - 2) : token;
+}
+
+std::string_view text_of(ondemand::value& value) {
+  return value.type() == ondemand::json_type::string ? value.get_string(true).value()
+                                                     : token_of(value);
+}
+
+int64_t id_of(ondemand::value& value) {
+  const std::string_view token = token_of(value);
+  const std::optional<int64_t> number = parse_number<int64_t>(token);
+  return number ? *number : static_cast<int64_t>(std::hash<std::string_view>()(token) >> 33);
+}
+
+void read_arguments(ondemand::object arguments, JsonEvent& event) {
+  for (ondemand::field field : arguments) {
+    const std::string_view key = field.escaped_key();
+    ondemand::value& value = field.value();
+    const auto integer = [&value] { return parse_number<int64_t>(token_of(value)); };
+    if (key == "correlation") event.correlation = integer();
+    if (key == "device") event.device = integer();
+    if (key == "stream") event.stream = integer();
+    if (key == "Sequence number") event.sequence = integer();
+    if (key == "Fwd thread id") event.forward_thread = integer();
+    if (key == "Input Dims" || key == "Input dims" || key == "input_type_shape") {
+      event.input_shapes = value.raw_json();
+    }
+    if (key == "Input type") event.input_types = value.raw_json();
+    if (key == "Concrete Inputs") event.input_values = value.raw_json();
+    if (key == "Input Strides") event.input_strides = value.raw_json();
+    if (key == "Bytes") event.bytes = integer();
+    if (key == "Device Type") event.device_type = integer();
+    if (key == "output_type_shape") event.output_shapes = value.raw_json();
+    if (key == "op_name") event.op = text_of(value);
+    if (key == "provider") event.provider = text_of(value);
+    if (key == "node_index") event.node_index = token_of(value);
+    if (key == "site" || key == "track") event.row = integer();
+    if (key == "link") event.link = integer();
+    if (key == "recorded_ns") event.recorded_duration = integer();
+  }
+}
+
+// Times are parsed as decimals: microseconds since the epoch have more digits than a double.
+JsonEvent read_event(ondemand::object members) {
+  JsonEvent event;
+  for (ondemand::field field : members) {
+    const std::string_view key = field.escaped_key();
+    ondemand::value& value = field.value();
+    if (key == "ph") event.phase = token_of(value);
+    if (key == "cat") event.category = text_of(value);
+    if (key == "name") event.name = text_of(value);
+    if (key == "ts") event.start = scale_decimal(token_of(value), microsecond_digits);
+    if (key == "dur") event.duration = scale_decimal(token_of(value), microsecond_digits);
+    if (key == "pid") event.process = id_of(value);
+    if (key == "tid") event.thread = id_of(value);
+    if (key == "averageMs") {
+      event.average = scale_decimal(token_of(value), millisecond_digits).value_or(-1);
+    }
+    if (key == "args" && value.type() == ondemand::json_type::object) read_arguments(value, event);
+  }
+  return event;
+}
+
+bool has_valid_times(const JsonEvent& event) {
+  if (event.average && !profile::is_valid_interval(0, *event.average)) return false;
+  return event.phase != "X" || (event.start && event.duration &&
+                                profile::is_valid_interval(*event.start, *event.duration));
+}
+
+// A run of whole events, and what became of it.
+class Piece {
+ public:
+  std::string text;  // A byte to spare, then the events.
+  int64_t first_byte = 0;
+
+  std::vector<JsonEvent> events;
+  JsonEventReader::Faults skipped;
+  JsonEventReader::Faults repaired;
+  std::optional<std::string_view> after_array;  // If the array of events ends in this piece.
+
+  void parse(void (*prepare)(std::string&)) {
+    if (prepare != nullptr) prepare(text);
+    skipped = repaired = {};
+    after_array.reset();
+    kept_.clear();
+    if (!parse_as_array()) parse_one_by_one();
+  }
+
+ private:
+  bool parse_as_array() {
+    events.clear();
+    const size_t comma = text.find_last_not_of(" \t\r\n");
+    if (comma == npos || text[comma] != ',') return false;
+    text.reserve(text.size() + simdjson::SIMDJSON_PADDING);
+    text.front() = '[';
+    text[comma] = ']';
+    bool is_sound = false;
+    try {
+      ondemand::document document = parser_.iterate(text.data(), text.size(), text.capacity());
+      for (ondemand::object members : document.get_array()) events.push_back(read_event(members));
+      is_sound = document.at_end() && std::ranges::all_of(events, has_valid_times);
+    } catch (const simdjson::simdjson_error&) {  // NOLINT(bugprone-empty-catch): the slow way next.
+    }
+    text.front() = ' ';
+    text[comma] = ',';
+    return is_sound;
+  }
+
+  void parse_one_by_one() {
+    events.clear();
+    const std::string_view all = text;
+    size_t next = 0;
+    for (size_t place = 1; (place = all.find_first_not_of(" \t\r\n,", place)) != npos;) {
+      const int64_t byte = first_byte + static_cast<int64_t>(place) - 1;
+      if (next <= place) next = find_event(all, place + 1);
+      // A stray bracket is not the end, if events follow it and no member of the outer object.
+      const bool has_member_next = trim(all.substr(place + 1, 64)).starts_with(',');
+      if (all[place] == ']' && (next == npos || has_member_next)) {
+        if (trim(all.substr(0, place)).ends_with(',')) repaired.add(byte);
+        after_array = all.substr(place + 1);
+        return;
+      }
+      const RepairedEvent event =
+          all[place] == '{' ? repair_event(all.substr(place, next - place)) : RepairedEvent{};
+      if (!add_event(event.json)) {
+        skipped.add(byte);
+      } else if (event.was_changed) {
+        repaired.add(byte);
+      }
+      place = event.json.empty() ? next : place + event.length;
+    }
+  }
+
+  bool add_event(const std::string& json) {
+    if (json.empty()) return false;
+    try {
+      const simdjson::padded_string padded(json);
+      ondemand::document document = parser_.iterate(padded);
+      JsonEvent event = read_event(document.get_object());
+      if (!has_valid_times(event)) return false;
+      for (std::string_view* view :
+           {&event.phase, &event.category, &event.name, &event.input_shapes, &event.input_types,
+            &event.input_values, &event.input_strides, &event.op, &event.provider,
+            &event.node_index, &event.output_shapes}) {
+        if (!view->empty()) *view = kept_.emplace_back(*view);
+      }
+      events.push_back(event);
+      return true;
+    } catch (const simdjson::simdjson_error&) {
+      return false;
+    }
+  }
+
+  ondemand::parser parser_;
+  std::deque<std::string> kept_;  // The texts of events that were parsed one by one.
+};
+
+}  // namespace
+
+std::vector<profile::TensorInfo> parse_tensors(std::string_view json,
+                                               profile::StringPool& strings) {
+  // [[1, 3], [], [[2], [2]]] or [{"float": [1, 3]}]: each innermost list is a shape.
+  std::vector<profile::TensorInfo> tensors;
+  for (size_t close = json.find(']'), from = 1; close != npos;
+       close = json.find(']', from = close + 1)) {
+    const std::string_view before = json.substr(from, close - std::min(from, close));
+    const size_t open = before.rfind('[');
+    if (open == npos) continue;
+    profile::TensorInfo& tensor = tensors.emplace_back();
+    if (const auto quoted = split(before, '"'); quoted.size() == 3)
+      tensor.type = strings.intern(quoted[1]);
+    for (const std::string_view size : split(before.substr(open + 1), ',')) {
+      if (!trim(size).empty())
+        tensor.shape.push_back(parse_number<int64_t>(trim(size)).value_or(-1));
+    }
+  }
+  return tensors;
+}
+
+void JsonEventReader::Faults::add(int64_t byte, int64_t more) {
+  if (count == 0) first_byte = byte;
+  count += more;
+}
+
+JsonEventReader::JsonEventReader(profile::ByteStream& stream, Heartbeat heartbeat)
+    : stream_(stream), heartbeat_(std::move(heartbeat)) {}
+
+// Leaves in `text` what has been read past the array's opening bracket.
+bool JsonEventReader::find_events(std::string& text) {
+  constexpr std::string_view key = R"("traceEvents")";
+  for (size_t searched = 0;
+       stream_.read(text, piece_bytes) > 0 && text.size() < longest_event_bytes;) {
+    size_t open = text.find_first_of("[{");
+    if (open != npos && text[open] == '{') open = text.find(key, searched);
+    searched = open != npos ? open : text.size() - std::min(text.size(), key.size());
+    if (open != npos) open = text.find('[', open);
+    if (open == npos) continue;
+    surroundings_ = text.substr(0, open);
+    bytes_used_ = static_cast<int64_t>(open) + 1;
+    text.erase(0, open + 1);
+    return true;
+  }
+  return false;
+}
+
+void JsonEventReader::read(const std::function<void(const JsonEvent&)>& handle,
+                           void (*prepare)(std::string&)) {
+  std::string carried;
+  if (!find_events(carried)) return;
+  std::vector<Piece> pieces(std::min(detect_processor().cores, most_parsers) + 1);
+  // Declared after the pieces, since it waits for their parsers when it is destroyed.
+  std::deque<std::pair<Piece*, std::future<void>>> under_way;
+  is_cut_off_ = true;
+
+  const auto hand_over_oldest = [&] {
+    const Piece& piece = *under_way.front().first;
+    under_way.front().second.get();
+    under_way.pop_front();
+    const auto is_timed = [](const JsonEvent& event) { return event.phase == "X"; };
+    if (!is_cut_off_ && std::ranges::none_of(piece.events, is_timed)) return;  // Past the array.
+    for (const JsonEvent& event : piece.events) handle(event);
+    skipped_.add(piece.skipped.first_byte, piece.skipped.count);
+    repaired_.add(piece.repaired.first_byte, piece.repaired.count);
+    is_cut_off_ = !piece.after_array;
+    surroundings_ += piece.after_array.value_or("").substr(0, piece_bytes);
+    if (heartbeat_) heartbeat_();
+  };
+
+  bool is_last = false;
+  for (size_t turn = 0; !is_last; ++turn) {
+    if (under_way.size() == pieces.size()) hand_over_oldest();
+    Piece& piece = pieces[turn % pieces.size()];
+    (piece.text = " ") += carried;
+    size_t cut = npos;
+    while (cut == npos) {
+      if (piece.text.size() > longest_event_bytes) {
+        throw Error(fmt::format("{} has an event of over {} MiB at byte {}, which no trace does",
+                                stream_.name(), longest_event_bytes >> 20, bytes_used_));
+      }
+      const bool has_more = stream_.read(piece.text, std::max(piece_bytes, piece.text.size())) > 0;
+      cut = find_last_event(piece.text);
+      is_last = !has_more && cut == npos;
+      if (is_last) cut = piece.text.size();
+    }
+    carried = piece.text.substr(cut);
+    piece.text.resize(cut);
+    piece.first_byte = bytes_used_;
+    bytes_used_ += static_cast<int64_t>(cut) - 1;
+    under_way.emplace_back(&piece, std::async(std::launch::async, &Piece::parse, &piece, prepare));
+  }
+  while (!under_way.empty()) hand_over_oldest();
+}
+
+bool JsonEventReader::is_damaged() const {
+  return is_cut_off_ || skipped_.count + repaired_.count > 0 || !stream_.damage().empty();
+}
+
+void JsonEventReader::report_damage(profile::Context& context) const {
+  if (!is_damaged()) return;
+  std::vector<std::string> parts;
+  if (!stream_.damage().empty()) parts.push_back(stream_.damage());
+  if (is_cut_off_) parts.push_back(fmt::format("it is cut off at byte {}", bytes_used_));
+  if (skipped_.count > 0) {
+    context.lost["damaged_events"] += skipped_.count;
+    parts.push_back(fmt::format("{} could not be read, the first at byte {}",
+                                counted(skipped_.count, "event"), skipped_.first_byte));
+  }
+  if (repaired_.count > 0) {
+    parts.push_back(fmt::format("its JSON had to be mended in {}, the first at byte {}",
+                                counted(repaired_.count, "place"), repaired_.first_byte));
+  }
+  context.warnings.push_back(
+      {profile::WarningKind::damaged_input,
+       fmt::format("The file is damaged: {}. All that could be read is counted.",
+                   fmt::join(parts, "; "))});
+}
+
+}  // namespace layerprof::import

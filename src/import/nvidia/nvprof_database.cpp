@@ -1,0 +1,147 @@
+// What `nvprof -o` writes.
+#include <unordered_map>
+
+#include "import/nvidia/gpu_names.h"
+#include "import/nvidia/gpu_trace.h"
+#include "import/readers.h"
+
+namespace layerprof::import {
+namespace {
+
+using profile::Launch;
+using profile::SiteKind;
+
+int32_t small(const DatabaseRow& row, int column) {
+  return static_cast<int32_t>(row.integer(column));
+}
+
+class NvprofReader {
+ public:
+  explicit NvprofReader(const Database& database) : database_(database) {
+    database.read("StringTable", "_id_, value", [&](const DatabaseRow& row) {
+      if (row.integer(0) != 0) strings_[row.integer(0)] = row.text(1);  // 0 stands for none.
+    });
+  }
+
+  profile::Profile read() && {
+    read_table("DEVICE", "id, name", [&](const DatabaseRow& row) {
+      builder_.add_gpu(row.integer(0), strings_[row.integer(1)]);
+    });
+    read_kernels("KERNEL");
+    read_kernels("CONCURRENT_KERNEL");
+    read_copies();
+    read_calls("RUNTIME", runtime_call_name);
+    read_calls("DRIVER", driver_call_name);
+    read_ranges();
+    return std::move(builder_).finish();
+  }
+
+ private:
+  // Every table of work on a GPU is read with these columns first.
+  static constexpr std::string_view work_columns =
+      "start, end, streamId, correlationId, deviceId, contextId, ";
+
+  void read_table(const std::string& kind, const std::string& columns,
+                  const std::function<void(const DatabaseRow&)>& handle) const {
+    database_.read("CUPTI_ACTIVITY_KIND_" + kind, columns, handle);
+  }
+
+  void add_work(const DatabaseRow& row, SiteKind kind, std::string_view name, Launch launch) {
+    launch.context = row.integer(5);
+    builder_.add_work(kind, name, launch, row.integer(4),
+                      {row.integer(0), row.integer(1), row.integer(2)}, row.integer(3));
+  }
+
+  void read_kernels(const std::string& table) {
+    read_table(
+        table,
+        std::string(work_columns) +
+            "name, gridX, gridY, gridZ, blockX, blockY, blockZ, registersPerThread, "
+            "staticSharedMemory, dynamicSharedMemory",
+        [&](const DatabaseRow& row) {
+          add_work(row, SiteKind::kernel, strings_[row.integer(6)],
+                   {0, small(row, 7), small(row, 8), small(row, 9), small(row, 10), small(row, 11),
+                    small(row, 12), small(row, 13), small(row, 14), small(row, 15)});
+        });
+  }
+
+  void read_copies() {
+    const std::string columns = std::string(work_columns) + "copyKind, srcKind, dstKind, bytes";
+    const auto add_copy = [&](const DatabaseRow& row, Launch launch) {
+      launch.source_memory = small(row, 7);
+      launch.destination_memory = small(row, 8);
+      launch.bytes = row.integer(9);
+      add_work(row, SiteKind::memcpy, memcpy_name(row.integer(6)), launch);
+    };
+    read_table("MEMCPY", columns, [&](const DatabaseRow& row) { add_copy(row, {}); });
+    read_table("MEMCPY2", columns + ", srcDeviceId, srcContextId, dstDeviceId, dstContextId",
+               [&](const DatabaseRow& row) {
+                 add_copy(row, {.is_between_gpus = 1,
+                                .source_device = row.integer(10),
+                                .source_context = row.integer(11),
+                                .destination_device = row.integer(12),
+                                .destination_context = row.integer(13)});
+               });
+    const bool has_memory = database_.has("CUPTI_ACTIVITY_KIND_MEMSET", "memoryKind");
+    read_table("MEMSET", std::string(work_columns) + "bytes, " + (has_memory ? "memoryKind" : "0"),
+               [&](const DatabaseRow& row) {
+                 add_work(row, SiteKind::memset, memset_name,
+                          {.source_memory = small(row, 7), .bytes = row.integer(6)});
+               });
+  }
+
+  void read_calls(const std::string& table, std::string (*name_of)(int64_t)) {
+    read_table(table, "start, end, threadId, correlationId, cbid", [&](const DatabaseRow& row) {
+      builder_.add_call(name_of(row.integer(4)),
+                        {row.integer(0), row.integer(1), static_cast<uint32_t>(row.integer(2))},
+                        row.integer(3));
+    });
+  }
+
+  // A range is two rows of one id. Their object is a process id and a thread id, of 32 bits each.
+  void read_ranges() {
+    constexpr int64_t instant_flag = 1;
+    constexpr int64_t start_flag = 2;
+    constexpr int64_t end_flag = 4;
+    struct Start {
+      std::string_view name;
+      std::string_view domain;
+      GpuTraceBuilder::Place place;
+    };
+    std::unordered_map<int64_t, Start> open;
+    const bool has_domains = database_.has("CUPTI_ACTIVITY_KIND_MARKER", "domain");
+    const std::string columns = "flags, timestamp, id, name, objectId, ";
+    read_table("MARKER", columns + (has_domains ? "domain" : "0"), [&](const DatabaseRow& row) {
+      uint32_t ids[2] = {};
+      row.text(4).copy(reinterpret_cast<char*>(ids), sizeof ids);
+      const Start here{strings_[row.integer(3)],
+                       strings_[row.integer(5)],
+                       {row.integer(1), row.integer(1), ids[1]}};
+      if ((row.integer(0) & start_flag) != 0) {
+        open[row.integer(2)] = here;
+      } else if ((row.integer(0) & instant_flag) != 0) {
+        builder_.add_mark(here.name, here.domain, here.place);
+      } else if ((row.integer(0) & end_flag) != 0) {
+        if (const auto start = open.extract(row.integer(2))) {
+          start.mapped().place.end = here.place.end;
+          builder_.add_range(start.mapped().name, start.mapped().domain, start.mapped().place);
+        }
+      }
+    });
+  }
+
+  const Database& database_;
+  std::unordered_map<int64_t, std::string> strings_;
+  GpuTraceBuilder builder_{"nvprof", "nvprof"};
+};
+
+}  // namespace
+
+Profiles read_nvprof_database(const Database& database) {
+  if (!database.has("StringTable", "value")) return {};
+  Profiles profiles;
+  if (profiles.emplace_back(NvprofReader(database).read()).spans.empty()) profiles.clear();
+  return profiles;
+}
+
+}  // namespace layerprof::import

@@ -1,0 +1,49 @@
+// The JSON of `trtexec --exportProfile`.
+#include <algorithm>
+
+#include "import/builders/summary_builder.h"
+#include "import/readers.h"
+#include "platform/text.h"
+
+namespace layerprof::import {
+namespace {
+
+// "Conv_0 + Relu_1", "a || b", "PWN(Sigmoid_2, Mul_3)". Weights that were folded in are named too.
+std::vector<std::string_view> fused_names(std::string_view name) {
+  std::vector<std::string_view> names;
+  while (!name.empty()) {
+    const size_t end =
+        std::min({name.find(" + "), name.find(" || "), name.find(", "), name.size()});
+    std::string_view part = name.substr(0, end);
+    name.remove_prefix(std::min(name.find(' ', end + 1), name.size() - 1) + 1);
+    const bool is_wrapped = part.starts_with("PWN(");
+    while (part.starts_with("PWN(")) part.remove_prefix(4);
+    while (part.ends_with(')') && (is_wrapped || !contains(part, "("))) part.remove_suffix(1);
+    if (!trim(part).empty()) names.push_back(trim(part));
+  }
+  // There are no FLOPs to go by, but a convolution or a product outweighs all that is fused to it.
+  const auto heavy = std::ranges::find_if(names, [](std::string_view part) {
+    const std::string_view last = part.substr(part.rfind('/') + 1);
+    return last.starts_with("Conv") || last.starts_with("Gemm") || last.starts_with("MatMul");
+  });
+  if (heavy != names.end()) std::rotate(names.begin(), heavy, heavy + 1);
+  return names;
+}
+
+}  // namespace
+
+profile::Profile read_trtexec(JsonEventReader& events) {
+  SummaryBuilder builder("trtexec", "TensorRT");
+  builder.context().totals.is_device_clock = true;
+  events.read([&builder](const JsonEvent& event) {
+    if (!event.average) return;  // The first element only counts the runs.
+    if (event.name.starts_with("Reformatting CopyNode") || contains(event.name, " reformatter ")) {
+      builder.add_node(event.name, "Reformat", "", {}, *event.average);
+    } else {
+      builder.add_node(event.name, "", "", fused_names(event.name), *event.average);
+    }
+  });
+  return std::move(builder).finish();
+}
+
+}  // namespace layerprof::import

@@ -1,0 +1,98 @@
+#include "import/pytorch/kineto.h"
+
+#include <algorithm>
+
+#include "import/readers.h"
+#include "platform/text.h"
+
+namespace layerprof::import {
+namespace {
+
+using profile::SiteKind;
+
+// Before 2022 a user's ranges were written as operators.
+bool is_annotation(std::string_view name) {
+  return name.starts_with("ProfilerStep#") || name.starts_with("Optimizer.") ||
+         name.starts_with("enumerate(DataLoader)") || name.starts_with("## ");
+}
+
+// Nothing for what is not work: Python's frames, waits on a stream, a range's shadow on the GPU.
+std::optional<SiteKind> kind_of(const JsonEvent& event) {
+  const std::string_view category = event.category;
+  if (category == "cpu_op" || category == "Operator") {
+    if (category == "Operator" && is_annotation(event.name)) return SiteKind::layer;
+    if (event.name.starts_with("ProfilerStep#")) return SiteKind::layer;
+    // A function of the user's may be called SomethingBackward, and has no forward thread.
+    const bool is_backward = event.forward_thread && event.sequence >= 0
+                                 ? *event.forward_thread > 0
+                                 : is_backward_function(event.name);
+    return is_backward ? SiteKind::backward_op : SiteKind::op;
+  }
+  if (category == "python_function") {
+    return event.name.starts_with(profile::module_prefix) ? std::optional(SiteKind::layer)
+                                                          : std::nullopt;
+  }
+  if (category == "kernel" || category == "Kernel") return SiteKind::kernel;
+  if (category.ends_with("_runtime") || category.ends_with("_driver") || category == "Runtime") {
+    return SiteKind::api;
+  }
+  if (category == "gpu_memcpy" || category == "Memcpy") return SiteKind::memcpy;
+  if (category == "gpu_memset" || category == "Memset") return SiteKind::memset;
+  if (category == "user_annotation") return SiteKind::layer;
+  return std::nullopt;
+}
+
+// A sparse tensor has sizes, and no strides.
+bool has_sparse_factor(const JsonEvent& event) {
+  if (event.input_strides.empty() || !(event.name.ends_with("mm") || event.name.ends_with("mv"))) {
+    return false;
+  }
+  return std::ranges::count(event.input_strides, ',') < std::ranges::count(event.input_shapes, ',');
+}
+
+std::optional<int64_t> rank_in(std::string_view surroundings) {
+  const size_t info = surroundings.find(R"("distributedInfo")");
+  if (info == std::string_view::npos) return std::nullopt;
+  const size_t key = surroundings.find(R"("rank")", info);
+  return key == std::string_view::npos ? std::nullopt : number_after(surroundings.substr(key), ":");
+}
+
+}  // namespace
+
+void add_kineto_events(JsonEventReader& events, TraceBuilder& builder) {
+  events.read([&builder](const JsonEvent& event) {
+    if (event.name == "[memory]" && event.start && event.bytes) {
+      builder.add(profile::Allocation{.time = *event.start,
+                                      .bytes = *event.bytes,
+                                      .track = builder.track(event.process, event.thread),
+                                      .is_on_device = event.device_type.value_or(0) != 0});
+    }
+    const std::optional<SiteKind> kind = event.phase == "X" ? kind_of(event) : std::nullopt;
+    if (!kind) return;
+    const TorchArguments arguments{event.input_shapes, event.input_types, event.input_values,
+                                   has_sparse_factor(event)};
+    profile::Span span{.start = *event.start,
+                       .duration = *event.duration,
+                       .site = builder.site(*kind, event.name, arguments)};
+    const bool is_on_device = profile::is_device_work(*kind);
+    span.track = is_on_device ? builder.track(0, event.stream.value_or(event.thread),
+                                              event.device.value_or(event.process))
+                              : builder.track(event.process, event.thread);
+    if (is_on_device || kind == SiteKind::api) {
+      if (event.correlation) span.link = profile::sequence_link(*event.correlation, 0);
+    } else if (event.sequence >= 0) {
+      span.link = profile::sequence_link(*event.sequence, event.forward_thread.value_or(0));
+    }
+    builder.add(span);
+  });
+}
+
+profile::Profile read_kineto(JsonEventReader& events) {
+  TraceBuilder builder("kineto", "torch.profiler");
+  add_kineto_events(events, builder);
+  profile::Profile profile = std::move(builder).finish();
+  profile.context.rank = rank_in(events.surroundings());
+  return profile;
+}
+
+}  // namespace layerprof::import
