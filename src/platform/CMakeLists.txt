@@ -1,3 +1,6 @@
+find_package(utf8proc CONFIG REQUIRED)
+find_library(unistring_library unistring REQUIRED)
+
 add_library(fmt_headers INTERFACE)
 target_include_directories(fmt_headers SYSTEM INTERFACE
   $<TARGET_PROPERTY:fmt::fmt,INTERFACE_INCLUDE_DIRECTORIES>)
@@ -5,6 +8,6 @@ target_include_directories(fmt_headers SYSTEM INTERFACE
 layerprof_library(platform
   SOURCES
     cleanup.cpp control_group.cpp environment.cpp files.cpp fmt_library.cpp memory.cpp
-    nvidia_driver.cpp processor.cpp text.cpp time_scale.cpp
+    nvidia_driver.cpp processor.cpp text.cpp time_scale.cpp unicode.cpp
   USES fmt_headers
-  PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
+  PRIVATE Threads::Threads utf8proc::utf8proc ${unistring_library} ${CMAKE_DL_LIBS})

@@ -4,12 +4,9 @@
 
 #include <algorithm>
 #include <array>
-#include <cassert>
 
 namespace layerprof {
 namespace {
-
-constexpr char32_t replacement_character = 0xFFFD;
 
 bool is_digit(char character) { return character >= '0' && character <= '9'; }
 
@@ -62,44 +59,6 @@ std::optional<int64_t> number_after(std::string_view text, std::string_view labe
   if (place == std::string_view::npos) return std::nullopt;
   const std::string_view rest = trim(text.substr(place + label.size()));
   return parse_number<int64_t>(rest.substr(0, rest.find_first_not_of("-0123456789")));
-}
-
-char32_t take_character(std::string_view& text) {
-  assert(!text.empty());
-  const auto lead = static_cast<unsigned char>(text.front());
-  text.remove_prefix(1);
-  if (lead < 0x80) return lead;
-  if (lead < 0xC2 || lead > 0xF4) return replacement_character;
-
-  size_t trailing = 1;
-  if (lead >= 0xE0) trailing = lead >= 0xF0 ? 3 : 2;
-  if (text.size() < trailing) return replacement_character;
-  char32_t character = lead & (0x3FU >> trailing);
-  for (const char byte : text.substr(0, trailing)) {
-    if ((byte & 0xC0) != 0x80) return replacement_character;
-    character = character << 6 | (byte & 0x3F);
-  }
-  constexpr std::array<char32_t, 4> smallest_by_length = {0, 0x80, 0x800, 0x10000};
-  const bool is_surrogate = character >= 0xD800 && character <= 0xDFFF;
-  if (character < smallest_by_length[trailing] || character > 0x10FFFF || is_surrogate) {
-    return replacement_character;
-  }
-  text.remove_prefix(trailing);
-  return character;
-}
-
-std::string to_valid_utf8(std::string_view text) {
-  std::string valid;
-  valid.reserve(text.size());
-  while (!text.empty()) {
-    const std::string_view before = text;
-    if (take_character(text) == replacement_character) {
-      valid += "\uFFFD";
-    } else {
-      valid += before.substr(0, before.size() - text.size());
-    }
-  }
-  return valid;
 }
 
 std::string counted(int64_t count, std::string_view noun) {

@@ -1,3 +1,5 @@
+find_package(absl CONFIG REQUIRED)
+
 file(GLOB page_files CONFIGURE_DEPENDS html/page/*)
 add_custom_command(OUTPUT page_files.cpp
   COMMAND "${CMAKE_COMMAND}" -D "FOLDER=${CMAKE_CURRENT_SOURCE_DIR}/html/page"
@@ -34,5 +36,6 @@ layerprof_library(report
     trace/excerpt.cpp
     trace/trace.cpp
     "${CMAKE_CURRENT_BINARY_DIR}/page_files.cpp"
-  USES layerprof::analyze)
+  USES layerprof::analyze
+  PRIVATE absl::strings)
 add_subdirectory(nvprof)

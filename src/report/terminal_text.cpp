@@ -6,6 +6,7 @@
 #include <array>
 
 #include "platform/text.h"
+#include "platform/unicode.h"
 
 namespace layerprof::report {
 namespace {
@@ -18,25 +19,11 @@ bool is_in(char32_t character, std::initializer_list<Range> ranges) {
   });
 }
 
-// wcwidth() would do, but answers only under a UTF-8 locale, which containers seldom have.
-int width_of(char32_t character) {
-  if (character < 0x300) return 1;
-  if (is_in(character, {{0x300, 0x36F}, {0x200B, 0x200D}, {0xFE00, 0xFE0F}})) return 0;
-  const bool is_wide = is_in(character, {{0x1100, 0x115F},
-                                         {0x2E80, 0xA4CF},
-                                         {0xAC00, 0xD7A3},
-                                         {0xF900, 0xFAFF},
-                                         {0xFF00, 0xFF60},
-                                         {0x1F300, 0x1FAFF},
-                                         {0x20000, 0x3FFFD}});
-  return is_wide ? 2 : 1;
-}
-
 // How many bytes at the start of `text` fit in `width` columns.
 size_t bytes_within(std::string_view text, int width) {
   size_t bytes = 0;
   for (std::string_view rest = text; !rest.empty(); bytes = text.size() - rest.size()) {
-    width -= width_of(take_character(rest));
+    width -= columns_of(take_character(rest));
     if (width < 0) break;
   }
   return bytes;
@@ -63,7 +50,7 @@ std::string printable(std::string_view text) {
 
 int display_width(std::string_view text) {
   int width = 0;
-  while (!text.empty()) width += width_of(take_character(text));
+  while (!text.empty()) width += columns_of(take_character(text));
   return width;
 }
 

@@ -1,11 +1,11 @@
 // A libFuzzer target for one reader, which LAYERPROF_READER names. What it reads goes on through
 // the analysis and a writer. Only an Error may come out.
+#include <algorithm>
 #include <cstdlib>
 
 #include "analyze/analyze.h"
-#include "import/readers.h"
+#include "import/reader.h"
 #include "platform/error.h"
-#include "profile/lprof.h"
 #include "profile/validate.h"
 #include "report/formats.h"
 
@@ -15,41 +15,13 @@ namespace {
 using import::Profiles;
 using profile::ByteStream;
 
-template <profile::Profile (*read)(import::JsonEventReader&)>
-Profiles from_json(ByteStream& stream) {
-  import::JsonEventReader events(stream);
-  Profiles profiles;
-  events.report_damage(profiles.emplace_back(read(events)).context);
-  return profiles;
-}
-
-template <Profiles (*read)(const import::Database&)>
-Profiles from_database(ByteStream& stream) {
-  return read(import::Database(stream));
-}
-
-template <Profiles (*read)(const import::PastedText&)>
-Profiles from_text(ByteStream& stream) {
-  return read(import::read_pasted_text(stream));
-}
-
 Profiles read_with_chosen_reader(ByteStream& stream) {
-  static const std::map<std::string, Profiles (*)(ByteStream&)> readers = {
-      {"gpu_csv", from_text<import::read_gpu_csv>},
-      {"kineto", from_json<import::read_kineto>},
-      {"lprof", profile::read_lprof},
-      {"nsight_database", from_database<import::read_nsight_database>},
-      {"nvprof_database", from_database<import::read_nvprof_database>},
-      {"nvprof_text", from_text<import::read_nvprof_text>},
-      {"openvino", from_text<import::read_openvino>},
-      {"ort", from_json<import::read_ort_profile>},
-      {"plain_table", from_text<import::read_plain_tables>},
-      {"timing_lines", from_text<import::read_timing_lines>},
-      {"torch_table", from_text<import::read_torch_tables>},
-      {"torchprof_tree", from_text<import::read_torchprof_trees>},
-      {"trtexec", from_json<import::read_trtexec>}};
   const char* const name = std::getenv("LAYERPROF_READER");
-  return name == nullptr ? import::read_profiles(stream) : readers.at(name)(stream);
+  if (name == nullptr) return import::read_profiles(stream);
+  const auto reader = std::ranges::find(import::all_readers(), name, &import::Reader::name);
+  if (reader == import::all_readers().end()) std::abort();
+  import::Input input(stream);
+  return reader->read(input);
 }
 
 void fuzz(std::string bytes) {

@@ -1,8 +1,13 @@
-"""Fuzz each reader, starting from the files of its format in `shared/corpus`, if that is there."""
+"""Fuzz each reader, starting from the fixtures and from `shared/corpus`, if that is there.
+
+Each reader is offered every sample. libFuzzer keeps those that reach new code.
+"""
 
 import argparse
+import functools
 import gzip
 import os
+import re
 import sqlite3
 import subprocess
 import sys
@@ -11,24 +16,11 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 CORPUS = ROOT.parent / "shared" / "corpus"
+FIXTURES = ROOT / "tests" / "fixtures"
 WORK = ROOT / "build" / "fuzz"
-SEEDS = {
-    "gpu_csv": "nsys/*.csv",
-    "kineto": "kineto/*.json*",
-    "lprof": "",
-    "nsight_database": "nsys/*_before.sqlite",
-    "nvprof_database": "nvprof/*.nvvp",
-    "nvprof_text": "nvprof/summary.txt",
-    "openvino": "openvino/*",
-    "ort": "ort/*",
-    "plain_table": "printed/*.md",
-    "timing_lines": "printed/shape_sweep*",
-    "torch_table": "printed/torch_table*",
-    "torchprof_tree": "printed/torchprof*",
-    "trtexec": "trtexec/*",
-}
+READERS = re.findall(r"(?m)^ +READER\((\w+)\),", (ROOT / "src/import/readers.cpp").read_text())
 LONGEST_TEXT = 2000
-LONGEST_DATABASE = 60_000
+LONGEST_INPUT = 60_000
 
 
 def shrunk_database(path):
@@ -45,33 +37,34 @@ def shrunk_database(path):
     return database.serialize()
 
 
-def seeds_of(reader):
-    if reader == "lprof":
-        for path in sorted((ROOT / "tests" / "fixtures").rglob("*.lprof")):
-            yield gzip.decompress(path.read_bytes())
-        return
-    for path in CORPUS.glob(SEEDS[reader]):
-        if reader.endswith("database"):
-            yield shrunk_database(path)
-            continue
-        text = gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
-        if reader != "kineto":
-            yield text[:LONGEST_TEXT]
-            continue
+def seeds_from(path):
+    content = path.read_bytes()
+    if content.startswith(b"\x1f\x8b"):
+        content = gzip.decompress(content)
+    if content.startswith(b"SQLite"):
+        yield shrunk_database(path)
+    elif path.is_relative_to(FIXTURES):
+        yield content[:LONGEST_INPUT]
+    elif b'"traceEvents"' in content:
         for share in (0.1, 0.5, 0.8, 0.95):
-            start = int(share * len(text))
-            yield b'{"traceEvents": [' + text[start : start + LONGEST_TEXT]
+            start = int(share * len(content))
+            yield b'{"traceEvents": [' + content[start : start + LONGEST_TEXT]
+    else:
+        yield content[:LONGEST_TEXT]
+
+
+@functools.cache
+def seeds():
+    samples = [*CORPUS.glob("*/*.*"), *FIXTURES.rglob("*.lprof"), *FIXTURES.rglob("*.trace.json")]
+    return [seed for path in sorted(samples) for seed in seeds_from(path)]
 
 
 def fuzz(reader, seconds):
     folder = WORK / "inputs" / reader
     folder.mkdir(parents=True, exist_ok=True)
-    for index, seed in enumerate(seeds_of(reader)):
+    for index, seed in enumerate(seeds()):
         (folder / f"seed-{index}").write_bytes(seed)
-    longest = (
-        LONGEST_DATABASE if reader in ("lprof", "nsight_database", "nvprof_database") else 3000
-    )
-    flags = [f"-max_total_time={seconds}", f"-max_len={longest}", "-timeout=60"]
+    flags = [f"-max_total_time={seconds}", f"-max_len={LONGEST_INPUT}", "-timeout=60"]
     command = [WORK / "tests" / "fuzz_reader", *flags, f"-artifact_prefix={WORK}/{reader}-", folder]
     log = WORK / f"{reader}.log"
     with log.open("w") as output:
@@ -83,7 +76,7 @@ def fuzz(reader, seconds):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("readers", nargs="*", default=list(SEEDS))
+    parser.add_argument("readers", nargs="*", default=READERS)
     parser.add_argument("--seconds", type=int, default=600, help="for each reader")
     parser.add_argument("--jobs", type=int, default=os.cpu_count())
     arguments = parser.parse_args()

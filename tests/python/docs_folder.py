@@ -190,5 +190,6 @@ class Reader:
         ours = (ROOT / "build" / "release" / "src").rglob("liblayerprof_*.a")
         flags += ["-Wl,--start-group", *ours, "-Wl,--end-group", "-pthread"]
         flags += ["-lgtest", "-lgtest_main", "-lsimdjson", "-lsqlite3", "-lz"]
+        flags += ["-labsl_strings", "-lunistring", "-lutf8proc"]
         self.compile(block, self.last_source + block.code, *flags, "-Wl,--allow-shlib-undefined")
         assert "[       OK ]" in self.call(block, ["./a.out"])

@@ -12,6 +12,7 @@ SOURCE = ROOT / "src"
 
 # How a vendor's headers start, and the folders that adapt them.
 VENDORS = {
+    "absl/": ("import/", "report/"),
     "CLI/": ("cli/",),
     "Python.h": ("collect/torch/extension/",),
     "cuda": ("engine/cuda/",),
@@ -24,6 +25,8 @@ VENDORS = {
     "onnxruntime": ("collect/onnx/", "ort_plugin/"),
     "simdjson": ("profile/", "import/", "collect/torch/"),
     "sqlite3": ("import/",),
+    "uniconv": ("platform/",),
+    "utf8proc": ("platform/",),
     "zlib": ("profile/",),
 }
 

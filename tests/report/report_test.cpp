@@ -3,7 +3,6 @@
 
 #include "analyze/analyze.h"
 #include "platform/text.h"
-#include "profile/base64.h"
 #include "report/formats.h"
 #include "report/html/tree.h"
 #include "report/outline.h"
@@ -14,7 +13,6 @@ namespace layerprof::report {
 namespace {
 
 using analyze::LayerRow;
-using profile::to_base64;
 using ::testing::Contains;
 using ::testing::ElementsAre;
 using ::testing::HasSubstr;
@@ -185,13 +183,6 @@ TEST(Markdown, ANameOpensNoHeadingOrList) {
     report.results[0].findings.push_back({.kind = text, .text = text});
   }
   EXPECT_THAT(write_markdown(report, {}), HasSubstr("- \\# a\n- \\- a\n- 12\\. a\n- 12.5 ms\n"));
-}
-
-TEST(Base64, GivesTheExamplesOfRfc4648) {
-  EXPECT_EQ(to_base64(""), "");
-  EXPECT_EQ(to_base64("foob"), "Zm9vYg==");
-  EXPECT_EQ(to_base64("fooba"), "Zm9vYmE=");
-  EXPECT_EQ(to_base64("foobar"), "Zm9vYmFy");
 }
 
 analyze::Result random_result_with_recording(unsigned seed) {

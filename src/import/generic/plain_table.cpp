@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "import/generic/named_times.h"
-#include "import/readers.h"
+#include "import/reader.h"
 #include "import/text/grid.h"
 #include "platform/error.h"
 #include "platform/text.h"
@@ -174,12 +174,17 @@ class TableReader {
   DecimalMark mark_ = DecimalMark::point;
 };
 
-}  // namespace
-
-Profiles read_plain_tables(const PastedText& text) {
+Profiles read(Input& input) {
+  const PastedText& text = input.text();
   Profiles profiles;
   for (Grid& grid : find_grids(text, is_header)) TableReader(text, std::move(grid)).read(profiles);
   return profiles;
 }
+
+Confidence recognize(Input&) { return Confidence::plausible; }
+
+}  // namespace
+
+Reader plain_table_reader() { return {Form::text, recognize, read}; }
 
 }  // namespace layerprof::import

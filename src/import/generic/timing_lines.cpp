@@ -3,7 +3,7 @@
 
 #include "graph/graph.h"
 #include "import/generic/named_times.h"
-#include "import/readers.h"
+#include "import/reader.h"
 #include "import/text/quantities.h"
 #include "platform/text.h"
 
@@ -64,9 +64,8 @@ std::optional<profile::Shape> shape_in(std::string_view line) {
   return std::nullopt;
 }
 
-}  // namespace
-
-Profiles read_timing_lines(const PastedText& text) {
+Profiles read(Input& input) {
+  const PastedText& text = input.text();
   const DecimalMark mark = find_decimal_mark(text);
   Profiles profiles;
   std::optional<SummaryBuilder> builder(std::in_place, "table", "");
@@ -97,5 +96,11 @@ Profiles read_timing_lines(const PastedText& text) {
   finish_section();
   return profiles;
 }
+
+Confidence recognize(Input&) { return Confidence::weak; }
+
+}  // namespace
+
+Reader timing_lines_reader() { return {Form::text, recognize, read}; }
 
 }  // namespace layerprof::import

@@ -1,13 +1,14 @@
 // The traces that `--format trace` writes. The spans are the events; all other tables are an .lprof
 // that stands before them.
+#include <absl/strings/escaping.h>
 #include <fmt/format.h>
 
 #include <map>
 
-#include "import/readers.h"
+#include "import/layerprof/own_files.h"
+#include "import/reader.h"
 #include "platform/error.h"
 #include "platform/text.h"
-#include "profile/base64.h"
 #include "profile/lprof.h"
 #include "profile/validate.h"
 
@@ -17,26 +18,27 @@ namespace {
 using profile::Profile;
 
 constexpr int newest_version = 1;
-constexpr std::string_view version_key = R"("layerprof_trace_version":)";
-constexpr std::string_view tables_key = R"("layerprof_tables":)";
 
 Profiles read_tables(const std::string& file, std::string_view header) {
-  if (const int64_t version = number_after(header, version_key).value_or(0);
+  if (const int64_t version = number_after(header, trace_version_key).value_or(0);
       version > newest_version) {
     throw Error(
         fmt::format("{} is a trace of format version {}, and this layerprof reads up to version "
                     "{}; upgrade layerprof to open it",
                     file, version, newest_version));
   }
-  const size_t key = header.find(tables_key);
+  const size_t key = header.find(trace_tables_key);
   const std::vector<std::string_view> pieces =
-      split(key == std::string_view::npos ? "" : header.substr(key + tables_key.size()), '"');
-  if (pieces.size() < 3) {
+      split(key == std::string_view::npos ? "" : header.substr(key + trace_tables_key.size()), '"');
+  std::string text(pieces.size() < 3 ? "" : pieces[1]);
+  std::erase(text, '\\');  // JSON lets a writer put one before each slash.
+  std::string tables;
+  if (text.empty() || !absl::Base64Unescape(text, &tables)) {
     throw Error(
         fmt::format("{} is cut off or damaged before its first event; export it again", file));
   }
   profile::ByteStream stream =
-      profile::ByteStream::from_memory("the head of " + file, profile::from_base64(pieces[1]));
+      profile::ByteStream::from_memory("the head of " + file, std::move(tables));
   return profile::read_lprof(stream);
 }
 
@@ -85,24 +87,23 @@ class SpanCollector {
   std::map<int64_t, Place> threads_;
 };
 
-}  // namespace
-
-bool is_exported_trace(std::string_view head) {
-  const std::string_view header = head.substr(0, head.find(R"("traceEvents")"));
-  return contains(header, version_key) || contains(header, tables_key);
-}
-
-Profiles read_exported_trace(profile::ByteStream& stream, const Heartbeat& heartbeat) {
-  JsonEventReader events(stream, heartbeat);
+Profiles read(Input& input) {
+  JsonEventReader& events = input.events();
   std::optional<SpanCollector> collector;  // The tables are at hand once the events are found.
   events.read([&](const JsonEvent& event) {
-    if (!collector) collector.emplace(read_tables(stream.name(), events.surroundings()));
+    if (!collector) collector.emplace(read_tables(input.name(), events.surroundings()));
     collector->add(event);
   });
-  Profiles profiles = collector ? std::move(*collector).finish()
-                                : read_tables(stream.name(), events.surroundings());
+  Profiles profiles =
+      collector ? std::move(*collector).finish() : read_tables(input.name(), events.surroundings());
   for (Profile& profile : profiles) events.report_damage(profile.context);
   return profiles;
 }
+
+Confidence recognize(Input& input) { return certain_if(is_exported_trace(input.head())); }
+
+}  // namespace
+
+Reader exported_trace_reader() { return {Form::json, recognize, read}; }
 
 }  // namespace layerprof::import

@@ -7,7 +7,8 @@
 #include "import/builders/summary_builder.h"
 #include "import/builders/trace_builder.h"
 #include "import/nvidia/gpu_names.h"
-#include "import/readers.h"
+#include "import/nvidia/nvprof_log.h"
+#include "import/reader.h"
 #include "import/text/grid.h"
 #include "platform/error.h"
 #include "platform/text.h"
@@ -32,6 +33,7 @@ bool is_trace(const Grid& grid) {
 }
 
 bool is_header(const Grid& grid, const Cells& next) {
+  if (is_nvprof_summary_heading(grid.heading_line)) return false;  // It has its own reader.
   const auto is_share = [](const std::string& cell) { return contains(cell, "%"); };
   const bool has_shares =
       std::ranges::any_of(grid.headings, is_share) || std::ranges::count(next, "%") > 0;
@@ -170,11 +172,10 @@ Profiles read_tables(const PastedText& text, size_t first_line) {
   return profiles;
 }
 
-}  // namespace
-
 // An nvprof log has a part for each process, and below each part's tables those of its NVTX ranges,
 // which repeat the same activities.
-Profiles read_gpu_csv(const PastedText& text) {
+Profiles read(Input& input) {
+  const PastedText& text = input.text();
   const auto is_heading = [](std::string_view title) {
     return [title](const std::string& line) { return contains(line, title); };
   };
@@ -194,5 +195,13 @@ Profiles read_gpu_csv(const PastedText& text) {
   }
   return profiles;
 }
+
+Confidence recognize(Input& input) {
+  return certain_if(!find_grids(input.text(), is_header).empty());
+}
+
+}  // namespace
+
+Reader gpu_csv_reader() { return {Form::text, recognize, read}; }
 
 }  // namespace layerprof::import

@@ -5,7 +5,7 @@
 
 #include "import/builders/trace_builder.h"
 #include "import/nvidia/gpu_names.h"
-#include "import/readers.h"
+#include "import/reader.h"
 #include "profile/validate.h"
 
 namespace layerprof::import {
@@ -17,10 +17,8 @@ using profile::SiteKind;
 int64_t process_of(int64_t global_id) { return global_id >> 24 & 0xFFFFFF; }
 int64_t thread_of(int64_t global_id) { return global_id & 0xFFFFFF; }
 
-}  // namespace
-
-Profiles read_nsight_database(const Database& database) {
-  if (!database.has("StringIds", "value")) return {};
+Profiles read(Input& input) {
+  const Database& database = input.database();
   std::unordered_map<int64_t, std::string> strings;
   database.read("StringIds", "id, value",
                 [&](const DatabaseRow& row) { strings[row.integer(0)] = row.text(1); });
@@ -70,9 +68,15 @@ Profiles read_nsight_database(const Database& database) {
         builder.add_range(name, row.integer(0), row.integer(1), host_track(row.integer(2)));
       });
 
-  Profiles profiles;
-  if (profiles.emplace_back(std::move(builder).finish()).spans.empty()) profiles.clear();
-  return profiles;
+  return if_any_times(std::move(builder).finish());
 }
+
+Confidence recognize(Input& input) {
+  return certain_if(input.database().has("StringIds", "value"));
+}
+
+}  // namespace
+
+Reader nsight_database_reader() { return {Form::database, recognize, read}; }
 
 }  // namespace layerprof::import

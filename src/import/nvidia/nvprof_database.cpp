@@ -3,7 +3,7 @@
 
 #include "import/nvidia/gpu_names.h"
 #include "import/nvidia/gpu_trace.h"
-#include "import/readers.h"
+#include "import/reader.h"
 
 namespace layerprof::import {
 namespace {
@@ -135,13 +135,17 @@ class NvprofReader {
   GpuTraceBuilder builder_{"nvprof", "nvprof"};
 };
 
+Profiles read(Input& input) {
+  const Database& database = input.database();
+  return if_any_times(NvprofReader(database).read());
+}
+
+Confidence recognize(Input& input) {
+  return certain_if(input.database().has("StringTable", "value"));
+}
+
 }  // namespace
 
-Profiles read_nvprof_database(const Database& database) {
-  if (!database.has("StringTable", "value")) return {};
-  Profiles profiles;
-  if (profiles.emplace_back(NvprofReader(database).read()).spans.empty()) profiles.clear();
-  return profiles;
-}
+Reader nvprof_database_reader() { return {Form::database, recognize, read}; }
 
 }  // namespace layerprof::import

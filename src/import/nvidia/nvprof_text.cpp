@@ -4,7 +4,8 @@
 
 #include "import/builders/summary_builder.h"
 #include "import/nvidia/gpu_names.h"
-#include "import/readers.h"
+#include "import/nvidia/nvprof_log.h"
+#include "import/reader.h"
 #include "import/text/quantities.h"
 #include "platform/text.h"
 
@@ -13,12 +14,6 @@ namespace {
 
 using Words = std::vector<std::string_view>;
 
-bool is_header(std::span<const std::string_view> words) {
-  constexpr std::string_view headings[] = {"Time(%)", "Time", "Calls", "Avg", "Min", "Max", "Name"};
-  if (!words.empty() && words.front() == "Type") words = words.subspan(1);
-  return std::ranges::equal(words, headings);
-}
-
 class SummaryReader {
  public:
   void read_line(const std::string& line, size_t number) {
@@ -26,7 +21,7 @@ class SummaryReader {
     if (contains(line, "Profiling result:")) finish();  // Each process has its own.
     if (contains(line, "== NVTX result:") || contains(line, "Unified Memory profiling result"))
       is_in_table_ = false;
-    if (is_header(words)) {
+    if (is_nvprof_summary_heading(line)) {
       if (!builder_) builder_.emplace("nvprof", "nvprof");
       is_in_table_ = !has_seen_ranges_;
       units_.assign(5, std::nullopt);
@@ -87,13 +82,20 @@ class SummaryReader {
   bool has_seen_ranges_ = false;  // Their tables repeat the same activities, range by range.
 };
 
-}  // namespace
-
-Profiles read_nvprof_text(const PastedText& text) {
+Profiles read(Input& input) {
+  const PastedText& text = input.text();
   SummaryReader reader;
   for (size_t number = 0; number < text.lines.size(); ++number)
     reader.read_line(text.lines[number], number);
   return std::move(reader).take();
 }
+
+Confidence recognize(Input& input) {
+  return certain_if(std::ranges::any_of(input.text().lines, is_nvprof_summary_heading));
+}
+
+}  // namespace
+
+Reader nvprof_text_reader() { return {Form::text, recognize, read}; }
 
 }  // namespace layerprof::import

@@ -2,7 +2,7 @@
 #include <algorithm>
 
 #include "import/builders/summary_builder.h"
-#include "import/readers.h"
+#include "import/reader.h"
 #include "platform/text.h"
 
 namespace layerprof::import {
@@ -30,9 +30,8 @@ std::vector<std::string_view> fused_names(std::string_view name) {
   return names;
 }
 
-}  // namespace
-
-profile::Profile read_trtexec(JsonEventReader& events) {
+Profiles read(Input& input) {
+  JsonEventReader& events = input.events();
   SummaryBuilder builder("trtexec", "TensorRT");
   builder.context().totals.is_device_clock = true;
   events.read([&builder](const JsonEvent& event) {
@@ -43,7 +42,17 @@ profile::Profile read_trtexec(JsonEventReader& events) {
       builder.add_node(event.name, "", "", fused_names(event.name), *event.average);
     }
   });
-  return std::move(builder).finish();
+  events.report_damage(builder.context());
+  return if_any_times(std::move(builder).finish());
 }
+
+Confidence recognize(Input& input) {
+  return certain_if(
+      input.has_early_event([](const JsonEvent& event) { return event.average.has_value(); }));
+}
+
+}  // namespace
+
+Reader trtexec_reader() { return {Form::json, recognize, read}; }
 
 }  // namespace layerprof::import

@@ -3,11 +3,8 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <span>
 
-#include "import/readers.h"
 #include "profile/json_writer.h"
-#include "profile/validate.h"
 
 namespace layerprof::import {
 namespace {
@@ -97,41 +94,6 @@ OrtEvents OrtEventReader::read(JsonEventReader& events) {
 OrtEvents OrtEventReader::read(profile::ByteStream& stream) {
   JsonEventReader events(stream);
   return read(events);
-}
-
-profile::Profile read_ort_profile(JsonEventReader& events) {
-  profile::Profile profile{
-      .context = {.source = profile::source_named("ort"), .runtime = {"ONNX Runtime"}}};
-  OrtEvents found = OrtEventReader(profile).read(events);
-  profile.spans = std::move(found.spans);
-  std::ranges::sort(found.runs, {}, &profile::Run::start);
-  if (found.runs.size() > 1) {
-    profile.context.timing.first_run_time = found.runs.front().duration;
-  }
-  // Runs made side by side on several threads cannot be told apart, so they count as one.
-  for (const profile::Run& run : std::span(found.runs).subspan(found.runs.size() > 1 ? 1 : 0)) {
-    if (profile.runs.empty() || run.start >= profile.runs.back().end()) {
-      profile.runs.push_back(run);
-    } else {
-      profile::Run& last = profile.runs.back();
-      last.duration = std::max(last.duration, profile::duration_between(last.start, run.end()));
-      ++profile.context.lost["runs_merged_for_overlapping"];
-    }
-  }
-  if (found.event_count >= ort_event_cap) {
-    profile.context.warnings.push_back(
-        {profile::WarningKind::events_lost,
-         "ONNX Runtime stopped recording at its limit of a million events. Only the runs "
-         "that it finished are counted."});
-  }
-  if (std::ranges::any_of(profile.sites, [&](const profile::Site& site) {
-        return profile.strings[site.provider].starts_with("CUDA");
-      })) {
-    profile.context.warnings.push_back(
-        {profile::WarningKind::host_times_only,
-         "A CUDA node's time is that of queuing its work, not of the GPU doing it."});
-  }
-  return profile;
 }
 
 }  // namespace layerprof::import

@@ -1,15 +1,18 @@
 // The performance counters that OpenVINO's benchmark_app saves.
 #include "import/builders/summary_builder.h"
-#include "import/readers.h"
+#include "import/reader.h"
 #include "import/text/grid.h"
 #include "platform/text.h"
 
 namespace layerprof::import {
+namespace {
 
-Profiles read_openvino(const PastedText& text) {
-  const auto is_header = [](const Grid& grid, const Cells&) {
-    return grid.column({"layername"}) && grid.column({"execstatus"}) && grid.column({"realtime"});
-  };
+bool is_header(const Grid& grid, const Cells&) {
+  return grid.column({"layername"}) && grid.column({"execstatus"}) && grid.column({"realtime"});
+}
+
+Profiles read(Input& input) {
+  const PastedText& text = input.text();
   Profiles profiles;
   for (const Grid& grid : find_grids(text, is_header)) {
     const size_t times = *grid.column({"realtime"});
@@ -39,5 +42,13 @@ Profiles read_openvino(const PastedText& text) {
   }
   return profiles;
 }
+
+Confidence recognize(Input& input) {
+  return certain_if(!find_grids(input.text(), is_header).empty());
+}
+
+}  // namespace
+
+Reader openvino_counters_reader() { return {Form::text, recognize, read}; }
 
 }  // namespace layerprof::import

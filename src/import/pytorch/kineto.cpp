@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "import/readers.h"
+#include "import/reader.h"
 #include "platform/text.h"
 
 namespace layerprof::import {
@@ -57,6 +57,21 @@ std::optional<int64_t> rank_in(std::string_view surroundings) {
   return key == std::string_view::npos ? std::nullopt : number_after(surroundings.substr(key), ":");
 }
 
+// A trace may start with megabytes of settings, so any JSON may be one.
+Confidence recognize(Input& input) {
+  const auto is_known = [](const JsonEvent& event) { return kind_of(event).has_value(); };
+  return input.has_early_event(is_known) ? Confidence::certain : Confidence::plausible;
+}
+
+Profiles read(Input& input) {
+  TraceBuilder builder("kineto", "torch.profiler");
+  add_kineto_events(input.events(), builder);
+  profile::Profile profile = std::move(builder).finish();
+  profile.context.rank = rank_in(input.events().surroundings());
+  input.events().report_damage(profile.context);
+  return if_any_times(std::move(profile));
+}
+
 }  // namespace
 
 void add_kineto_events(JsonEventReader& events, TraceBuilder& builder) {
@@ -87,12 +102,6 @@ void add_kineto_events(JsonEventReader& events, TraceBuilder& builder) {
   });
 }
 
-profile::Profile read_kineto(JsonEventReader& events) {
-  TraceBuilder builder("kineto", "torch.profiler");
-  add_kineto_events(events, builder);
-  profile::Profile profile = std::move(builder).finish();
-  profile.context.rank = rank_in(events.surroundings());
-  return profile;
-}
+Reader kineto_reader() { return {Form::json, recognize, read}; }
 
 }  // namespace layerprof::import

@@ -8,7 +8,7 @@
 
 #include "import/builders/summary_builder.h"
 #include "import/nvidia/gpu_names.h"
-#include "import/readers.h"
+#include "import/reader.h"
 #include "import/text/quantities.h"
 #include "platform/text.h"
 
@@ -147,9 +147,8 @@ class TableReader {
   std::optional<Nanoseconds> device_total_;
 };
 
-}  // namespace
-
-Profiles read_torch_tables(const PastedText& text) {
+Profiles read(Input& input) {
+  const PastedText& text = input.text();
   Profiles profiles;
   std::optional<TableReader> table;
   for (size_t number = 0; number < text.lines.size(); ++number) {
@@ -164,5 +163,16 @@ Profiles read_torch_tables(const PastedText& text) {
   if (table) std::move(*table).finish(profiles);
   return profiles;
 }
+
+Confidence recognize(Input& input) {
+  const auto has_headings = [](const std::string& line) {
+    return parse_headings(words_of(line)).has_value();
+  };
+  return certain_if(std::ranges::any_of(input.text().lines, has_headings));
+}
+
+}  // namespace
+
+Reader torch_table_reader() { return {Form::text, recognize, read}; }
 
 }  // namespace layerprof::import

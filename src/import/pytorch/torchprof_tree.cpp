@@ -6,7 +6,7 @@
 #include <functional>
 
 #include "import/builders/summary_builder.h"
-#include "import/readers.h"
+#include "import/reader.h"
 #include "import/text/grid.h"
 #include "platform/text.h"
 
@@ -158,13 +158,13 @@ void add_rows(const std::vector<Row>& rows, SummaryBuilder& builder) {
   }
 }
 
-}  // namespace
+bool is_header(const Grid& grid, const Cells&) {
+  return grid.column({"module"}) == 0U && grid.column({"self cpu total"}) &&
+         grid.column({"cpu total"});
+}
 
-Profiles read_torchprof_trees(const PastedText& text) {
-  const auto is_header = [](const Grid& grid, const Cells&) {
-    return grid.column({"module"}) == 0U && grid.column({"self cpu total"}) &&
-           grid.column({"cpu total"});
-  };
+Profiles read(Input& input) {
+  const PastedText& text = input.text();
   Profiles profiles;
   for (const Grid& grid : find_grids(text, is_header)) {
     SummaryBuilder builder("torchprof", "torchprof");
@@ -174,5 +174,13 @@ Profiles read_torchprof_trees(const PastedText& text) {
   }
   return profiles;
 }
+
+Confidence recognize(Input& input) {
+  return certain_if(!find_grids(input.text(), is_header).empty());
+}
+
+}  // namespace
+
+Reader torchprof_tree_reader() { return {Form::text, recognize, read}; }
 
 }  // namespace layerprof::import

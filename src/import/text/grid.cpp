@@ -105,7 +105,7 @@ std::vector<Grid> find_grids(const PastedText& text, const HeaderTest& is_header
   const auto starts_table = [&](const std::string& line, const std::string& next) {
     for (const char candidate : {'|', '\t', ';', ',', aligned}) {
       if (line.find(candidate) == npos) continue;
-      Grid grid{.headings = split_row(line, candidate)};
+      Grid grid{.heading_line = line, .headings = split_row(line, candidate)};
       if (grid.headings.size() < 2 || !is_header(grid, split_row(next, candidate))) continue;
       // A table that is printed page by page repeats its headings.
       const bool goes_on =

@@ -20,6 +20,7 @@ struct GridRow {
 };
 
 struct Grid {
+  std::string heading_line;
   Cells headings;
   std::vector<GridRow> rows;  // Without blank rows, rules and captions.
 

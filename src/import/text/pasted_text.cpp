@@ -7,6 +7,7 @@
 #include "graph/op_set.h"
 #include "platform/error.h"
 #include "platform/text.h"
+#include "platform/unicode.h"
 
 namespace layerprof::import {
 namespace {
@@ -15,54 +16,40 @@ constexpr size_t npos = std::string_view::npos;
 constexpr size_t largest_text_bytes = 256 << 20;
 constexpr size_t longest_line_bytes = 1 << 20;
 
-void append_utf8(char32_t character, std::string& text) {
-  if (character < 0x80) return text.push_back(static_cast<char>(character));
-  int trailing = character < 0x800 ? 1 : 2;
-  if (character >= 0x10000) trailing = 3;
-  text += static_cast<char>(0xFF80U >> trailing | character >> (6 * trailing));
-  while (trailing-- > 0) text += static_cast<char>(0x80 | (character >> (6 * trailing) & 0x3F));
+// What a keyboard would have typed for a character that only looks like it, or nothing.
+std::optional<char> ascii_for(char32_t character) {
+  constexpr char32_t full_width_offset = 0xFEE0;
+  if (character == 0xA0 || character == 0x202F || character == 0x2009) return ' ';
+  if (character == 0x2019) return '\'';
+  if (character < 0xFF01 || character > 0xFF5E) return std::nullopt;
+  return static_cast<char>(character - full_width_offset);
 }
 
-std::string from_utf16(std::string_view bytes, bool is_big_endian) {
-  std::string text;
-  char32_t pending = 0;
-  for (size_t place = 0; place + 1 < bytes.size(); place += 2) {
-    const auto high = static_cast<unsigned char>(bytes[place + (is_big_endian ? 0 : 1)]);
-    const char32_t unit =
-        high << 8 | static_cast<unsigned char>(bytes[place + (is_big_endian ? 1 : 0)]);
-    if (unit >= 0xD800 && unit < 0xDC00) {
-      pending = 0x10000 + ((unit - 0xD800) << 10);
-    } else {
-      append_utf8(unit >= 0xDC00 && unit < 0xE000 ? pending + unit - 0xDC00 : unit, text);
-    }
-  }
-  return text;
+bool is_invisible(char32_t character) {
+  return character == 0 || character == 0x1A || character == 0x200B || character == 0xFEFF;
 }
 
-// A byte that is not UTF-8 is taken for Latin-1, in which Windows writes "µs" and "±".
-std::string decode(std::string bytes) {
-  if (bytes.size() >= 4) {
-    const bool is_big_endian =
-        bytes.starts_with("\xFE\xFF") || (bytes[0] == 0 && bytes[2] == 0 && bytes[1] != 0);
-    const bool is_little_endian =
-        bytes.starts_with("\xFF\xFE") || (bytes[1] == 0 && bytes[3] == 0 && bytes[0] != 0);
-    if (is_big_endian || is_little_endian) bytes = from_utf16(bytes, is_big_endian);
-  }
+// Without colour codes and invisible characters, and with "\n" at the end of each line.
+std::string make_plain(std::string_view rest) {
   std::string text;
-  text.reserve(bytes.size());
-  for (std::string_view rest = bytes; !rest.empty();) {
+  text.reserve(rest.size());
+  int pending_returns = 0;  // Windows may put one or two before a line feed.
+  while (!rest.empty()) {
     const std::string_view before = rest;
-    char32_t character = take_character(rest);
-    if (before.size() - rest.size() == 1) character = static_cast<unsigned char>(before.front());
-    if (character == 0xA0 || character == 0x202F || character == 0x2009) character = ' ';
-    if (character > 0xFF00 && character < 0xFF5F) character -= 0xFEE0;  // Full-width ASCII.
-    if (character == 0x2019) character = '\'';
-    if (character == '\r')
-      character = rest.starts_with('\n') || rest.starts_with("\r\n") ? 0xFEFF : '\n';
+    const char32_t character = take_character(rest);
+    if (is_invisible(character)) continue;
+    if (character == '\r') {
+      ++pending_returns;
+      continue;
+    }
+    if (character != '\n') text.append(pending_returns, '\n');
+    pending_returns = 0;
     if (character == 0x1B && rest.starts_with('[')) {  // A colour code, which ends in a letter.
       rest.remove_prefix(std::min(rest.find_first_not_of("0123456789;?", 1), rest.size() - 1) + 1);
-    } else if (character != 0xFEFF && character != 0x200B && character != 0x1A) {
-      append_utf8(character, text);
+    } else if (const std::optional<char> ascii = ascii_for(character)) {
+      text += *ascii;
+    } else {
+      text += before.substr(0, before.size() - rest.size());
     }
   }
   return text;
@@ -120,10 +107,14 @@ std::string_view undecorate(std::string_view line) {
 
 }  // namespace
 
+bool PastedText::mentions(std::string_view part) const {
+  return std::ranges::any_of(lines, [part](const auto& line) { return contains(line, part); });
+}
+
 PastedText read_pasted_text(profile::ByteStream& stream) {
   const auto refuse = [&stream](const std::string& what) { return Error(stream.name() + what); };
-  const auto is_control = [](unsigned char byte) { return byte < '\a'; };
-  if (std::ranges::count_if(decode(std::string(stream.peek(4096))), is_control) > 2) {
+  const auto is_control = [](unsigned char byte) { return byte > 0 && byte < '\a'; };
+  if (std::ranges::count_if(decode_text(stream.peek(4096)), is_control) > 2) {
     throw refuse(
         " is a binary file of no kind that we know; give a profiler's file, or a table of times");
   }
@@ -135,13 +126,13 @@ PastedText read_pasted_text(profile::ByteStream& stream) {
   if (!stream.damage().empty()) throw refuse(" cannot be read: " + stream.damage());
 
   PastedText text{.name = stream.name()};
-  const std::string decoded = decode(std::move(bytes));
+  const std::string decoded = make_plain(decode_text(bytes));
   for (const std::string_view line : split(decoded, '\n')) {
     if (line.size() > longest_line_bytes) {
       throw refuse(fmt::format(", line {}, is over {} MiB long, as no row of a table is",
                                text.lines.size() + 1, longest_line_bytes >> 20));
     }
-    std::erase(text.lines.emplace_back(undecorate(line)), '\0');
+    text.lines.emplace_back(undecorate(line));
   }
   return text;
 }

@@ -12,6 +12,8 @@ struct PastedText {
   std::string name;  // Of the file, for messages.
   // UTF-8, with no colour codes, log prefixes or the bars that a web page puts around each line.
   std::vector<std::string> lines;
+
+  bool mentions(std::string_view part) const;
 };
 
 // Throws Error for what is not text, or is larger than any table.

@@ -1,4 +1,5 @@
 // The report as one web page: page/index.html, with its styles, its scripts and its data put in.
+#include <absl/strings/escaping.h>
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
@@ -7,7 +8,6 @@
 
 #include "analyze/findings/findings.h"
 #include "platform/text.h"
-#include "profile/base64.h"
 #include "profile/gzip.h"
 #include "report/formats.h"
 #include "report/html/contrasts.h"
@@ -79,7 +79,7 @@ std::string pack_data(const Report& report) {
   });
   add_contrasts(json, report);
   json.end_object();
-  return profile::to_base64(profile::gzip(json.text()));
+  return absl::Base64Escape(profile::gzip(json.text()));
 }
 
 std::string escape(std::string_view text) {

@@ -1,4 +1,5 @@
 // A Chrome trace, as Perfetto reads it. docs/file-formats.md describes what makes it readable back.
+#include <absl/strings/escaping.h>
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
@@ -9,7 +10,6 @@
 #include "graph/graph.h"
 #include "platform/error.h"
 #include "platform/text.h"
-#include "profile/base64.h"
 #include "profile/json_writer.h"
 #include "profile/lprof.h"
 #include "report/formats.h"
@@ -271,7 +271,7 @@ std::string write_trace(const analyze::Report& report, const Options& options) {
   for (Profile& profile : profiles) tables += pack_tables(profile);
   std::string text = fmt::format(
       "{{\"layerprof_trace_version\":{},\n\"layerprof_tables\":\"{}\",\n\"traceEvents\":[\n",
-      trace_version, profile::to_base64(tables));
+      trace_version, absl::Base64Escape(tables));
 
   EventList events(text);
   int64_t first_track = 0;

@@ -1,0 +1,14 @@
+// Says what a file is, when it is not one that we can read.
+#pragma once
+
+#include "import/input.h"
+
+namespace layerprof::import {
+
+// Throws an Error for an empty file, an archive, a model, one of our own reports and the like.
+void refuse_by_first_bytes(Input& input);
+
+// Throws the Error for a file in which no reader found a time.
+[[noreturn]] void refuse_for_lack_of_times(Input& input);
+
+}  // namespace layerprof::import
