@@ -32,6 +32,12 @@ def shown(name, *flags):
     return results_of("show", CORPUS / name, *flags)
 
 
+def censored_lines(name):
+    """The rows of a table in which a web page has starred out a figure. Nothing else is damaged."""
+    lines = (CORPUS / name).read_bytes().split(b"\n") if name.endswith(".txt") else []
+    return [number for number, line in enumerate(lines, 1) if re.search(rb"\*{3}[mun]?s ", line)]
+
+
 def findings_of(results):
     return {finding["kind"]: finding for result in results for finding in result["findings"]}
 
@@ -52,8 +58,12 @@ def test_expected_figure(name, figure, value):
 
 @pytest.mark.parametrize("name", FILES)
 def test_every_file_adds_up_fits_and_survives_saving(name, tmp_path):
+    damaged = [result for result in shown(name) if "damaged-input" in warnings_of(result)]
+    censored = censored_lines(name)
+    assert sum(result["lost"]["damaged_rows"] for result in damaged) == len(censored)
+    for result in damaged:
+        assert any(f"line {line}." in warnings_of(result)["damaged-input"] for line in censored)
     for result in shown(name):
-        assert "damaged-input" not in warnings_of(result) or "torchprof_edvr" in name
         if result["device"]["busy_ms"] is not None:
             owned = sum(layer["device_self_ms"] for layer in result["layers"])
             total = sum(kernel["total_ms"] for kernel in result["kernels"])
