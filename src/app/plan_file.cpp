@@ -16,7 +16,7 @@ bool has(const auto& table, const auto& key, const auto& value) {
   return found != table.end() && found->second == value;
 }
 
-// `ours` and `theirs` both come from `base`, and the result has the changes of both.
+// A three-way merge: `ours` and `theirs` are both changed copies of `base`.
 PlanSection merge(const PlanSection& base, const PlanSection& ours, const PlanSection& theirs) {
   PlanSection merged = ours;
   for (const auto& [problem, entry] : theirs.entries) {

@@ -10,6 +10,7 @@
 
 #include "analyze/compare/backend_changes.h"
 #include "app/plan_file.h"
+#include "collect/onnx/plugin/borrowed_threads.h"
 #include "collect/onnx/plugin/plugin.h"
 #include "engine/claim.h"
 #include "engine/cpu/backend.h"
@@ -30,7 +31,7 @@ using profile::Profile;
 // What the search did at one shape.
 struct ShapeRecord {
   profile::Tuning tuning;
-  std::map<std::string, Nanoseconds> spent;  // By problem.
+  std::map<std::string, Nanoseconds> spent;  // By the problem's key.
   int rejected = 0;
 };
 
@@ -83,8 +84,8 @@ class Tuner {
       records.push_back(search_shape(cases_[index], steady_now() + share));
     }
     if (groups_.empty()) {
-      // If that is because the model cannot be run, the confirmation says why; no plan is left
-      // then.
+      // The engine takes nothing, or the model cannot run. In the second case the confirmation
+      // throws, so the plan is saved only after it.
       RunRequest trial = confirmation_;
       trial.backend_options.plan.clear();
       std::vector<Profile> profiles = confirm(trial);
@@ -104,8 +105,8 @@ class Tuner {
   }
 
  private:
-  // A plan may be used with another version of the runtime, and must not trade exact integer sums
-  // for the runtime's saturating ones.
+  // Whether a plan may leave the model to the runtime. It may not if some versions of the runtime
+  // cannot run the model, or if the runtime's integer sums saturate where the engine's are exact.
   bool runtime_can_stand_in(const std::vector<Profile>& profiles) const {
     const auto differs = [](const Profile& profile) { return profile.context.output_error() > 0; };
     return !may_need_engine() && !(has_integer_problem_ && std::ranges::any_of(profiles, differs));
@@ -146,7 +147,16 @@ class Tuner {
       if (const std::optional<int64_t> bytes = choose_bands(feeds, deadline, record)) {
         config.provider.options[ort_plugin::band_option] = std::to_string(*bytes);
       }
-      search_kernels(config, feeds, shapes, deadline, record);
+      const std::vector<tune::Workload> workloads = list_problems(config, feeds);
+      if (workloads.empty()) return record;
+      if (gpu_) {
+        tune::GpuBench bench(workloads, *gpu_);
+        search_kernels(workloads, bench, shapes, deadline, record);
+      } else {
+        const collect::BorrowedThreads threads(runtime_, model_.original(), config, feeds);
+        tune::KernelBench bench(workloads, machine_, threads.parallel_for(), steady_now);
+        search_kernels(workloads, bench, shapes, deadline, record);
+      }
     } catch (const collect::RuntimeError&) {  // NOLINT(bugprone-empty-catch)
       // The confirmation meets the same failure, and explains it.
     } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): likewise.
@@ -154,27 +164,23 @@ class Tuner {
     return record;
   }
 
-  // Runs the model once, and shows each group's run to `visit`. It goes on while `again` says so.
-  void watch_runs(collect::SessionConfig config, const collect::Feeds& feeds,
-                  const collect::PluginSink::OnRun& visit,
-                  const std::function<bool()>& again = {}) const {
+  // Runs the model once, and shows each group's run to `visit`.
+  void watch_run(collect::SessionConfig config, const collect::Feeds& feeds,
+                 const collect::PluginSink::OnRun& visit) const {
     collect::PluginSink sink(runtime_, {}, visit);
     sink.watch(config.provider);
-    collect::Session session(runtime_, model_.original(), config);
-    do {
-      session.run(feeds);
-      sink.check();
-    } while (again && again());
+    collect::Session(runtime_, model_.original(), config).run(feeds);
+    sink.check();
   }
 
-  // One size serves all the model's groups. Nothing if the default stands.
+  // One size serves all the model's groups. Returns nothing if the default is to be used.
   std::optional<int64_t> choose_bands(const collect::Feeds& feeds, Nanoseconds deadline,
                                       ShapeRecord& record) {
     if (config_.provider.options.contains(ort_plugin::band_option)) return std::nullopt;
     std::set<std::string> keys;
     int64_t largest_map_bytes = 0;
     Nanoseconds run_time = 0;
-    watch_runs(config_, feeds, [&](const ort_plugin::GroupRun& run) {
+    watch_run(config_, feeds, [&](const ort_plugin::GroupRun& run) {
       if (run.largest_chained_map_bytes > 0) keys.emplace(run.band_key);
       largest_map_bytes = std::max(largest_map_bytes, run.largest_chained_map_bytes);
       if (run.step_count > 0)
@@ -211,57 +217,39 @@ class Tuner {
         return measure::time_call(steady_now, [&] { session->run(feeds); });
       };
     } catch (const collect::RuntimeError&) {
-      return {};  // Whole maps may not fit in memory.
+      return {};  // Without bands, the model may not fit in memory.
     }
   }
 
-  // One run lists the problems. The next lends the session's own threads to the search.
-  void search_kernels(const collect::SessionConfig& config, const collect::Feeds& feeds,
-                      const collect::ShapeCase& shapes, Nanoseconds deadline, ShapeRecord& record) {
+  // The distinct problems of one run. Also notes the groups that they are in.
+  std::vector<tune::Workload> list_problems(const collect::SessionConfig& config,
+                                            const collect::Feeds& feeds) {
     std::vector<tune::Workload> workloads;
-    bool is_listing = true;
-    bool has_searched = false;
-    watch_runs(
-        config, feeds,
-        [&](const ort_plugin::GroupRun& run) {
-          if (is_listing) {
-            list_problems(run, workloads);
-          } else if (!std::exchange(has_searched, true)) {
-            search(workloads, {run.parallel_for, run.pool}, shapes, deadline, record);
-          }
-        },
-        [&] { return std::exchange(is_listing, false) && !workloads.empty(); });
-  }
-
-  void list_problems(const ort_plugin::GroupRun& run, std::vector<tune::Workload>& workloads) {
-    groups_.emplace(run.key);
-    for (const ort_plugin::StepRecord& step : std::span(run.steps, run.step_count)) {
-      const std::optional<engine::ConvProblem> problem = engine::parse_problem(step.problem);
-      if (!problem) continue;
-      has_integer_problem_ = has_integer_problem_ || problem->is_integer();
-      const auto known = std::ranges::find(workloads, *problem, &tune::Workload::problem);
-      if (known != workloads.end()) {
-        ++known->calls;
-      } else {
-        workloads.push_back({*problem});
+    watch_run(config, feeds, [&](const ort_plugin::GroupRun& run) {
+      groups_.emplace(run.key);
+      for (const ort_plugin::StepRecord& step : std::span(run.steps, run.step_count)) {
+        if (step.problem == nullptr) continue;
+        const auto type = static_cast<graph::ElementType>(step.input.type);
+        if (engine::traits_of(type).is_quantised()) has_integer_problem_ = true;
+        const auto known = std::ranges::find(workloads, *step.problem, &tune::Workload::problem);
+        if (known != workloads.end()) {
+          ++known->calls;
+        } else {
+          workloads.push_back({*step.problem});
+        }
       }
-    }
+    });
+    return workloads;
   }
 
-  void search(const std::vector<tune::Workload>& workloads, engine::ParallelFor threads,
-              const collect::ShapeCase& shapes, Nanoseconds deadline, ShapeRecord& record) {
-    // Saving after every heat would cost more than the heats of small problems.
+  void search_kernels(const std::vector<tune::Workload>& workloads, tune::Bench& bench,
+                      const collect::ShapeCase& shapes, Nanoseconds deadline, ShapeRecord& record) {
+    // Saving after every batch of candidates would take longer than timing small problems.
     constexpr Nanoseconds save_interval = 250 * measure::millisecond;
     Nanoseconds last_save = 0;
     const Nanoseconds start = steady_now();
-    std::unique_ptr<tune::Bench> bench;
-    if (gpu_) {
-      bench = std::make_unique<tune::GpuBench>(workloads, *gpu_);
-    } else {
-      bench = std::make_unique<tune::KernelBench>(workloads, machine_, threads, steady_now);
-    }
     const tune::Progress progress = tune::search(
-        workloads, *bench, {request_.trials, deadline - steady_now()}, steady_now, plan_->section,
+        workloads, bench, {request_.trials, deadline - steady_now()}, steady_now, plan_->section,
         [&](const tune::Progress& so_far) {
           if (steady_now() - last_save < save_interval) return;
           plan_->save();
@@ -278,7 +266,7 @@ class Tuner {
     record.tuning.ran_out_of_time = progress.ran_out_of_time;
     record.rejected = progress.rejected;
     for (size_t index = 0; index < workloads.size(); ++index) {
-      record.spent[to_text(workloads[index].problem)] = progress.spent[index];
+      record.spent[key_of(workloads[index].problem)] = progress.spent[index];
       record.tuning.time += progress.spent[index];
     }
   }
@@ -335,11 +323,11 @@ class Tuner {
   RunRequest confirmation_;
   collect::Inputs data_;
   std::vector<collect::ShapeCase> cases_;
-  collect::SessionConfig config_;  // The engine's.
+  collect::SessionConfig config_;  // For sessions with the engine.
   engine::cpu::Machine machine_;
-  std::shared_ptr<engine::Gpu> gpu_;  // If that is where it runs.
+  std::shared_ptr<engine::Gpu> gpu_;  // Null if the engine runs on the processor.
   std::optional<PlanFile> plan_;
-  std::set<std::string> groups_;  // The keys of the model's.
+  std::set<std::string> groups_;  // The keys of the groups that the engine takes.
   bool has_integer_problem_ = false;
 };
 

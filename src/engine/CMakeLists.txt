@@ -1,4 +1,4 @@
-# Highway's headers without its library, which the plugin could not count on finding.
+# Only Highway's headers are used. The plugin could not rely on finding its library.
 add_library(highway_headers INTERFACE)
 target_include_directories(highway_headers SYSTEM INTERFACE
   $<TARGET_PROPERTY:hwy::hwy,INTERFACE_INCLUDE_DIRECTORIES>)
@@ -6,13 +6,15 @@ target_include_directories(highway_headers SYSTEM INTERFACE
 layerprof_library(engine
   SOURCES
     cpu/routines.cpp cpu/int8/routines.cpp  # First, since they take the longest to compile.
-    backend.cpp bands.cpp claim.cpp engine.cpp fuse.cpp gpu.cpp memory_plan.cpp plan.cpp
+    backend.cpp bands.cpp choice.cpp claim.cpp engine.cpp fuse.cpp gpu.cpp memory_plan.cpp plan.cpp
     problem.cpp tabulate.cpp view.cpp window.cpp
     operators/arithmetic.cpp operators/builder.cpp operators/movement.cpp operators/operators.cpp
     operators/products.cpp operators/quantisation.cpp operators/reductions.cpp operators/resize.cpp
     operators/sizes.cpp operators/slices.cpp
-    cpu/convolution.cpp cpu/deformable.cpp cpu/depthwise.cpp cpu/direct.cpp cpu/estimate.cpp
-    cpu/backend.cpp cpu/executable.cpp cpu/loops.cpp cpu/memory.cpp cpu/panels.cpp
+    problems/conv_algorithms.cpp problems/conv_samples.cpp problems/convolutions.cpp
+    cpu/backend.cpp cpu/candidates.cpp cpu/executable.cpp cpu/loops.cpp cpu/machine.cpp
+    cpu/memory.cpp cpu/packed_weights.cpp cpu/workspaces.cpp
+    cpu/deformable.cpp cpu/depthwise.cpp cpu/direct.cpp cpu/estimate.cpp cpu/panels.cpp
     cpu/winograd.cpp cpu/winograd_tiles.cpp
     cpu/int8/depthwise.cpp cpu/int8/direct.cpp cpu/int8/requantisation.cpp cpu/int8/weights.cpp
     cpu/int8/window_rows.cpp cpu/int8/winograd.cpp

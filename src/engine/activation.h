@@ -1,4 +1,4 @@
-// The function of one value that a step may apply to each of its results.
+// The activation function that a step may apply to each of its results.
 #pragma once
 
 #include <limits>

@@ -1,4 +1,4 @@
-// What the engine asks of a device: to turn a program into something that runs.
+// The interface to a device: it compiles a program into something that runs.
 #pragma once
 
 #include <functional>
@@ -9,7 +9,9 @@
 #include <vector>
 
 #include "engine/plan.h"
+#include "engine/problem.h"
 #include "engine/program.h"
+#include "engine/step_kinds.h"
 #include "engine/threads.h"
 
 namespace layerprof::engine {
@@ -17,33 +19,37 @@ namespace layerprof::engine {
 struct Settings {
   PlanSection plan;
   bool fuses = true;
-  std::optional<int64_t> band_bytes;  // In place of the plan's or the default; 0 for whole maps.
+  // Overrides the plan and the default. 0 turns bands off.
+  std::optional<int64_t> band_bytes;
   std::function<void(const std::string&)> warn;
 
   // The plan's choice, if it has one that the device `accepts`.
-  std::optional<Choice> planned_choice(const ConvProblem& problem,
+  std::optional<Choice> planned_choice(const Problem& problem,
                                        const std::function<bool(const Choice&)>& accepts) const;
 };
 
+// The problem of a convolution step, or of one of its bands if `shape` is the band's.
+Problem problem_of(const Convolve& work, const ConvShape& shape);
+
 // What a profile says about a step.
 struct StepLabel {
-  enum class Place { host, device_kernel, device_copy };
-
   std::string op;
   std::string kernel;
-  std::string problem;  // Empty unless it can be tuned.
+  std::optional<Problem> problem;  // If it can be tuned.
   Shape input_shape;
   Shape output_shape;
   graph::ElementType input_type;
   graph::ElementType output_type;
   std::vector<graph::NodeId> sources;
-  Place place = Place::host;
+  StepPlace place = StepPlace::host;
+  StepRole role = StepRole::compute;
+  bool skips_arithmetic = false;  // It does fewer FLOPs than the textbook algorithm.
 };
 
-// All but the kernel and the problem, which the device chooses.
+// Fills in all but the kernel and the problem, which depend on the device.
 StepLabel label_of(const Step& step);
 
-// On the steady clock. Work on a device has the length that the device's own clock gave.
+// On the steady clock. The length of work on a GPU is what the GPU's own clock measured.
 struct StepTime {
   int64_t start_ns = 0;
   int64_t end_ns = 0;
@@ -51,12 +57,26 @@ struct StepTime {
 
 int64_t steady_ns();
 
-// The caller's side of one run. Its tensors are row-major, and in the host's memory.
-struct Exchange {
+// A flag that another thread may set to stop a run. It belongs to the caller.
+class StopFlag {
+ public:
+  StopFlag() = default;
+  explicit StopFlag(const bool* flag) : flag_(flag) {}
+
+  // Throws Error if it is set.
+  void check() const;
+
+ private:
+  const bool* flag_ = nullptr;
+};
+
+// What the caller provides for one run. Its tensors are row-major, and in the host's memory.
+struct RunArguments {
   std::span<const void* const> inputs;
   std::span<void* const> outputs;
   ParallelFor parallel_for;
   std::span<StepTime> times;  // One for each label, or none if the steps are not to be timed.
+  StopFlag stop;              // The processor checks it between steps.
 };
 
 // A program with its kernels chosen and its weights packed.
@@ -66,17 +86,25 @@ class Executable {
 
   virtual const Program& program() const = 0;
   virtual const std::vector<StepLabel>& labels() const = 0;
-  // For any number of callers at once. Throws Error if memory runs out, or the device fails.
-  virtual void run(const Exchange& exchange) const = 0;
+  // Any number of threads may call it at once. Throws the errors of errors.h.
+  virtual void run(const RunArguments& arguments) const = 0;
 };
 
-// Serves the programs of one group, which share their packed weights. One caller at a time.
+// Compiles the programs of one group, which share their packed weights. One caller at a time.
 class Compiler {
  public:
   virtual ~Compiler() = default;
 
   // The program's memory has not been planned yet.
   virtual std::unique_ptr<const Executable> compile(Program program) = 0;
+
+  // Notes that one of its executables has run `runs` more times. Returns true if other packed
+  // weights would now pay off. The caller then destroys all its executables, and compiles again.
+  virtual bool count_runs(const Executable& /*executable*/, int64_t /*runs*/) { return false; }
+
+  // Asks it never to read a Convolve's original weights again. Returns false if it needs them. It
+  // must have compiled a program in which every convolution has some output.
+  virtual bool stop_reading_weights() { return false; }
 };
 
 // A device, and the memory that runs on it borrow. It must outlive all that is made from it.
@@ -87,7 +115,7 @@ class Backend {
   virtual PlanTarget target() const = 0;
   // The default size of a band, or nothing if the device gains nothing from bands.
   virtual std::optional<int64_t> band_bytes() const = 0;
-  // `settings` must outlive it.
+  // `settings` must outlive the compiler.
   virtual std::unique_ptr<Compiler> make_compiler(const Settings& settings) = 0;
 };
 

@@ -1,6 +1,6 @@
-// Runs a chain of convolutions depth first. For each band of the last one's rows, each convolution
-// before it computes the rows that the next one newly needs. A map inside the chain is then a short
-// buffer, to whose top the rows that windows still reach are moved after each band.
+// Runs a chain of convolutions depth first. For each band of the last one's output rows, every
+// earlier convolution computes just the new rows that the next one needs. A feature map inside the
+// chain is then a short buffer. After each band, the rows that are still needed move to its top.
 #include <algorithm>
 #include <span>
 
@@ -12,20 +12,20 @@ namespace {
 
 constexpr size_t row_axis = 2;
 constexpr size_t no_step = SIZE_MAX;
-// Bands are a multiple of this high, which every Winograd tile divides.
+// A band's height is a multiple of this, so that it holds whole Winograd tiles of any size.
 constexpr int64_t band_unit = 12;
 
-const ConvProblem& problem_of(const Step& step) { return std::get<Convolve>(step.work).problem; }
+const ConvShape& shape_of(const Step& step) { return std::get<Convolve>(step.work).shape; }
 
-// Its windows must stay near their own rows, and each must reach the image.
+// A deformable window can read any row, and a window that is all padding belongs to no band.
 bool can_be_cut(const Step& step) {
   if (!std::holds_alternative<Convolve>(step.work)) return false;
-  const WindowAxis& y = problem_of(step).y;
-  return problem_of(step).offset_groups == 0 && step.output.shape.size() == 4 &&
+  const WindowAxis& y = shape_of(step).y;
+  return std::get<Convolve>(step.work).offset_groups == 0 && step.output.shape.size() == 4 &&
          step.inputs[0].shape.size() == 4 && std::max(y.pad_before, y.pad_after) < y.span();
 }
 
-// For each step, the one before it in a chain: a convolution whose map only it reads.
+// For each step, the one before it in a chain: a convolution whose output no other step reads.
 std::vector<size_t> find_links(Program& program) {
   const Uses uses(program);
   std::vector<size_t> links;
@@ -53,7 +53,7 @@ WindowAxis window_of_band(const WindowAxis& whole, int64_t first, int64_t end) {
   return band;
 }
 
-std::shared_ptr<const BandedStep> describe(const Step& whole, const ConvProblem& usual_band) {
+std::shared_ptr<const BandedStep> describe(const Step& whole, const ConvShape& usual_band) {
   return std::make_shared<const BandedStep>(
       BandedStep{whole.inputs[0].shape, whole.output.shape, usual_band});
 }
@@ -61,10 +61,10 @@ std::shared_ptr<const BandedStep> describe(const Step& whole, const ConvProblem&
 class RowCutter {
  public:
   RowCutter(std::span<const Step* const> chain, int64_t band_bytes) : stages_(chain.size()) {
-    int64_t bytes_per_row = 1;  // Of the largest inner map, for each of the last one's rows.
+    int64_t bytes_per_row = 1;  // In the largest inner feature map, per row of the output.
     int64_t scale = 1;
     for (size_t index = chain.size(); index-- > 0;) {
-      const WindowAxis& y = problem_of(*chain[index]).y;
+      const WindowAxis& y = shape_of(*chain[index]).y;
       stages_[index] = {.step = chain[index], .scale = scale};
       if (index == 0) break;
       scale *= y.stride;
@@ -76,7 +76,7 @@ class RowCutter {
 
   // Appends the steps of all bands, and shrinks the inner maps' buffers to what they must hold.
   void cut(std::vector<Buffer>& buffers, std::vector<Step>& steps) && {
-    const ConvProblem& last = problem_of(*stages_.back().step);
+    const ConvShape& last = shape_of(*stages_.back().step);
     for (int64_t image = 0; image < last.batch; ++image) {
       for (Stage& stage : stages_) stage.first_held = stage.done = 0;
       while (stages_.back().done < last.y.output) {
@@ -93,7 +93,7 @@ class RowCutter {
   // A convolution, and the rows of its output.
   struct Stage {
     const Step* step = nullptr;
-    int64_t scale = 1;  // Its rows for each of the last one's.
+    int64_t scale = 1;  // How many of its rows make one row of the chain's output.
     std::shared_ptr<const BandedStep> whole;
     int64_t first_held = 0;  // The row at the top of its buffer.
     int64_t done = 0;
@@ -101,8 +101,8 @@ class RowCutter {
     int64_t most_held = 0;
   };
 
-  ConvProblem usual_band(const Stage& stage) const {
-    ConvProblem band = problem_of(*stage.step);
+  ConvShape usual_band(const Stage& stage) const {
+    ConvShape band = shape_of(*stage.step);
     band.batch = 1;
     if (const int64_t rows = band_rows_ * stage.scale; rows < band.y.output) {
       band.y.pad_before = band.y.pad_after = 0;
@@ -115,7 +115,7 @@ class RowCutter {
   void set_goals(int64_t goal) {
     for (size_t index = stages_.size(); index-- > 0;) {
       stages_[index].goal = goal;
-      const WindowAxis& y = problem_of(*stages_[index].step).y;
+      const WindowAxis& y = shape_of(*stages_[index].step).y;
       goal = std::min(y.start(goal - 1) + y.span(), y.input);
     }
   }
@@ -132,16 +132,16 @@ class RowCutter {
     const int64_t rows = stage.goal - stage.done;
     if (rows == 0) return;
     const bool is_last = index + 1 == stages_.size();
-    if (!is_last) drop_spent_rows(stage, stages_[index + 1], steps);
+    if (!is_last) drop_used_rows(stage, stages_[index + 1], steps);
 
     Step band = *stage.step;
     band.part_of = stage.whole;
-    ConvProblem& problem = std::get<Convolve>(band.work).problem;
-    const int64_t top = std::max<int64_t>(problem.y.start(stage.done), 0);
-    problem.batch = 1;
-    problem.y = window_of_band(problem.y, stage.done, stage.goal);
+    ConvShape& shape = std::get<Convolve>(band.work).shape;
+    const int64_t top = std::max<int64_t>(shape.y.start(stage.done), 0);
+    shape.batch = 1;
+    shape.y = window_of_band(shape.y, stage.done, stage.goal);
     band.inputs[0] = rows_of(band.inputs[0], index > 0 ? &stages_[index - 1] : nullptr, image, top,
-                             problem.y.input);
+                             shape.y.input);
     for (View& residual : std::span(band.inputs).subspan(1)) {
       residual = rows_of(residual, nullptr, image, stage.done, rows);
     }
@@ -151,10 +151,10 @@ class RowCutter {
     stage.most_held = std::max(stage.most_held, stage.done - stage.first_held);
   }
 
-  static void drop_spent_rows(Stage& stage, const Stage& reader, std::vector<Step>& steps) {
-    const int64_t first = std::min(problem_of(*reader.step).y.start(reader.done), stage.done);
+  static void drop_used_rows(Stage& stage, const Stage& reader, std::vector<Step>& steps) {
+    const int64_t first = std::min(shape_of(*reader.step).y.start(reader.done), stage.done);
     const int64_t kept = stage.done - first;
-    if (first - stage.first_held < kept) return;  // They would land on themselves.
+    if (first - stage.first_held < kept) return;  // The source and the target would overlap.
     const View from = rows_of(stage.step->output, &stage, 0, first, kept);
     stage.first_held = first;
     const View to = rows_of(stage.step->output, &stage, 0, first, kept);
@@ -167,7 +167,7 @@ class RowCutter {
 
 int64_t image_bytes(const View& map) { return row_bytes(map) * map.shape[row_axis]; }
 
-// Where a band has room for whole images, it is some of the batch. False if it has not.
+// Cuts along the batch, if a band has room for whole images. Returns false if it has not.
 bool cut_batch(std::span<const Step* const> chain, int64_t band_bytes, std::vector<Buffer>& buffers,
                std::vector<Step>& steps) {
   const std::span inner = chain.first(chain.size() - 1);
@@ -179,7 +179,7 @@ bool cut_batch(std::span<const Step* const> chain, int64_t band_bytes, std::vect
 
   std::vector<std::shared_ptr<const BandedStep>> wholes;
   for (const Step* const step : chain) {
-    ConvProblem band = problem_of(*step);
+    ConvShape band = shape_of(*step);
     band.batch = images;
     wholes.push_back(describe(*step, band));
   }
@@ -188,7 +188,7 @@ bool cut_batch(std::span<const Step* const> chain, int64_t band_bytes, std::vect
     for (size_t index = 0; index < chain.size(); ++index) {
       Step& band = steps.emplace_back(*chain[index]);
       band.part_of = wholes[index];
-      std::get<Convolve>(band.work).problem.batch = count;
+      std::get<Convolve>(band.work).shape.batch = count;
       for (View& input : band.inputs) {
         const bool is_inner = index > 0 && &input == band.inputs.data();
         input = sliced(input, 0, is_inner ? 0 : first, count);

@@ -1,4 +1,4 @@
-// Which parts of a network the engine takes. The rule is static, since shapes may be symbolic.
+// Decides which nodes the engine takes. Shapes may be symbolic, so the rules cannot rely on them.
 #pragma once
 
 #include <span>
@@ -10,7 +10,7 @@
 namespace layerprof::engine {
 
 enum class ClaimRule {
-  worthwhile,  // Only runs of nodes whose convolutions can repay the changes of layout around them.
+  worthwhile,  // Only subgraphs that gain more than it costs to convert their inputs and outputs.
   everything,  // Each node that the engine can run; for testing operators on their own.
 };
 
@@ -19,13 +19,15 @@ enum class DeviceKind { cpu, gpu };
 // CUTLASS keeps a bit for each row and each column of a window.
 inline constexpr int64_t longest_gpu_window = 32;
 
-// Groups of nodes, each in the graph's order. No path between two nodes of a group leaves it, so it
-// can run as one. Constants of up to `small_constant_elements` must have their data.
+// The groups that the engine takes, each in the graph's order. No path leaves a group and comes
+// back to it, so a group can replace its nodes. Constants of up to `small_constant_elements` must
+// have their data.
 std::vector<std::vector<graph::NodeId>> find_groups(const graph::Graph& graph, ClaimRule rule,
                                                     DeviceKind device = DeviceKind::cpu);
 
 inline constexpr int64_t small_constant_elements = 64;
-// Of those that are worthwhile, the ones with the most convolutions are taken.
+// If more groups are worthwhile, those with the most work are taken. This limit keeps the time to
+// load a model linear in its size.
 inline constexpr size_t most_groups = 256;
 
 // Whether the engine can run it and some versions of the runtime cannot.

@@ -2,16 +2,22 @@
 
 #include <algorithm>
 #include <numeric>
+#include <set>
 #include <utility>
 
 #include "engine/claim.h"
+#include "engine/operators/operators.h"
 
 namespace layerprof::engine {
 namespace {
 
-// Programs share their packed weights, so each is small; but a service that sees ever new image
-// sizes must not keep them all.
-constexpr size_t most_known_shapes = 32;
+// Programs share their packed weights, so each is small. Still, a service that keeps seeing new
+// image sizes must not keep them all.
+constexpr size_t most_cached_shapes = 32;
+
+// A shape's runs are reported to the compiler this many at a time. So only a shape that keeps
+// coming back can have the weights packed again.
+constexpr int64_t runs_per_report = 16;
 
 }  // namespace
 
@@ -30,40 +36,64 @@ void Engine::prepare_fixed_shapes() {
   std::vector<InputTensor> inputs;
   for (const graph::TensorId id : graph_.inputs) {
     const graph::Tensor& tensor = graph_.tensors[id];
-    if (!tensor.has_concrete_shape() || tensor.type == graph::ElementType::int64) return;
+    if (!tensor.has_concrete_shape() || is_used_as(tensor.type, ElementUse::size)) return;
     inputs.push_back({*tensor.shape});
   }
   try {
-    specialise(inputs);
+    free_packed_constants(find_or_compile(inputs)->executable->program());
   } catch (const Error&) {  // NOLINT(bugprone-empty-catch)
-    // A model's declared shapes can be wrong. If they are not, the first run will say so.
+    // A model's declared shapes can be wrong. If they are right, the first run reports the error.
+  }
+}
+
+void Engine::free_packed_constants(const Program& program) {
+  std::set<const void*> packed;
+  for (const Step& step : program.steps) {
+    const auto* const work = std::get_if<Convolve>(&step.work);
+    if (work == nullptr) continue;
+    if (work->shape.output_count() == 0) return;  // Its weights have not been packed.
+    packed.insert(work->weights.data);
+  }
+  if (!compiler_->stop_reading_weights()) return;
+
+  std::vector<bool> has_other_use(graph_.tensors.size());
+  for (const graph::TensorId id : graph_.outputs) has_other_use[id] = true;
+  for (const graph::Node& node : graph_.nodes) {
+    for (size_t index = 0; index < node.inputs.size(); ++index) {
+      if (node.inputs[index] != graph::no_tensor && !takes_weights_at(node, index)) {
+        has_other_use[node.inputs[index]] = true;
+      }
+    }
+  }
+  for (graph::TensorId id = 0; id < graph_.tensor_count(); ++id) {
+    std::string& data = graph_.tensors[id].data;
+    if (!has_other_use[id] && packed.contains(data.data())) std::string().swap(data);
   }
 }
 
 std::span<const int64_t> Engine::integers_of(std::span<const InputTensor> inputs,
                                              size_t index) const {
-  if (graph_.tensors[graph_.inputs[index]].type != graph::ElementType::int64) return {};
+  if (!is_used_as(graph_.tensors[graph_.inputs[index]].type, ElementUse::size)) return {};
   size_t count = 1;
   for (const int64_t size : inputs[index].shape) count *= size;
   return {static_cast<const int64_t*>(inputs[index].data), count};
 }
 
-std::shared_ptr<const Engine::Specialisation> Engine::find_known(
-    std::span<const InputTensor> inputs) {
-  const auto matches = [&](const std::shared_ptr<const Specialisation>& known) {
+std::shared_ptr<Engine::Compiled> Engine::find_cached(std::span<const InputTensor> inputs) {
+  const auto matches = [&](const std::shared_ptr<Compiled>& cached) {
     for (size_t index = 0; index < inputs.size(); ++index) {
-      if (!std::ranges::equal(known->inputs[index].shape, inputs[index].shape) ||
-          !std::ranges::equal(known->inputs[index].integers, integers_of(inputs, index))) {
+      if (!std::ranges::equal(cached->inputs[index].shape, inputs[index].shape) ||
+          !std::ranges::equal(cached->inputs[index].integers, integers_of(inputs, index))) {
         return false;
       }
     }
     return true;
   };
-  const std::scoped_lock lock(known_mutex_);
-  const auto found = std::ranges::find_if(known_, matches);
-  if (found == known_.end()) return nullptr;
-  std::rotate(known_.begin(), found, found + 1);
-  return known_.front();
+  const std::scoped_lock lock(cache_mutex_);
+  const auto found = std::ranges::find_if(cache_, matches);
+  if (found == cache_.end()) return nullptr;
+  std::rotate(cache_.begin(), found, found + 1);
+  return cache_.front();
 }
 
 BandProblem Engine::apply_bands(Program& program, const std::vector<InputSignature>& inputs) const {
@@ -79,29 +109,36 @@ BandProblem Engine::apply_bands(Program& program, const std::vector<InputSignatu
   return problem;
 }
 
-std::shared_ptr<const Engine::Specialisation> Engine::specialise(
-    std::span<const InputTensor> inputs) {
-  if (auto known = find_known(inputs)) return known;
-  const std::scoped_lock building(building_mutex_);
-  if (auto known = find_known(inputs)) return known;
+std::shared_ptr<Engine::Compiled> Engine::find_or_compile(std::span<const InputTensor> inputs) {
+  if (auto cached = find_cached(inputs)) return cached;
+  const std::scoped_lock compiling(compiler_mutex_);
+  if (auto cached = find_cached(inputs)) return cached;
 
-  std::vector<InputSignature> signatures;
+  auto compiled = std::make_shared<Compiled>();
   for (size_t index = 0; index < inputs.size(); ++index) {
     const std::span<const int64_t> shape = inputs[index].shape;
     const std::span<const int64_t> integers = integers_of(inputs, index);
-    signatures.push_back({{shape.begin(), shape.end()}, {integers.begin(), integers.end()}});
+    compiled->inputs.push_back({{shape.begin(), shape.end()}, {integers.begin(), integers.end()}});
   }
-  Program program = lower(graph_, signatures);
+  Program program = lower(graph_, compiled->inputs);
   if (settings_.fuses) fuse(program);
   tabulate(program, settings_.fuses);
-  BandProblem bands = apply_bands(program, signatures);
-  auto made = std::make_shared<const Specialisation>(Specialisation{
-      std::move(signatures), std::move(bands), compiler_->compile(std::move(program))});
+  compiled->bands = apply_bands(program, compiled->inputs);
+  compiled->executable = compiler_->compile(std::move(program));
 
-  const std::scoped_lock lock(known_mutex_);
-  if (known_.size() == most_known_shapes) known_.pop_back();
-  known_.insert(known_.begin(), made);
-  return made;
+  const std::scoped_lock lock(cache_mutex_);
+  if (cache_.size() == most_cached_shapes) cache_.pop_back();
+  cache_.insert(cache_.begin(), compiled);
+  return compiled;
+}
+
+bool Engine::count_run(Compiled& compiled) {
+  if (++compiled.runs % runs_per_report != 0) return false;
+  const std::unique_lock compiling(compiler_mutex_, std::try_to_lock);
+  if (!compiling || !compiler_->count_runs(*compiled.executable, runs_per_report)) return false;
+  const std::scoped_lock lock(cache_mutex_);
+  cache_.clear();
+  return true;
 }
 
 void Engine::run(Caller& caller, ParallelFor parallel_for) {
@@ -111,8 +148,12 @@ void Engine::run(Caller& caller, ParallelFor parallel_for) {
   for (size_t index = 0; index < graph_.inputs.size(); ++index) {
     lists->input_data.push_back(lists->inputs.emplace_back(caller.input(index)).data);
   }
-  const std::shared_ptr<const Specialisation> specialisation = specialise(lists->inputs);
-  const Executable& executable = *specialisation->executable;
+  std::shared_ptr<Compiled> compiled = find_or_compile(lists->inputs);
+  if (count_run(*compiled)) {
+    compiled.reset();  // Frees the old packed weights before the new ones are made.
+    compiled = find_or_compile(lists->inputs);
+  }
+  const Executable& executable = *compiled->executable;
 
   lists->outputs.clear();
   for (const Output& output : executable.program().outputs) {
@@ -121,8 +162,9 @@ void Engine::run(Caller& caller, ParallelFor parallel_for) {
   }
   const bool is_timed = caller.wants_times();
   lists->times.assign(is_timed ? executable.labels().size() : 0, {});
-  executable.run({lists->input_data, lists->outputs, parallel_for, lists->times});
-  if (is_timed) caller.take_times(executable.labels(), lists->times, specialisation->bands);
+  executable.run(
+      {lists->input_data, lists->outputs, parallel_for, lists->times, caller.stop_flag()});
+  if (is_timed) caller.take_times(executable.labels(), lists->times, compiled->bands);
 }
 
 }  // namespace layerprof::engine

@@ -1,6 +1,7 @@
-// Runs a group of nodes, at whatever shapes it is given and for any number of callers at once.
+// Runs a group of nodes, at any input shapes and for any number of callers at once.
 #pragma once
 
+#include <atomic>
 #include <memory>
 #include <mutex>
 #include <span>
@@ -8,7 +9,7 @@
 #include <vector>
 
 #include "engine/backend.h"
-#include "engine/lender.h"
+#include "engine/object_pool.h"
 #include "graph/graph.h"
 
 namespace layerprof::engine {
@@ -18,23 +19,24 @@ struct InputTensor {
   const void* data = nullptr;  // Row-major.
 };
 
-// What a plan can say of a group as a whole, at one set of shapes.
+// What the tuner needs to choose the size of a group's bands, at one set of input shapes.
 struct BandProblem {
-  std::string key;
-  int64_t largest_map_bytes = 0;  // Of those that bands could replace.
+  std::string key;                // Its name in a plan.
+  int64_t largest_map_bytes = 0;  // Among the feature maps that could be cut into bands.
 };
 
-// The other side of one run.
+// Provides the tensors of one run, and may ask for its times.
 class Caller {
  public:
   virtual ~Caller() = default;
 
   virtual InputTensor input(size_t index) = 0;
-  // Room for an output, row-major. It is asked for once in each run.
+  // Allocates an output, row-major. It is called once for each output.
   virtual void* output(size_t index, const Shape& shape) = 0;
+  virtual StopFlag stop_flag() const { return {}; }
 
   virtual bool wants_times() const { return false; }
-  // Steps that take turns, band by band, are laid end to end with their total times.
+  // Steps that run band by band are reported one after another, each with its total time.
   virtual void take_times(std::span<const StepLabel> /*steps*/, std::span<const StepTime> /*times*/,
                           const BandProblem& /*bands*/) {}
 };
@@ -46,25 +48,28 @@ class Engine {
   Engine(graph::Graph graph, const Settings& settings, Backend& backend);
 
   const graph::Graph& graph() const { return graph_; }
-  // Its name in a plan.
+  // The group's name in a plan.
   const std::string& key() const { return key_; }
 
-  // If the graph fixes its inputs' shapes, does now what the first run would have to.
+  // If the graph fixes its inputs' shapes, compiles for them now, and frees the original weights.
+  // Call it before any run.
   void prepare_fixed_shapes();
 
-  // The first run at a shape chooses kernels and packs weights; later ones allocate nothing.
-  // Throws Error if the shapes do not suit the network, or memory runs out.
+  // The first run of all packs the weights, and the first at each shape chooses kernels. Later runs
+  // allocate nothing. Throws Error if the shapes do not suit the network, or memory runs out.
   void run(Caller& caller, ParallelFor parallel_for);
 
  private:
-  struct Specialisation {
+  // The group, compiled for one set of input shapes.
+  struct Compiled {
     std::vector<InputSignature> inputs;
     BandProblem bands;
     std::unique_ptr<const Executable> executable;
+    std::atomic<int64_t> runs = 0;
   };
 
-  // Kept between runs, so that they allocate nothing.
-  struct Lists {
+  // They are kept between runs, so that a run allocates nothing.
+  struct RunLists {
     std::vector<InputTensor> inputs;
     std::vector<const void*> input_data;
     std::vector<void*> outputs;
@@ -72,22 +77,25 @@ class Engine {
   };
 
   std::span<const int64_t> integers_of(std::span<const InputTensor> inputs, size_t index) const;
-  std::shared_ptr<const Specialisation> find_known(std::span<const InputTensor> inputs);
-  std::shared_ptr<const Specialisation> specialise(std::span<const InputTensor> inputs);
+  std::shared_ptr<Compiled> find_cached(std::span<const InputTensor> inputs);
+  std::shared_ptr<Compiled> find_or_compile(std::span<const InputTensor> inputs);
   BandProblem apply_bands(Program& program, const std::vector<InputSignature>& inputs) const;
+  // Returns true if the cache was emptied, so that the weights can be packed in another layout.
+  bool count_run(Compiled& compiled);
+  void free_packed_constants(const Program& program);
 
   graph::Graph graph_;
   std::string key_;
   const Settings& settings_;
   Backend& backend_;
-  Lender<Lists> lists_;
+  ObjectPool<RunLists> lists_;
 
-  // Taken before `known_mutex_`. Runs at known shapes do not wait for it.
-  std::mutex building_mutex_;
+  // Locked before `cache_mutex_`. Runs at cached shapes do not wait for it.
+  std::mutex compiler_mutex_;
   std::unique_ptr<Compiler> compiler_;
 
-  std::mutex known_mutex_;
-  std::vector<std::shared_ptr<const Specialisation>> known_;  // The most recently used first.
+  std::mutex cache_mutex_;
+  std::vector<std::shared_ptr<Compiled>> cache_;  // The most recently used first.
 };
 
 }  // namespace layerprof::engine

@@ -1,3 +1,4 @@
+// Merges activations and residual additions into the steps that feed them.
 #include <algorithm>
 #include <optional>
 
@@ -33,7 +34,7 @@ class Fuser {
   }
 
  private:
-  // Of an input that is laid out like the step's output.
+  // As Uses::private_producer(), but only if the input is laid out like the step's output.
   Step* private_producer(const Step& step, size_t input) const {
     const View& view = step.inputs[input];
     return laid_out_alike(view, step.output) ? uses_.private_producer(view) : nullptr;
@@ -47,7 +48,7 @@ class Fuser {
     step.op = producer.op;
   }
 
-  // x * sigmoid(x) and x * hard_sigmoid(x), which is how SiLU and HardSwish arrive.
+  // x * sigmoid(x) and x * hard_sigmoid(x), which is how exporters write SiLU and HardSwish.
   void fuse_gate(Step& step) {
     if (!is_elementwise(step, Elementwise::Kind::multiply)) return;
     for (const size_t side : {0, 1}) {
@@ -80,7 +81,7 @@ class Fuser {
       }
       // Float kernels add floats, and integer ones add bytes.
       const auto suits = [&](const View& view) {
-        return view.encoding.is_quantised() == work->problem.is_integer();
+        return view.encoding.is_quantised() == work->weights.is_integer();
       };
       if (!suits(convolution->output) || !suits(residual) || !suits(step.output)) continue;
       work->residual = {convolution->output.encoding, side == 1};

@@ -14,7 +14,7 @@
 namespace layerprof::engine {
 
 // What tensor cores multiply. They add in float32 either way. With fp16, the tensors between steps
-// are stored so too.
+// are stored as fp16 too.
 enum class Precision { tf32, fp16 };
 
 constexpr std::string_view name_of(Precision precision) {
@@ -24,7 +24,7 @@ constexpr std::string_view name_of(Precision precision) {
 struct GpuRequest {
   int index = 0;
   Precision precision = Precision::tf32;
-  int threads = 1;  // Of the host's, for copying large tensors to and from pinned memory.
+  int threads = 1;  // Host threads, for copying large tensors to and from pinned memory.
 };
 
 // `device` is "cuda" or "cuda:1", and `precision` a name or empty. Throws Error for anything else.
@@ -35,26 +35,25 @@ class Gpu : public Backend {
   // "NVIDIA H100 80GB HBM3"
   virtual std::string name() const = 0;
   virtual Precision precision() const = 0;
-  // Of its tensor-core kernels, in both precisions.
+  // The names of its tensor-core kernels, in both precisions.
   virtual std::vector<std::string> kernel_names() const = 0;
   // Whether the library was built with the whole list of kernels, and not one of each kind.
   virtual bool has_all_kernels() const = 0;
 
-  // The default first, and then the others in the order in which they deserve a try.
-  virtual std::vector<Choice> candidates(const ConvProblem& problem) const = 0;
-  virtual bool accepts(const ConvProblem& problem, const Choice& choice) const = 0;
-  // Of one run, with weights as cold as they are in a model that has `model_values` in all its
-  // weights and results.
-  virtual int64_t time_ns(const ConvProblem& problem, const Choice& choice,
-                          int64_t model_values) = 0;
+  // The default first, and then the others, the most promising first.
+  virtual std::vector<Choice> candidates(const ConvShape& problem) const = 0;
+  virtual bool accepts(const ConvShape& problem, const Choice& choice) const = 0;
+  // Times one run. The cache is in the state that it would have in a model whose weights and
+  // activations number `model_values`.
+  virtual int64_t time_ns(const ConvShape& problem, const Choice& choice, int64_t model_values) = 0;
 };
 
-// `folder` is that of layerprof's libraries. Throws Error, saying what is missing, if there is no
+// `folder` holds layerprof's libraries. Throws Error, saying what is missing, if there is no
 // such library, driver or GPU, or if one of them is too old.
 std::unique_ptr<Gpu> open_gpu(const std::filesystem::path& folder, const GpuRequest& request);
 
-// The library's one export. C++ objects pass through it, so both sides must be of one `build`; if
-// they are not, it returns null.
+// The library's one export. C++ objects pass through it, so both sides must come from the same
+// `build`. If they do not, it returns null.
 using GpuEntry = Gpu* (*)(const char* build, const GpuRequest* request);
 inline constexpr const char* gpu_entry_symbol = "layerprof_open_gpu";
 const char* engine_build();

@@ -1,3 +1,4 @@
+// Gives each buffer an offset in the arena.
 #include <algorithm>
 #include <map>
 
@@ -57,8 +58,8 @@ class TakenRanges {
   std::map<int64_t, int64_t> starts_;  // By end.
 };
 
-// What is taken at which steps, in two segment trees over the steps, so that placing a buffer does
-// not take longer the more there are. Two lifetimes overlap if either has the other's first step.
+// Records which ranges are taken at which steps. Two segment trees over the steps keep the time to
+// place a buffer logarithmic. Two lifetimes overlap if either contains the other's first step.
 class Arena {
  public:
   explicit Arena(size_t steps) : steps_(steps), lasting_(2 * steps), starting_(2 * steps) {}
@@ -67,12 +68,12 @@ class Arena {
   int64_t place(const Lifetime& lifetime) {
     std::vector<const TakenRanges*> obstacles;
     std::vector<TakenRanges*> records;
-    // The tree's nodes that have the first step.
+    // The tree's nodes that contain the first step.
     for (size_t node = steps_ + lifetime.first_step; node > 0; node /= 2) {
       obstacles.push_back(&lasting_[node]);
       records.push_back(&starting_[node]);
     }
-    // The fewest that make up the lifetime.
+    // The fewest nodes that together cover the lifetime.
     const auto add_part = [&](size_t node) {
       obstacles.push_back(&starting_[node]);
       records.push_back(&lasting_[node]);

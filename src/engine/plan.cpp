@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "platform/files.h"
 #include "platform/text.h"
 
@@ -9,12 +11,13 @@ namespace layerprof::engine {
 namespace {
 
 constexpr std::string_view header = "layerprof plan ";
+constexpr int first_version_with_bands = 2;
 
 std::string checksum_line(std::string_view body) {
   return fmt::format("checksum {:016x}", fingerprint(body));
 }
 
-// Lines are fields between bars, of which the first says what the line is.
+// A line is fields separated by bars. The first field says what kind of line it is.
 bool parse_line(std::string_view line, Plan& plan, PlanSection*& section) {
   std::vector<std::string_view> fields = split(line, '|');
   for (std::string_view& field : fields) field = trim(field);
@@ -31,21 +34,36 @@ bool parse_line(std::string_view line, Plan& plan, PlanSection*& section) {
     const std::optional<int64_t> bytes = parse_number<int64_t>(fields[2]);
     return bytes >= 0 && section->bands.emplace(fields[1], *bytes).second;
   }
-  if (fields[0] != "conv" || fields.size() != 4) return false;
+  if (fields.size() != 4) return false;
+  const std::optional<Problem> problem = parse_problem(fields[0], fields[1]);
   const std::optional<Choice> choice = parse_choice(fields[2]);
   const std::optional<int> trials = parse_number<int>(fields[3]);
-  return parse_problem(fields[1]) && choice && trials >= 0 &&
-         section->entries.emplace(fields[1], PlanEntry{*choice, *trials}).second;
+  return problem && choice && trials >= 0 &&
+         section->entries.emplace(*problem, PlanEntry{*choice, *trials}).second;
 }
 
 int oldest_version_that_holds(const Plan& plan) {
+  int version = 1;
   for (const auto& [target, section] : plan) {
-    if (!section.bands.empty()) return 2;
-    for (const auto& [text, entry] : section.entries) {
-      if (!parse_problem(text).value_or(ConvProblem()).is_plain_float()) return 2;
+    if (!section.bands.empty()) version = std::max(version, first_version_with_bands);
+    for (const auto& [problem, entry] : section.entries) {
+      version = std::max(version, plan_version_of(problem));
     }
   }
-  return 1;
+  return version;
+}
+
+// A line for each, in the order of their keys.
+std::string format_entries(const PlanSection& section) {
+  std::multimap<std::string, std::string> lines;
+  for (const auto& [problem, entry] : section.entries) {
+    const std::string key = key_of(problem);
+    lines.emplace(key, fmt::format("{} | {} | {} | {}\n", plan_tag_of(problem), key,
+                                   to_text(entry.choice), entry.trials));
+  }
+  std::string text;
+  for (const auto& [key, line] : lines) text += line;
+  return text;
 }
 
 std::string describe(const PlanTarget& target) {
@@ -67,9 +85,7 @@ std::string format_plan(const Plan& plan) {
   std::string text = fmt::format("{}{}\n", header, oldest_version_that_holds(plan));
   for (const auto& [target, section] : plan) {
     text += fmt::format("threads | {} | {}\n", target.threads, target.processor);
-    for (const auto& [problem, entry] : section.entries) {
-      text += fmt::format("conv | {} | {} | {}\n", problem, to_text(entry.choice), entry.trials);
-    }
+    text += format_entries(section);
     for (const auto& [group, bytes] : section.bands) {
       text += fmt::format("bands | {} | {}\n", group, bytes);
     }
@@ -83,9 +99,9 @@ Plan parse_plan(std::string_view text) {
   if (!text.starts_with(header)) throw Error("is not a layerprof plan");
   const std::vector<std::string_view> lines = split(trim(text), '\n');
   const std::optional<int> version = parse_number<int>(trim(lines[0].substr(header.size() - 1)));
-  if (version > plan_version) {
+  if (version > newest_plan_version()) {
     throw Error(fmt::format("has format version {}, and this layerprof reads up to version {}",
-                            *version, plan_version));
+                            *version, newest_plan_version()));
   }
 
   // Line endings do not count, so a plan survives being checked out on another system.

@@ -8,16 +8,14 @@
 #include <string>
 #include <string_view>
 
+#include "engine/choice.h"
 #include "engine/problem.h"
 #include "platform/error.h"
 
 namespace layerprof::engine {
 
-// Version 2 added integer and deformable problems, and bands. A plan with none is written as 1.
-inline constexpr int plan_version = 2;
-
 struct PlanTarget {
-  std::string processor;  // With its instruction set; or a GPU, with its precision.
+  std::string processor;  // A processor with its instruction set, or a GPU with its precision.
   int threads = 1;        // 0 for a GPU.
 
   auto operator<=>(const PlanTarget&) const = default;
@@ -31,9 +29,9 @@ struct PlanEntry {
 };
 
 struct PlanSection {
-  std::map<std::string, PlanEntry, std::less<>> entries;  // By the problem's text.
+  std::map<Problem, PlanEntry> entries;
   std::set<std::string, std::less<>> vetoes;  // Keys of groups that the runtime runs faster.
-  // The size of a band in bytes, or 0 for whole maps. By a group's key and its inputs' shapes.
+  // The size of a band in bytes, or 0 for no bands. By a group's key and its inputs' shapes.
   std::map<std::string, int64_t, std::less<>> bands;
 
   bool operator==(const PlanSection&) const = default;
@@ -41,12 +39,13 @@ struct PlanSection {
 
 using Plan = std::map<PlanTarget, PlanSection>;
 
-// It began as a plan of this version, and so may be replaced by one.
+// The file starts like a plan of a version that we know, so it is safe to replace.
 class DamagedPlan : public Error {
  public:
   using Error::Error;
 };
 
+// Uses the oldest version of the format that can hold the plan.
 std::string format_plan(const Plan& plan);
 
 // Throws DamagedPlan, or Error if this is no plan or one of a newer version. The messages follow
@@ -55,7 +54,7 @@ Plan parse_plan(std::string_view text);
 
 struct UsablePlan {
   PlanSection section;
-  std::string warning;  // Why the section is empty, if something is amiss.
+  std::string warning;  // Why the section is empty, if the plan cannot be used.
 };
 
 // The part of a plan file that is meant for `target`. Throws Error only if it cannot be read.

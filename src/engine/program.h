@@ -1,17 +1,20 @@
 // A network at one set of input shapes, as a list of steps over buffers. It says what is computed
-// and where it is kept, and nothing of kernels or devices.
+// and where it is stored. It knows nothing about kernels or devices.
 #pragma once
 
 #include <array>
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <variant>
 #include <vector>
 
 #include "engine/activation.h"
-#include "engine/problem.h"
+#include "engine/conv_shape.h"
+#include "engine/element_types.h"
+#include "engine/integer_math.h"
 #include "engine/view.h"
 #include "graph/graph.h"
 
@@ -22,50 +25,57 @@ struct Buffer {
 
   Storage storage = Storage::arena;
   int64_t bytes = 0;
-  // In the arena, its offset in bytes; for an input or an output, which one it is.
+  // For a buffer in the arena, its offset in bytes. For an input or an output, its index.
   int64_t place = 0;
-  std::vector<float> values;  // A constant's.
+  // A constant's values. They are in the graph, or else in `computed_values`.
+  std::span<const float> values;
+  std::shared_ptr<const std::vector<float>> computed_values;
 };
 
 // What an integer convolution has besides its weights. Output channel c is
 // scales[c] * (bias[c] + sum of (input - input_zero) * (weight - zeros[c])).
 struct IntegerTerms {
-  bool has_signed_weights = true;
   int32_t input_zero = 0;
   std::vector<int32_t> zeros;
   std::vector<int32_t> bias;
   std::vector<float> scales;
 };
 
-// A convolution's weights as the model holds them.
+// A convolution's weights as the model holds them. Only packing reads `data`.
 struct Weights {
-  const void* data = nullptr;  // Floats, or bytes if the problem is an integer one.
+  const void* data = nullptr;
   int64_t output_stride = 0;
   int64_t input_stride = 0;  // The taps of one input channel are adjacent.
-  float scale = 1;           // Of floats.
+  float scale = 1;           // Float weights are multiplied by it.
+  graph::ElementType type = graph::ElementType::float32;
   IntegerTerms integer;
 
+  bool is_integer() const { return traits_of(type).is_quantised(); }
   const float* floats() const { return static_cast<const float*>(data); }
 };
 
-// An addition that has been merged into a convolution.
+// An addition that has been fused into a convolution.
 struct Residual {
-  Encoding addend;        // What the convolution's own result is rounded to, before it is added.
-  bool is_first = false;  // Of the two operands, whose order decides the rounding of bytes.
+  Encoding addend;  // The convolution's own result is rounded to this before it is added.
+  // Whether the residual was the Add's first operand. The order affects how bytes are rounded.
+  bool is_first = false;
 };
 
-// Inputs: a channels-last image; if it is deformable, the offsets and perhaps a mask, as
-// matrices with a dense row for each output pixel; last, any residual, laid out like the
-// output. Only an integer one can have a quantised output, and then no activation but a clamp.
+// The first input is a channels-last image. A deformable convolution then has its offsets and
+// perhaps a mask, as matrices with a dense row for each output pixel. The last input is the
+// residual, if there is one, laid out like the output. Only an integer convolution can have a
+// quantised output, and then its activation can only be a clamp.
 struct Convolve {
-  ConvProblem problem;
+  ConvShape shape;
   Weights weights;
   std::vector<float> bias;
+  int64_t offset_groups = 0;             // Above 0 if it is deformable.
   graph::NodeId owner = graph::no_node;  // The node whose weights these are.
   std::optional<Residual> residual;
 };
 
-// Input: a channels-last image. It is quantised if the output is, and for a maximum alike.
+// The input is a channels-last image. It is quantised if the output is. For a maximum, both have
+// the same encoding.
 struct Pool {
   enum class Kind { max, average, average_with_padding };
 
@@ -74,23 +84,22 @@ struct Pool {
   WindowAxis x;
 };
 
-// Inputs: views of the output's shape, whose stride along its fastest axis is 0 or 1. Each, and the
-// output, may have any encoding, so an identity is also how values are quantised and back.
+// The inputs are views of the output's shape, with a stride of 0 or 1 along its fastest axis.
+// Inputs and output may have any encodings, so an identity also serves to quantise and dequantise.
 struct Elementwise {
   enum class Kind { identity, add, subtract, multiply, divide, prelu, multiply_add };
 
   Kind kind = Kind::identity;
 };
 
-// Each input goes to the view of the output's buffer that has its index in `targets`, and whose
-// encoding it has.
+// Input i is copied to `targets[i]`, which is a view of the output's buffer with the same encoding.
 struct Copy {
   std::vector<View> targets;
   // Only on a GPU: the one target is the output's first channels, and the others become zeros.
   bool pads_channels = false;
 };
 
-// Input: a channels-last image. Each output row, and each column, blends two of the input's.
+// The input is a channels-last image. Each output row blends two input rows, and likewise columns.
 struct Resample {
   struct Tap {
     int64_t first = 0;
@@ -102,12 +111,12 @@ struct Resample {
   std::vector<Tap> columns;
 };
 
-// Input: bytes, laid out like the output. Each is replaced by its entry in the table.
+// The input is bytes, laid out like the output. Each is replaced by its entry in the table.
 struct Lookup {
   std::array<uint8_t, 256> table{};
 };
 
-// Input: dense floats. Each output is the sum of `count` adjacent ones.
+// The input is dense floats. Each output is the sum of `count` adjacent inputs.
 struct Sum {
   int64_t count = 0;
 };
@@ -116,15 +125,15 @@ struct Sum {
 struct BandedStep {
   Shape input_shape;
   Shape output_shape;
-  ConvProblem usual_band;  // All its bands take the kernel that suits this one.
+  ConvShape usual_band;  // All the bands use the kernel that is chosen for this one.
 };
 
 struct Step {
   std::variant<Convolve, Pool, Elementwise, Copy, Resample, Lookup, Sum> work;
   std::vector<View> inputs;
-  // Dense. Until steps are cut into bands, it is the whole of a buffer that no other step writes.
+  // Dense. Until steps are cut into bands, it is a whole buffer that no other step writes.
   View output;
-  Activation activation;  // Of Convolve and Elementwise only.
+  Activation activation;  // Only Convolve and Elementwise have one.
   std::string op;         // The operator that it is named after.
   // The nodes whose work it does, in order. A change of layout has none.
   std::vector<graph::NodeId> sources;
@@ -133,7 +142,7 @@ struct Step {
 
 struct Output {
   Shape shape;
-  std::vector<int64_t> integers;  // If it is the result of arithmetic on shapes.
+  std::vector<int64_t> integers;  // Its values, if it is the result of arithmetic on shapes.
 };
 
 struct Program {
@@ -144,38 +153,37 @@ struct Program {
   int64_t arena_bytes = 0;
 };
 
-// What a program is specialised for: an input's shape and, if it holds sizes, its values too.
+// What a program is compiled for: an input's shape and, if the input holds sizes, its values too.
 struct InputSignature {
   Shape shape;
   std::vector<int64_t> integers;
 };
 
-// The passes, in order.
+// The passes follow, in the order in which they run.
 
-// Turns quantised constants into floats, except those that an integer convolution takes as they
-// are.
+// Dequantises constants, except those that an integer convolution takes as they are.
 void decode_constants(graph::Graph& graph);
 
-// `graph` must be a group that find_groups() gave, with its constants decoded, and must outlive the
+// `graph` must be a group from find_groups(), with its constants decoded, and must outlive the
 // program. Throws Error, naming the node, if the shapes do not suit the network.
 Program lower(const graph::Graph& graph, const std::vector<InputSignature>& inputs);
 
 // Merges activations and residual additions into the steps that feed them.
 void fuse(Program& program);
 
-// Turns each activation from bytes to bytes into a table. If it `merges`, a byte's product with its
-// own gate is one table too, which is how quantised SiLU and HardSwish arrive.
+// Turns each activation from bytes to bytes into a lookup table. With `merges`, a pattern such as
+// x * sigmoid(x) becomes one table too. Quantised SiLU and HardSwish have that form.
 void tabulate(Program& program, bool merges);
 
-// A map is cut into bands only if it is this many times as large as one.
+// A feature map is cut into bands only if it is this many times as large as a band.
 inline constexpr int64_t fewest_bands = 4;
 
-// The largest map that passes from one convolution to another and nowhere else; 0 if there is none.
+// The size of the largest feature map that one convolution writes and only one other reads, or 0.
 int64_t largest_chained_map_bytes(Program& program);
 
-// Makes each chain of convolutions with large maps between them run one band of rows, or of small
-// images, at a time, so that of those maps only about `band_bytes` each exist at once. Nothing is
-// computed twice.
+// Makes each chain of convolutions with large feature maps run one band at a time. A band is some
+// rows of an image, or some small images. Only about `band_bytes` of each inner feature map then
+// exist at once. Nothing is computed twice.
 void cut_into_bands(Program& program, int64_t band_bytes);
 
 // Kernels may read, but not write, this far past the end of a buffer in the arena.

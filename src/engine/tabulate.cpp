@@ -8,8 +8,6 @@
 namespace layerprof::engine {
 namespace {
 
-bool is_bytes(const View& view) { return view.encoding.type == graph::ElementType::uint8; }
-
 float decode(const Encoding& encoding, int32_t byte) {
   return static_cast<float>(byte - encoding.zero) * encoding.scale;
 }
@@ -62,9 +60,10 @@ void tabulate(Program& program, bool merges) {
   for (Step& step : program.steps) {
     const auto* const work = std::get_if<Elementwise>(&step.work);
     const auto suits = [&](const View& view) {
-      return is_bytes(view) && laid_out_alike(view, step.output);
+      return view.encoding.is_held_bytes() && laid_out_alike(view, step.output);
     };
-    if (work == nullptr || !is_bytes(step.output) || !std::ranges::all_of(step.inputs, suits))
+    if (work == nullptr || !step.output.encoding.is_held_bytes() ||
+        !std::ranges::all_of(step.inputs, suits))
       continue;
     if (work->kind == Elementwise::Kind::identity) {
       const View input = step.inputs[0];

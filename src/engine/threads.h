@@ -1,4 +1,4 @@
-// The engine owns no threads: it is lent a pool, and shares out work on it.
+// Parallel loops. The engine owns no threads: it runs on a thread pool that the caller provides.
 #pragma once
 
 #include <algorithm>
@@ -18,8 +18,8 @@ struct ParallelFor {
 };
 
 // The items of one parallel loop. Each worker starts on a range of its own, which tends to be the
-// part of the image that its core wrote last, and then helps the others. So a pool that has fewer
-// threads than we were told, or a slow one among them, costs nothing extra.
+// part of the image that its core wrote last, and then helps the others. So nothing is lost if one
+// thread is slow, or if the pool has fewer threads than we were told.
 class WorkItems {
  public:
   WorkItems(int64_t items, int workers) : range_count_(std::min(workers, most_ranges)) {

@@ -1,5 +1,5 @@
-// Tensors as strided views of buffers. A layout, a transposition and most reshapes are then only
-// a matter of strides, and data moves when a kernel needs it in another order.
+// Tensors as strided views of buffers. Transposing and most reshaping only change the strides. Data
+// is moved only when a kernel needs it in another order.
 #pragma once
 
 #include <array>
@@ -8,6 +8,7 @@
 #include <span>
 #include <vector>
 
+#include "engine/element_types.h"
 #include "graph/graph.h"
 
 namespace layerprof::engine {
@@ -22,17 +23,19 @@ AxisOrder row_major(size_t rank);
 // NHWC for an image, which is how convolutions want it; row-major for any other rank.
 AxisOrder channels_last(size_t rank);
 
-// How values are stored: as floats, which on a GPU may be half-size ones, or as bytes of which q
-// stands for scale * (q - zero). Inside the engine all bytes are unsigned; signed ones are
-// converted as they come in and go out.
+// How values are stored. A quantised value q stands for scale * (q - zero). Kernels see each type
+// as its `held_as`, so signed bytes are converted as they enter and leave the engine.
 struct Encoding {
   graph::ElementType type = graph::ElementType::float32;
   float scale = 1;
   int32_t zero = 0;
 
+  const ElementTraits& traits() const { return traits_of(type); }
   bool is_half() const { return type == graph::ElementType::float16; }
-  bool is_quantised() const { return type != graph::ElementType::float32 && !is_half(); }
-  int64_t element_bytes() const { return is_quantised() ? 1 : is_half() ? 2 : 4; }
+  bool is_quantised() const { return traits().is_quantised(); }
+  // Whether it is quantised, and already in the type that kernels hold.
+  bool is_held_bytes() const { return is_quantised() && traits().held_as == type; }
+  int64_t element_bytes() const { return traits().bytes; }
 
   bool operator==(const Encoding&) const = default;
 };
@@ -55,7 +58,8 @@ int64_t count_elements(const Shape& shape);
 
 Shape dense_strides(const Shape& shape, const AxisOrder& order);
 
-// Whether both name the same elements at each index. The stride of an axis of size 1 is immaterial.
+// Whether both name the same elements at each index. The stride of an axis of size 1 does not
+// matter.
 bool same_elements(const View& left, const View& right);
 
 // Whether element i of one's memory corresponds to element i of the other's.

@@ -76,7 +76,7 @@ std::array<WindowAxis, 2> slide_window(const graph::Node& node, std::span<const 
   return axes;
 }
 
-bool reads_in_order(const ConvProblem& problem) {
+bool reads_in_order(const ConvShape& problem) {
   const auto is_plain = [](const WindowAxis& axis) {
     return axis == WindowAxis{.input = axis.input, .output = axis.input};
   };

@@ -1,11 +1,13 @@
-// The geometry of sliding windows: from an operator's attributes, and at an image's edges.
+// Sliding windows: their geometry from an operator's attributes, and which of their taps are inside
+// the image.
 #pragma once
 
 #include <algorithm>
 #include <array>
 #include <span>
 
-#include "engine/problem.h"
+#include "engine/conv_shape.h"
+#include "engine/integer_math.h"
 #include "graph/graph.h"
 
 namespace layerprof::engine {
@@ -18,8 +20,14 @@ bool has_plain_window(const graph::Node& node, std::span<const int64_t> kernel);
 std::array<WindowAxis, 2> slide_window(const graph::Node& node, std::span<const int64_t> kernel,
                                        const graph::Shape& image);
 
-// Whether each output pixel reads the input pixel of the same index, and all of it.
-bool reads_in_order(const ConvProblem& problem);
+// The size of a pool's output, as ONNX Runtime computes it. A window that is larger than the padded
+// input, by less than a stride, still gives one output. The result is negative if the window is far
+// too large.
+int64_t pool_outputs(const WindowAxis& axis, bool rounds_up);
+
+// Whether each output pixel reads all the channels of the input pixel at its own index, and no
+// more.
+bool reads_in_order(const ConvShape& problem);
 
 struct OutputRange {
   int64_t begin = 0;

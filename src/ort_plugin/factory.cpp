@@ -22,7 +22,7 @@ class Factory : public OrtEpFactory {
     ReleaseEp = [](OrtEpFactory*, OrtEp* provider) noexcept {
       delete static_cast<Provider*>(provider);
     };
-    // Tensors at a group's edge are in ordinary memory, which needs none of these.
+    // A group's inputs and outputs are in ordinary memory, so these have nothing to do.
     CreateAllocator = [](OrtEpFactory*, const OrtMemoryInfo*, const OrtKeyValuePairs*,
                          OrtAllocator** allocator) noexcept -> OrtStatus* {
       *allocator = nullptr;
@@ -57,8 +57,12 @@ class Factory : public OrtEpFactory {
                                     size_t /*device_count*/, const OrtSessionOptions* options,
                                     const OrtLogger* logger, OrtEp** provider) noexcept {
     const Runtime& ort = static_cast<Factory*>(self)->ort_;
-    return ort.guard(
-        [&] { *provider = std::make_unique<Provider>(ort, options, logger).release(); });
+    Options parsed;
+    if (OrtStatus* const status = ort.guard([&] { parsed = read_options(ort, options); })) {
+      return status;
+    }
+    return ort.guard([&] { *provider = std::make_unique<Provider>(ort, parsed, logger).release(); },
+                     parsed.sink);
   }
 
   Runtime ort_;

@@ -1,15 +1,6 @@
 #include "ort_plugin/group.h"
 
 namespace layerprof::ort_plugin {
-namespace {
-
-StepPlace place_of(const engine::StepLabel& step) {
-  using Place = engine::StepLabel::Place;
-  if (step.place == Place::host) return StepPlace::host;
-  return step.place == Place::device_copy ? StepPlace::device_copy : StepPlace::device_kernel;
-}
-
-}  // namespace
 
 // One run. Sessions may be run concurrently, so all that a run needs is here or in its workspace.
 class Group::Call final : public engine::Caller {
@@ -39,6 +30,8 @@ class Group::Call final : public engine::Caller {
     return ort_.get<void*>(ort_->GetTensorMutableData, value);
   }
 
+  engine::StopFlag stop_flag() const override { return group_.runs_.stop_flag(); }
+
   bool wants_times() const override { return group_.sink_.on_run != nullptr; }
 
   void take_times(std::span<const engine::StepLabel> steps, std::span<const engine::StepTime> times,
@@ -48,7 +41,7 @@ class Group::Call final : public engine::Caller {
       const engine::StepLabel& step = steps[index];
       records[index] = {.op = step.op.c_str(),
                         .kernel = step.kernel.c_str(),
-                        .problem = step.problem.c_str(),
+                        .problem = step.problem ? &*step.problem : nullptr,
                         .input = {step.input_shape.data(), step.input_shape.size(),
                                   static_cast<int32_t>(step.input_type)},
                         .output = {step.output_shape.data(), step.output_shape.size(),
@@ -57,7 +50,9 @@ class Group::Call final : public engine::Caller {
                         .source_count = step.sources.size(),
                         .start_ns = times[index].start_ns,
                         .end_ns = times[index].end_ns,
-                        .place = place_of(step)};
+                        .place = step.place,
+                        .role = step.role,
+                        .skips_arithmetic = step.skips_arithmetic};
     }
     const GroupRun run{.name = group_.name_.c_str(),
                        .key = group_.engine_.key().c_str(),
@@ -67,8 +62,7 @@ class Group::Call final : public engine::Caller {
                        .node_count = group_.nodes_.size(),
                        .steps = records.data(),
                        .step_count = records.size(),
-                       .parallel_for = parallel_for,
-                       .pool = this};
+                       .thread_pool = {parallel_for, this}};
     group_.sink_.on_run(group_.sink_.user, &run);
   }
 
@@ -89,12 +83,14 @@ class Group::Call final : public engine::Caller {
 };
 
 Group::Group(Runtime runtime, std::string name, graph::Graph graph,
-             const engine::Settings& settings, engine::Backend& backend, const Sink& sink)
+             const engine::Settings& settings, engine::Backend& backend, const Sink& sink,
+             const ActiveRuns& runs)
     : OrtNodeComputeInfo{},
       ort_(runtime),
       name_(std::move(name)),
       engine_(std::move(graph), settings, backend),
-      sink_(sink) {
+      sink_(sink),
+      runs_(runs) {
   const graph::Graph& own = engine_.graph();
   for (const graph::Node& node : own.nodes) {
     nodes_.push_back(
@@ -110,7 +106,7 @@ Group::Group(Runtime runtime, std::string name, graph::Graph graph,
   ReleaseState = [](OrtNodeComputeInfo*, void*) {};
   Compute = [](OrtNodeComputeInfo* self, void*, OrtKernelContext* context) {
     Group& group = *static_cast<Group*>(self);
-    return group.ort_.guard([&] { Call(group, context).run(); });
+    return group.ort_.guard([&] { Call(group, context).run(); }, group.sink_);
   };
 }
 

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "engine/engine.h"
+#include "ort_plugin/active_runs.h"
 #include "ort_plugin/private_api.h"
 #include "ort_plugin/runtime.h"
 
@@ -13,7 +14,7 @@ namespace layerprof::ort_plugin {
 class Group : public OrtNodeComputeInfo {
  public:
   Group(Runtime runtime, std::string name, graph::Graph graph, const engine::Settings& settings,
-        engine::Backend& backend, const Sink& sink);
+        engine::Backend& backend, const Sink& sink, const ActiveRuns& runs);
 
  private:
   class Call;
@@ -22,6 +23,7 @@ class Group : public OrtNodeComputeInfo {
   std::string name_;
   engine::Engine engine_;
   Sink sink_;
+  const ActiveRuns& runs_;
   std::vector<NodeRecord> nodes_;
 };
 

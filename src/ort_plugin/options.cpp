@@ -13,8 +13,8 @@
 namespace layerprof::ort_plugin {
 namespace {
 
-// Options are text, so a sink travels as a token. Passing its address would let any session's
-// options make the plugin jump anywhere.
+// Options are text, so a sink is passed as a token. If its address were passed instead, any
+// session's options could make the plugin call arbitrary code.
 struct SinkRegistry {
   std::mutex mutex;
   std::map<uint64_t, Sink> sinks;
@@ -73,7 +73,7 @@ void set_option(Options& options, std::string_view key, std::string_view value) 
   } else if (key == band_option) {
     options.band_bytes = parse_number<int64_t>(value).value_or(-1);
     if (options.band_bytes < 0) {
-      throw Error(fmt::format("{}'s option '{}' is '{}'; expected a size, or 0 for whole maps",
+      throw Error(fmt::format("{}'s option '{}' is '{}'; expected a size, or 0 for no bands",
                               provider_name, key, value));
     }
   } else if (key == sink_option) {
@@ -97,14 +97,15 @@ Options read_options(const Runtime& runtime, const OrtSessionOptions* session_op
   size_t count = 0;
   runtime->GetKeyValuePairs(entries.get(), &keys, &values, &count);
 
-  // The runtime files a provider's options among the session's, under this prefix.
+  // The runtime stores a provider's options among the session's, under this prefix.
   const std::string prefix = fmt::format("ep.{}.", to_lower(provider_name));
   Options options;
   std::string_view device = "cpu";
   std::string_view precision;
   for (size_t index = 0; index < count; ++index) {
     std::string_view key = keys[index];
-    if (!key.starts_with(prefix)) continue;
+    // An entry cannot be removed from SessionOptions, so an empty value stands for the default.
+    if (!key.starts_with(prefix) || *values[index] == '\0') continue;
     key.remove_prefix(prefix.size());
     if (key == "device") {
       device = values[index];

@@ -9,7 +9,8 @@
 namespace layerprof::ort_plugin {
 namespace {
 
-// Taken as the library loads: it may have been named by a relative path, and a process can move.
+// Found when the library loads, because its path may be relative and the working directory may
+// change.
 const std::filesystem::path own_folder = [] {
   Dl_info library{};
   std::error_code ignored;
@@ -28,13 +29,13 @@ std::unique_ptr<engine::Backend> make_backend(const Options& options) {
 
 }  // namespace
 
-Provider::Provider(Runtime runtime, const OrtSessionOptions* session_options,
-                   const OrtLogger* logger)
+Provider::Provider(Runtime runtime, Options options, const OrtLogger* logger)
     : OrtEp{},
       ort_(runtime),
       logger_(logger),
-      options_(read_options(runtime, session_options)),
-      backend_(make_backend(options_)) {
+      options_(std::move(options)),
+      backend_(make_backend(options_)),
+      runs_(runtime) {
   settings_.fuses = options_.fuses;
   settings_.band_bytes = options_.band_bytes;
   settings_.warn = [this](const std::string& text) { warn(text); };
@@ -53,7 +54,16 @@ Provider::Provider(Runtime runtime, const OrtSessionOptions* session_options,
   Compile = [](OrtEp* self, const OrtGraph** graphs, const OrtNode** fused_nodes, size_t count,
                OrtNodeComputeInfo** groups, OrtNode**) noexcept {
     Provider& provider = *static_cast<Provider*>(self);
-    return provider.ort_.guard([&] { provider.compile(graphs, fused_nodes, count, groups); });
+    return provider.ort_.guard([&] { provider.compile(graphs, fused_nodes, count, groups); },
+                               provider.options_.sink);
+  };
+  OnRunStart = [](OrtEp* self, const OrtRunOptions* run_options) noexcept {
+    Provider& provider = *static_cast<Provider*>(self);
+    return provider.ort_.guard([&] { provider.runs_.begin(run_options); });
+  };
+  OnRunEnd = [](OrtEp* self, const OrtRunOptions*, bool) noexcept {
+    Provider& provider = *static_cast<Provider*>(self);
+    return provider.ort_.guard([&] { provider.runs_.end(); });
   };
   ReleaseNodeComputeInfos = [](OrtEp*, OrtNodeComputeInfo** groups, size_t count) noexcept {
     for (size_t index = 0; index < count; ++index) delete static_cast<Group*>(groups[index]);
@@ -93,9 +103,10 @@ void Provider::compile(const OrtGraph** graphs, const OrtNode** fused_nodes, siz
   std::vector<std::unique_ptr<Group>> compiled;
   compiled.reserve(count);
   for (size_t index = 0; index < count; ++index) {
-    compiled.push_back(std::make_unique<Group>(
-        ort_, ort_.get<const char*>(ort_->Node_GetName, fused_nodes[index]),
-        read_group(ort_, graphs[index], fused_nodes[index]), settings_, *backend_, options_.sink));
+    compiled.push_back(
+        std::make_unique<Group>(ort_, ort_.get<const char*>(ort_->Node_GetName, fused_nodes[index]),
+                                read_group(ort_, graphs[index], fused_nodes[index]), settings_,
+                                *backend_, options_.sink, runs_));
   }
   for (size_t index = 0; index < count; ++index) groups[index] = compiled[index].release();
 }

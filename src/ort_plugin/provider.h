@@ -5,6 +5,7 @@
 #include <string>
 
 #include "engine/engine.h"
+#include "ort_plugin/active_runs.h"
 #include "ort_plugin/options.h"
 #include "ort_plugin/runtime.h"
 
@@ -12,8 +13,8 @@ namespace layerprof::ort_plugin {
 
 class Provider : public OrtEp {
  public:
-  // Throws Error if an option is wrong, the plan cannot be read, or the GPU cannot be used.
-  Provider(Runtime runtime, const OrtSessionOptions* session_options, const OrtLogger* logger);
+  // Throws Error if the plan cannot be read, or the GPU cannot be used.
+  Provider(Runtime runtime, Options options, const OrtLogger* logger);
 
  private:
   void warn(const std::string& text) const;
@@ -26,6 +27,7 @@ class Provider : public OrtEp {
   Options options_;
   std::unique_ptr<engine::Backend> backend_;
   engine::Settings settings_;
+  ActiveRuns runs_;
 };
 
 }  // namespace layerprof::ort_plugin

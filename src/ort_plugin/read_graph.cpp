@@ -1,10 +1,9 @@
 #include "ort_plugin/read_graph.h"
 
-#include <algorithm>
-#include <array>
 #include <unordered_map>
 
 #include "engine/claim.h"
+#include "engine/element_types.h"
 
 namespace layerprof::ort_plugin {
 namespace {
@@ -25,7 +24,7 @@ class GraphReader {
     return {std::move(graph_), std::move(nodes)};
   }
 
-  // Of tensors that read() has met.
+  // read() must have seen these tensors.
   std::vector<graph::TensorId> known_ids(const Values& values) const {
     std::vector<graph::TensorId> ids;
     for (const OrtValueInfo* const value : values) ids.push_back(ids_.at(name_of(value)));
@@ -155,9 +154,7 @@ class GraphReader {
   }
 
   void read_constant(const OrtValueInfo* value, graph::Tensor& tensor) const {
-    using enum graph::ElementType;
-    const bool is_usable =
-        std::ranges::count(std::array{float32, int64, int32, int8, uint8}, tensor.type) > 0;
+    const bool is_usable = engine::find_traits(tensor.type) != nullptr;
     tensor.is_constant = ort_.get<bool>(ort_->ValueInfo_IsConstantInitializer, value);
     const bool is_large = tensor.has_concrete_shape() &&
                           graph::element_count(*tensor.shape) > engine::small_constant_elements;

@@ -1,4 +1,4 @@
-// From ONNX Runtime's graph to ours.
+// Converts ONNX Runtime's graph to ours.
 #pragma once
 
 #include <vector>

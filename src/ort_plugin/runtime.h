@@ -1,13 +1,16 @@
-// The host's ONNX Runtime, and the border between its error codes and our exceptions.
+// The ONNX Runtime that loaded the plugin, and conversions between its errors and our exceptions.
 #pragma once
 
 #include <onnxruntime_c_api.h>
 
 #include <exception>
+#include <new>
+#include <optional>
 #include <string>
 #include <vector>
 
-#include "platform/error.h"
+#include "engine/errors.h"
+#include "ort_plugin/private_api.h"
 
 namespace layerprof::ort_plugin {
 
@@ -43,14 +46,27 @@ class Runtime {
     return elements;
   }
 
-  // Runs the body of a callback. No exception may reach the runtime.
+  // Runs the body of a callback, and turns any exception into a status. `sink` is told the cause of
+  // a failure that is not the model's fault.
   template <typename Body>
-  OrtStatus* guard(const Body& body) const noexcept {
+  OrtStatus* guard(const Body& body, const Sink& sink = {}) const noexcept {
+    const auto fail = [&](const std::exception& error, std::optional<Failure> cause) {
+      if (cause && sink.on_failure != nullptr) sink.on_failure(sink.user, *cause, error.what());
+      return api_->CreateStatus(ORT_FAIL, error.what());
+    };
     try {
       body();
       return nullptr;
+    } catch (const engine::GpuError& error) {
+      return fail(error, Failure::gpu);
+    } catch (const engine::GpuOutOfMemory& error) {
+      return fail(error, Failure::gpu_memory);
+    } catch (const engine::OutOfMemory& error) {
+      return fail(error, Failure::host_memory);
+    } catch (const std::bad_alloc& error) {
+      return fail(error, Failure::host_memory);
     } catch (const std::exception& error) {
-      return api_->CreateStatus(ORT_FAIL, error.what());
+      return fail(error, std::nullopt);
     }
   }
 

@@ -1,5 +1,4 @@
 layerprof_library(tune
   SOURCES
-    band_search.cpp gpu_bench.cpp heat.cpp kernel_bench.cpp reference.cpp sample_data.cpp
-    search.cpp
+    band_search.cpp check_output.cpp gpu_bench.cpp kernel_bench.cpp pick_fastest.cpp search.cpp
   USES layerprof::engine layerprof::measure)

@@ -1,5 +1,5 @@
-// The search for the size of the bands in which a model's chains of convolutions run. What it gains
-// depends on all that shares the cache, so candidates are timed on the whole model.
+// The search for the best size of bands. The gain depends on everything that shares the cache, so
+// each size is timed on the whole model.
 #pragma once
 
 #include <functional>
@@ -10,12 +10,12 @@
 namespace layerprof::tune {
 
 struct BandSearch {
-  int64_t largest_map_bytes = 0;  // Of those that bands could replace.
+  int64_t largest_map_bytes = 0;  // Among the feature maps that could be cut into bands.
   int64_t default_bytes = 0;
-  // Prepares the model with bands of this size, or whole maps for 0, and returns a function that
-  // times one run of it. That is empty if it cannot be run so.
+  // Prepares the model with bands of this size, or with none for 0. Returns a function that times
+  // one run, or an empty one if the model cannot run that way.
   std::function<std::function<measure::Nanoseconds()>(int64_t band_bytes)> prepare;
-  measure::Nanoseconds run_time = 0;  // Roughly, of one run.
+  measure::Nanoseconds run_time = 0;  // Roughly, for one run.
   std::function<measure::Nanoseconds()> time_left;
 };
 

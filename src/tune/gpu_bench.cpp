@@ -2,18 +2,20 @@
 
 #include <array>
 
-#include "tune/reference.h"
+#include "engine/problems/conv_reference.h"
+#include "tune/check_output.h"
 
 namespace layerprof::tune {
 namespace {
 
 using engine::Buffer;
 using engine::Choice;
-using engine::ConvProblem;
+using engine::FloatConv;
+using engine::Problem;
 using engine::View;
 
 // The convolution by itself, from a channels-last input to a channels-last output.
-engine::Program program_of(const ConvProblem& problem, const engine::Weights& weights) {
+engine::Program program_of(const FloatConv& problem, const engine::Weights& weights) {
   engine::Program program;
   const auto add = [&](Buffer::Storage storage, const engine::Shape& shape) {
     const View view{.buffer = static_cast<engine::BufferId>(program.buffers.size()),
@@ -38,44 +40,47 @@ engine::Program program_of(const ConvProblem& problem, const engine::Weights& we
 
 }  // namespace
 
+double gpu_tolerance(const FloatConv& problem) {
+  // Tensor cores round their operands to 11 bits, which puts each product out by about 1e-4.
+  return 1.5e-3 * engine::error_growth(problem);
+}
+
 GpuBench::GpuBench(std::span<const Workload> workloads, engine::Gpu& gpu) : gpu_(gpu) {
   for (const auto& [problem, calls] : workloads) {
-    model_values_ +=
-        calls * (problem.weight_count() + problem.output_pixels() * problem.out_channels);
+    const auto& conv = std::get<FloatConv>(problem);
+    model_values_ += calls * (conv.weight_count() + conv.output_count());
   }
 }
 
-std::vector<Choice> GpuBench::candidates(const ConvProblem& problem) {
-  return gpu_.candidates(problem);
+std::vector<Choice> GpuBench::candidates(const Problem& problem) {
+  return gpu_.candidates(std::get<FloatConv>(problem));
 }
 
-bool GpuBench::accepts(const ConvProblem& problem, const Choice& choice) {
-  return gpu_.accepts(problem, choice);
+bool GpuBench::accepts(const Problem& problem, const Choice& choice) {
+  return gpu_.accepts(std::get<FloatConv>(problem), choice);
 }
 
-measure::Nanoseconds GpuBench::time(const ConvProblem& problem, const Choice& choice) {
-  return gpu_.time_ns(problem, choice, model_values_);
+measure::Nanoseconds GpuBench::time(const Problem& problem, const Choice& choice) {
+  return gpu_.time_ns(std::get<FloatConv>(problem), choice, model_values_);
 }
 
-std::vector<float> GpuBench::compute(const ConvProblem& problem, const Choice& choice,
-                                     const engine::Weights& weights, const float* input) {
+std::vector<float> GpuBench::compute(const FloatConv& problem, const Choice& choice,
+                                     const engine::cpu::Sample& sample) {
   engine::Settings settings;
-  settings.plan.entries[to_text(problem)].choice = choice;
-  std::vector<float> output(problem.output_pixels() * problem.out_channels);
+  settings.plan.entries[problem].choice = choice;
+  std::vector<float> output(problem.output_count());
   gpu_.make_compiler(settings)
-      ->compile(program_of(problem, weights))
-      ->run({std::array<const void*, 1>{input}, std::array<void*, 1>{output.data()}});
+      ->compile(program_of(problem, sample.weights()))
+      ->run({std::array<const void*, 1>{sample.input().bytes()},
+             std::array<void*, 1>{output.data()}});
   return output;
 }
 
-bool GpuBench::is_correct(const ConvProblem& problem, const Choice& choice) {
-  const SampleWeights weights(problem);
-  const engine::cpu::Memory input = random_floats(problem.input_pixels() * problem.in_channels, 1);
-  const auto result_of = [&](const Choice& kernel) {
-    return compute(problem, kernel, weights.weights(), input.floats());
-  };
-  return agrees_with_reference({problem, input.floats(), weights.values()}, result_of(choice),
-                               result_of(candidates(problem).front()), most_gpu_error);
+bool GpuBench::is_correct(const Problem& problem, const Choice& choice) {
+  const auto& conv = std::get<FloatConv>(problem);
+  const auto sample = conv.make_sample();
+  return is_right_output(*sample, compute(conv, choice, *sample),
+                         compute(conv, candidates(problem).front(), *sample), gpu_tolerance(conv));
 }
 
 }  // namespace layerprof::tune

@@ -2,82 +2,84 @@
 
 #include <algorithm>
 
-#include "tune/heat.h"
+#include "tune/pick_fastest.h"
 
 namespace layerprof::tune {
 namespace {
 
 using engine::Choice;
 
-// Few enough that a round is short against the machine's drift.
-constexpr int challengers_in_heat = 7;
-// A problem that takes less of the model's time than this gets one heat and no more.
+// New candidates are compared with the best one this many at a time. That is few enough for the
+// machine's speed not to drift much within one round of timings.
+constexpr int batch_size = 7;
+// A problem with a smaller share of the model's time gets one batch and no more.
 constexpr double negligible_share = 0.002;
 
-struct Contest {
+// The state of the search for one problem.
+struct ProblemSearch {
   const Workload* workload;
   std::vector<Choice> candidates;
   engine::PlanEntry* entry;
-  double champion_ns = 0;
-  int heats_since_win = 0;
+  double best_ns = 0;
+  int batches_without_gain = 0;
 
-  double model_ns() const { return champion_ns * workload->calls; }
+  double model_ns() const { return best_ns * workload->calls; }
 };
 
-Contest enter(const Workload& workload, Bench& bench, const Limits& limits,
-              engine::PlanSection& plan) {
+ProblemSearch begin_search(const Workload& workload, Bench& bench, const Limits& limits,
+                           engine::PlanSection& plan) {
   std::vector<Choice> candidates = bench.candidates(workload.problem);
   candidates.resize(std::min<size_t>(candidates.size(), std::max(limits.trials, 1)));
-  engine::PlanEntry& entry = plan.entries[to_text(workload.problem)];
+  engine::PlanEntry& entry = plan.entries[workload.problem];
   if (!bench.accepts(workload.problem, entry.choice)) entry = {candidates.front(), 1};
   return {&workload, std::move(candidates), &entry};
 }
 
-// Effort goes where the model's time is, and leaves a problem whose challengers keep losing.
-Contest* most_promising(std::vector<Contest>& contests) {
+// Prefers the problems that take most of the model's time, unless their last batches gained
+// nothing.
+ProblemSearch* most_promising(std::vector<ProblemSearch>& searches) {
   double total_ns = 0;
-  for (const Contest& contest : contests) total_ns += contest.model_ns();
-  Contest* best = nullptr;
+  for (const ProblemSearch& one : searches) total_ns += one.model_ns();
+  ProblemSearch* best = nullptr;
   double best_promise = -1;
-  for (Contest& contest : contests) {
-    const bool is_negligible = contest.entry->trials > challengers_in_heat &&
-                               contest.model_ns() < negligible_share * total_ns;
-    if (contest.entry->trials >= std::ssize(contest.candidates) || is_negligible) continue;
+  for (ProblemSearch& one : searches) {
+    const bool is_negligible =
+        one.entry->trials > batch_size && one.model_ns() < negligible_share * total_ns;
+    if (one.entry->trials >= std::ssize(one.candidates) || is_negligible) continue;
     const double promise =
-        contest.model_ns() / (1 + contest.heats_since_win) / (1 + contest.entry->trials);
+        one.model_ns() / (1 + one.batches_without_gain) / (1 + one.entry->trials);
     if (promise > best_promise) {
-      best = &contest;
+      best = &one;
       best_promise = promise;
     }
   }
   return best;
 }
 
-// False if time ran out, which leaves the entry as it was.
-bool hold_heat(Contest& contest, Bench& bench, const std::function<bool()>& is_time_up,
-               Progress& progress) {
-  const engine::ConvProblem& problem = contest.workload->problem;
-  engine::PlanEntry& entry = *contest.entry;
-  const int count =
-      std::min(challengers_in_heat, static_cast<int>(contest.candidates.size()) - entry.trials);
-  std::vector<Choice> runners = {entry.choice};
-  const auto first = contest.candidates.begin() + entry.trials;
-  runners.insert(runners.end(), first, first + count);
+// Returns false if time ran out. The plan's entry is then unchanged.
+bool try_next_batch(ProblemSearch& state, Bench& bench, const std::function<bool()>& is_time_up,
+                    Progress& progress) {
+  const engine::Problem& problem = state.workload->problem;
+  engine::PlanEntry& entry = *state.entry;
+  const int count = std::min(batch_size, static_cast<int>(state.candidates.size()) - entry.trials);
+  std::vector<Choice> choices = {entry.choice};
+  const auto first = state.candidates.begin() + entry.trials;
+  choices.insert(choices.end(), first, first + count);
 
-  const std::optional<HeatResult> result =
-      run_heat({.runners = runners.size(),
-                .time = [&](size_t runner) { return bench.time(problem, runners[runner]); },
-                .is_correct =
-                    [&](size_t runner) {
-                      const bool is_correct = bench.is_correct(problem, runners[runner]);
-                      progress.rejected += is_correct ? 0 : 1;
-                      return is_correct;
-                    },
-                .is_time_up = is_time_up});
-  if (!result) return false;
-  entry = {runners[result->winner], entry.trials + count};
-  contest.champion_ns = result->winner_ns;
-  contest.heats_since_win = result->winner == 0 ? contest.heats_since_win + 1 : 0;
+  const std::optional<Fastest> fastest =
+      pick_fastest({.count = choices.size(),
+                    .time = [&](size_t index) { return bench.time(problem, choices[index]); },
+                    .is_correct =
+                        [&](size_t index) {
+                          const bool is_correct = bench.is_correct(problem, choices[index]);
+                          progress.rejected += is_correct ? 0 : 1;
+                          return is_correct;
+                        },
+                    .is_time_up = is_time_up});
+  if (!fastest) return false;
+  entry = {choices[fastest->index], entry.trials + count};
+  state.best_ns = fastest->median_ns;
+  state.batches_without_gain = fastest->index == 0 ? state.batches_without_gain + 1 : 0;
   progress.trials += count;
   return true;
 }
@@ -91,21 +93,20 @@ Progress search(std::span<const Workload> workloads, Bench& bench, const Limits&
   const auto is_time_up = [&] { return clock() - start >= limits.time; };
   Progress progress{.spent = std::vector<measure::Nanoseconds>(workloads.size())};
 
-  std::vector<Contest> contests;
+  std::vector<ProblemSearch> searches;
   for (const Workload& workload : workloads) {
-    const measure::Nanoseconds entered = clock();
-    Contest& contest = contests.emplace_back(enter(workload, bench, limits, plan));
-    // The first timing pays for cold code and untouched memory.
+    const measure::Nanoseconds begun = clock();
+    ProblemSearch& state = searches.emplace_back(begin_search(workload, bench, limits, plan));
+    // The first timing is discarded, since it pays for cold code and untouched memory.
     for (int run = 0; run < 2 && !is_time_up(); ++run) {
-      contest.champion_ns =
-          static_cast<double>(bench.time(workload.problem, contest.entry->choice));
+      state.best_ns = static_cast<double>(bench.time(workload.problem, state.entry->choice));
     }
-    progress.spent[contests.size() - 1] = clock() - entered;
+    progress.spent[searches.size() - 1] = clock() - begun;
   }
-  while (Contest* const contest = most_promising(contests)) {
-    const measure::Nanoseconds heat_start = clock();
-    progress.ran_out_of_time = !hold_heat(*contest, bench, is_time_up, progress);
-    progress.spent[contest - contests.data()] += clock() - heat_start;
+  while (ProblemSearch* const state = most_promising(searches)) {
+    const measure::Nanoseconds begun = clock();
+    progress.ran_out_of_time = !try_next_batch(*state, bench, is_time_up, progress);
+    progress.spent[state - searches.data()] += clock() - begun;
     if (progress.ran_out_of_time) break;
     on_progress(progress);
   }

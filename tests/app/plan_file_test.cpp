@@ -15,8 +15,10 @@ class TwoTunings : public ::testing::Test {
   PlanFile open() const { return {folder.path() / "a.plan", {"processor", 2}}; }
 
   TemporaryPath folder = TemporaryPath::folder();
-  std::string first_problem = "f32 1x64x56x56 to 64 k3x3 s1x1 d1x1 p1,1,1,1 g1";
-  std::string second_problem = "f32 1x64x28x28 to 64 k3x3 s1x1 d1x1 p1,1,1,1 g1";
+  engine::Problem first_problem =
+      engine::parse_problem("conv", "f32 1x64x56x56 to 64 k3x3 s1x1 d1x1 p1,1,1,1 g1").value();
+  engine::Problem second_problem =
+      engine::parse_problem("conv", "f32 1x64x28x28 to 64 k3x3 s1x1 d1x1 p1,1,1,1 g1").value();
   engine::Choice choice = engine::parse_choice("winograd4 tile 6x2 block 24x4 split 1").value();
 };
 

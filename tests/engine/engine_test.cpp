@@ -40,7 +40,8 @@ struct EngineTest : testing::Test {
   }
 
   Settings settings;
-  std::unique_ptr<Backend> backend = cpu::make_backend(cpu::detect_machine(2));
+  std::unique_ptr<Backend> backend =
+      cpu::make_backend(test::machines_with(*cpu::supported_routines().front())[1]);
 };
 
 TEST_F(EngineTest, FusionMergesStepsAndKeepsTheResult) {
@@ -79,7 +80,8 @@ TEST_F(EngineTest, ConcurrentRunsAtManyShapesGiveWhatLoneRunsGive) {
       for (int turn = 0; turn < shapes; ++turn) {
         Call call(shape_of(turn * step % shapes));
         engine.run(call, test::fresh_threads());
-        EXPECT_TRUE(call.result == expected[turn * step % shapes]);
+        // The shape that came first has decided the layouts, and so the rounding.
+        EXPECT_LT(relative_error(call.result, expected[turn * step % shapes]), 1e-4);
       }
     });
   }
@@ -98,9 +100,35 @@ TEST_F(EngineTest, AWarmRunAllocatesNothing) {
     return allocations - before;
   };
   EXPECT_GT(allocations_of_both(), 0);
-  EXPECT_EQ(allocations_of_both(), 0);
+  for (int turn = 0; turn < 10; ++turn) EXPECT_EQ(allocations_of_both(), 0);
 }
 #endif
+
+TEST_F(EngineTest, ARunEndsAtTheStepInWhichItIsAskedToStop) {
+  struct Pool {
+    bool stops = false;
+    int loops = 0;
+  } pool;
+  const ParallelFor stop_in_first_loop{
+      [](void* user, size_t count, void (*task)(void*, size_t), void* data) {
+        auto& self = *static_cast<Pool*>(user);
+        self.stops = ++self.loops == 1;
+        while (count-- > 0) task(data, count);
+      },
+      &pool};
+  Engine engine(mixed_network(), settings, *backend);
+  for (const bool is_timed : {false, true}) {
+    pool = {};
+    Call call({2, 3, 90, 90});
+    call.records = is_timed;
+    call.stop = StopFlag(&pool.stops);
+    EXPECT_THROW(engine.run(call, stop_in_first_loop), Error);
+    EXPECT_EQ(pool.loops, 1);
+    pool.stops = false;
+    engine.run(call, stop_in_first_loop);
+    EXPECT_GT(pool.loops, 5);
+  }
+}
 
 TEST_F(EngineTest, AWrongShapeIsReportedWithItsNode) {
   try {
@@ -118,7 +146,8 @@ TEST_F(EngineTest, APlanChoosesTheKernelUnlessItCannotWork) {
   std::string warning;
   settings.warn = [&](const std::string& text) { warning = text; };
   const Call usual = run(net.graph, {1, 8, 9, 9});
-  PlanEntry& entry = settings.plan.entries["f32 1x8x9x9 to 8 k3x3 s1x1 d1x1 p1,1,1,1 g1"];
+  PlanEntry& entry =
+      settings.plan.entries[test::conv("f32 1x8x9x9 to 8 k3x3 s1x1 d1x1 p1,1,1,1 g1")];
 
   entry.choice = {"winograd2", 3, 1};
   EXPECT_TRUE(contains(run(net.graph, {1, 8, 9, 9}).kernels, "_3x"));
@@ -193,7 +222,7 @@ TEST(Bands, NothingIsComputedTwiceAndInnerMapsDoNotGrowWithTheImage) {
       double total = 0;
       for (const Step& step : program.steps) {
         if (const auto* const work = std::get_if<Convolve>(&step.work)) {
-          total += work->problem.flops();
+          total += work->shape.flops();
         }
       }
       return total;

@@ -16,15 +16,15 @@ using Bytes = std::vector<uint8_t>;
 
 // A convolution's step with its data, and what it must give.
 struct Case {
-  Case(const ConvProblem& shapes, uint8_t input_zero, bool has_signed_weights) : problem(shapes) {
+  Case(const IntegerConv& shapes, uint8_t input_zero, bool has_signed_weights) : problem(shapes) {
     const int32_t middle = has_signed_weights ? 0 : 128;
     const auto channels = static_cast<size_t>(problem.out_channels);
-    work.problem = problem;
-    work.weights = {
-        .output_stride = problem.group_inputs() * problem.taps(),
-        .input_stride = problem.taps(),
-        .integer = {has_signed_weights, input_zero, std::vector<int32_t>(channels, middle),
-                    std::vector<int32_t>(channels), std::vector<float>(channels, 1)}};
+    work.shape = problem;
+    work.weights = {.output_stride = problem.group_inputs() * problem.taps(),
+                    .input_stride = problem.taps(),
+                    .type = has_signed_weights ? ElementType::int8 : ElementType::uint8,
+                    .integer = {input_zero, std::vector<int32_t>(channels, middle),
+                                std::vector<int32_t>(channels), std::vector<float>(channels, 1)}};
     work.bias.resize(channels);
     input.resize(problem.input_pixels() * problem.in_channels);
     weights.resize(problem.weight_count());
@@ -54,7 +54,8 @@ struct Case {
       const uint8_t* const filter = &weights[channel * inputs * taps + tap];
       for (int64_t other = 0; other < inputs; ++other) {
         const int32_t byte = filter[other * taps];
-        const int32_t weight = terms.has_signed_weights && byte >= 128 ? byte - 256 : byte;
+        const int32_t weight =
+            work.weights.type == ElementType::int8 && byte >= 128 ? byte - 256 : byte;
         sum += (values[other] - terms.input_zero) * (weight - zero);
       }
     }
@@ -95,7 +96,7 @@ struct Case {
     return std::fma(first, a, std::fma(second, b, static_cast<float>(output.zero) - zeros));
   }
 
-  ConvProblem problem;
+  IntegerConv problem;
   Convolve work;
   Bytes input;
   Bytes weights;
@@ -114,10 +115,11 @@ Memory poisoned(int64_t bytes) {
   return memory;
 }
 
-void check(Case data, const Kernel& kernel, const Routines& routines, Random& random) {
-  const Machine machine{.routines = &routines, .threads = static_cast<int>(random.between(1, 3))};
-  const Choice choice = random_choice(random, kernel, data.problem, machine);
-  const auto convolution = make_convolution(data.problem, choice, routines);
+void check(Case data, const Algorithm<IntegerConv>& algorithm, const Routines& routines,
+           Random& random) {
+  const Machine machine = test::machines_with(routines)[random.between(0, 2)];
+  const Choice choice = random_choice(random, algorithm, data.problem, machine);
+  const auto convolution = make_kernel(data.problem, choice, routines);
   ASSERT_NE(convolution, nullptr);
   data.work.weights.data = data.weights.data();
   const Memory packed = pack_weights(*convolution, data.work.weights);
@@ -144,7 +146,7 @@ void check(Case data, const Kernel& kernel, const Routines& routines, Random& ra
                              ? static_cast<float>(std::to_integer<int>(output.bytes()[index]))
                              : output.floats()[index];
     ASSERT_EQ(actual, data.result_at(index))
-        << to_text(data.problem) << ": " << to_text(choice) << ", at " << index;
+        << data.problem.key() << ": " << to_text(choice) << ", at " << index;
   }
   EXPECT_EQ(output.bytes()[output.size() - 1], poison) << "It wrote past the end of its output.";
 }
@@ -156,7 +158,7 @@ Encoding random_encoding(Random& random) {
 }
 
 // Inputs are of any size, or are small with a few or many at the extreme.
-Case random_case(Random& random, const ConvProblem& problem) {
+Case random_case(Random& random, const IntegerConv& problem) {
   Case data(problem, random.one_in(3) ? 0 : random_byte(random), random.one_in(2));
   const int64_t rarity = random.pick({0, 2, 40, 400});
   for (uint8_t& byte : data.input) {
@@ -170,7 +172,7 @@ Case random_case(Random& random, const ConvProblem& problem) {
   }
   IntegerTerms& terms = data.work.weights.integer;
   for (int64_t channel = 0; channel < problem.out_channels; ++channel) {
-    if (problem.arithmetic == Arithmetic::u8s9) {
+    if (problem.has_wide_weights) {
       terms.zeros[channel] += random_byte(random) - 128;
     }
     terms.bias[channel] = static_cast<int32_t>(random.between(-50000, 50000));
@@ -194,14 +196,14 @@ Case random_case(Random& random, const ConvProblem& problem) {
 TEST(Int8, EveryKernelEqualsIntegerArithmeticBitForBit) {
   for (const Routines* const routines : supported_routines()) {
     std::set<std::string_view> checked;
-    for (const Kernel* const kernel : kernel_list()) {
+    for (const Algorithm<IntegerConv>& algorithm : IntegerConv::algorithms()) {
       for (uint32_t seed = 1; seed <= 120; ++seed) {
         SCOPED_TRACE(testing::Message() << routines->int8->name << ", seed " << seed);
         Random random(seed * 7919);
-        const auto problem = random_problem(random, *kernel, *routines, true);
+        const auto problem = random_problem(random, algorithm, *routines);
         if (!problem) break;
-        ASSERT_NO_FATAL_FAILURE(check(random_case(random, *problem), *kernel, *routines, random));
-        if (seed == 120) checked.insert(kernel->name);
+        ASSERT_NO_FATAL_FAILURE(check(random_case(random, *problem), algorithm, *routines, random));
+        if (seed == 120) checked.insert(algorithm.name);
       }
     }
     std::set<std::string_view> expected = {"direct", "depthwise", "winograd2", "winograd4"};
@@ -212,8 +214,8 @@ TEST(Int8, EveryKernelEqualsIntegerArithmeticBitForBit) {
 
 // Each output channel's weights are all one extreme. The bias cancels the sum over a whole window,
 // so that a float shows its last bit.
-Case extreme_case(const ConvProblem& problem, uint8_t input, uint8_t input_zero) {
-  const bool is_signed = problem.arithmetic == Arithmetic::u8s8;
+Case extreme_case(const IntegerConv& problem, uint8_t input, uint8_t input_zero) {
+  const bool is_signed = !problem.has_wide_weights;
   Case data(problem, input_zero, is_signed);
   std::ranges::fill(data.input, input);
   const int64_t count = problem.group_inputs() * problem.taps();
@@ -241,15 +243,16 @@ TEST(Int8, ExtremeValuesNeitherSaturateNorOverflow) {
   Random random(1);
   for (const Routines* const routines : supported_routines()) {
     for (const auto& [text, winograd_kernels] : problems) {
-      const ConvProblem problem = *parse_problem(text);
+      const auto problem = test::conv<IntegerConv>(text);
       int winograds = 0;
-      for (const Kernel* const kernel : kernel_list()) {
-        if (!kernel->applies(problem) || !kernel->make(problem, {"", 4, 2}, *routines)) continue;
-        winograds += kernel->name.starts_with("winograd") ? 1 : 0;
+      for (const Algorithm<IntegerConv>& algorithm : IntegerConv::algorithms()) {
+        if (!algorithm.applies(problem) || !algorithm.make(problem, {"", 4, 2}, *routines))
+          continue;
+        winograds += algorithm.name.starts_with("winograd") ? 1 : 0;
         for (const auto& [input, zero] : {std::pair{255, 0}, {0, 255}, {128, 0}, {129, 0}}) {
           SCOPED_TRACE(testing::Message() << routines->int8->name << ", inputs of " << input);
           ASSERT_NO_FATAL_FAILURE(
-              check(extreme_case(problem, input, zero), *kernel, *routines, random));
+              check(extreme_case(problem, input, zero), algorithm, *routines, random));
         }
       }
       EXPECT_EQ(winograds, winograd_kernels) << text;

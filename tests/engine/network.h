@@ -1,6 +1,10 @@
 // Graphs built by hand for the engine, and a caller to run them.
 #pragma once
 
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <cmath>
 #include <string>
 #include <vector>
 
@@ -89,6 +93,7 @@ struct Call : Caller {
     return result.data();
   }
 
+  StopFlag stop_flag() const override { return stop; }
   bool wants_times() const override { return records; }
 
   void take_times(std::span<const StepLabel> labels, std::span<const StepTime> /*times*/,
@@ -103,10 +108,24 @@ struct Call : Caller {
   Shape shape;
   std::vector<float> values;
   std::vector<float> result;
+  StopFlag stop;
   bool records = true;
   std::string steps;  // Each with the number of its sources.
   std::string kernels;
   std::string band_key;
 };
+
+// As a share of the largest expected value. A NaN gives infinity.
+inline double relative_error(std::span<const float> actual, std::span<const float> expected) {
+  if (actual.size() != expected.size()) return INFINITY;
+  float worst = 0;
+  float largest = 1e-3F;
+  for (size_t index = 0; index < actual.size(); ++index) {
+    if (std::isnan(actual[index])) return INFINITY;
+    worst = std::max(worst, std::abs(actual[index] - expected[index]));
+    largest = std::max(largest, std::abs(expected[index]));
+  }
+  return worst / largest;
+}
 
 }  // namespace layerprof::engine

@@ -2,6 +2,7 @@
 
 #include <gtest/gtest.h>
 
+#include "engine/random_problems.h"
 #include "platform/files.h"
 #include "platform/text.h"
 
@@ -14,9 +15,10 @@ const PlanTarget target{"Example processor (family 1, model 2), avx2", 2};
 TEST(Plan, VersionOneIsReadAndWrittenAlike) {
   const std::string text = read_file(fixture);
   const Plan plan = parse_plan(text);
-  const PlanSection expected{.entries = {{"f32 1x64x56x56 to 64 k3x3 s1x1 d1x1 p1,1,1,1 g1",
-                                          {{"winograd4", 6, 2, 24, 4, 1}, 57}}},
-                             .vetoes = {"00c0ffee00c0ffee"}};
+  const PlanSection expected{
+      .entries = {{test::conv("f32 1x64x56x56 to 64 k3x3 s1x1 d1x1 p1,1,1,1 g1"),
+                   {{"winograd4", 6, 2, 24, 4, 1}, 57}}},
+      .vetoes = {"00c0ffee00c0ffee"}};
   EXPECT_TRUE(plan == (Plan{{target, expected}}));
   EXPECT_EQ(format_plan(plan), text);
 }
@@ -25,8 +27,8 @@ TEST(Plan, VersionTwoIsReadAndWrittenAlike) {
   const std::string text = read_file(FIXTURES "/version2.plan");
   const Plan plan = parse_plan(text);
   const PlanSection& section = plan.at(target);
-  EXPECT_EQ(parse_problem(section.entries.begin()->first)->offset_groups, 8);
-  EXPECT_EQ(parse_problem(section.entries.rbegin()->first)->arithmetic, Arithmetic::u8s8);
+  EXPECT_EQ(std::get<DeformableConv>(section.entries.rbegin()->first).offset_groups, 8);
+  EXPECT_EQ(std::get<IntegerConv>(section.entries.begin()->first).arithmetic(), "u8s8");
   EXPECT_EQ(section.bands.at("00c0ffee00c0ffee 1x1x896x896"), 2 << 20);
   EXPECT_EQ(format_plan(plan), text);
 
@@ -85,8 +87,31 @@ TEST(Plan, ProblemsThatMakeNoSenseAreRefused) {
                                  "f32 1x8x5x5 to 8 k3x3 s1x1 d1x1 p1,1,1,1 g1 deform0",
                                  "u8s8 1x8x5x5 to 8 k3x3 s1x1 d1x1 p1,1,1,1 g1 deform2",
                                  "f16 1x8x5x5 to 8 k3x3 s1x1 d1x1 p1,1,1,1 g1"}) {
-    EXPECT_FALSE(parse_problem(text)) << text;
+    EXPECT_FALSE(parse_problem("conv", text)) << text;
   }
+  EXPECT_FALSE(parse_problem("other", "f32 1x8x5x5 to 8 k3x3 s1x1 d1x1 p1,1,1,1 g1"));
+}
+
+TEST(Plan, ProblemsOfEveryKindComeBackEqualAndAreWrittenInTheOrderOfTheirKeys) {
+  test::Random random(3);
+  PlanSection section;
+  while (section.entries.size() < 300) {
+    const ConvShape shape = cpu::random_shapes(random, 8);
+    if (shape.output_pixels() == 0) continue;
+    for (const Problem& problem :
+         {Problem(FloatConv{shape}), Problem(cpu::random_of_kind<IntegerConv>(random, shape)),
+          Problem(cpu::random_of_kind<DeformableConv>(random, shape))}) {
+      section.entries[problem] = {{"direct", random.between(1, 8)}, 5};
+    }
+  }
+  const std::string text = format_plan({{target, section}});
+  EXPECT_TRUE(parse_plan(text).at(target) == section);
+  std::vector<std::string_view> keys;
+  for (const std::string_view line : split(text, '\n')) {
+    if (line.starts_with("conv")) keys.push_back(trim(split(line, '|')[1]));
+  }
+  EXPECT_EQ(keys.size(), section.entries.size());
+  EXPECT_TRUE(std::ranges::is_sorted(keys));
 }
 
 }  // namespace

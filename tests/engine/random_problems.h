@@ -1,10 +1,11 @@
-// Seeded random problems and choices, for holding each kernel against its definition.
+// Seeded random problems and choices, for checking each kernel against its definition.
 #pragma once
 
 #include <numeric>
 #include <optional>
+#include <type_traits>
 
-#include "engine/cpu/convolution.h"
+#include "engine/cpu/candidates.h"
 #include "engine/support.h"
 
 namespace layerprof::engine::cpu {
@@ -24,8 +25,8 @@ inline WindowAxis random_axis(Random& random, int64_t kernel, bool may_stride) {
 
 // Channels mostly fill no vector, padding is uneven and may exceed the window, and a quarter of the
 // sides are at most 3.
-inline ConvProblem random_shapes(Random& random, int64_t lanes) {
-  ConvProblem problem{.batch = random.pick({1, 1, 2})};
+inline ConvShape random_shapes(Random& random, int64_t lanes) {
+  ConvShape problem{.batch = random.pick({1, 1, 2})};
   const int64_t side = random.pick({1, 3, 3, 3, 5, 7});
   const bool may_stride = random.one_in(2);
   problem.y = random_axis(random, random.one_in(4) ? random.between(1, 4) : side, may_stride);
@@ -41,40 +42,49 @@ inline ConvProblem random_shapes(Random& random, int64_t lanes) {
   return problem;
 }
 
-// One that the kernel can compute. Nothing if these instructions have no such kernel.
-inline std::optional<ConvProblem> random_problem(Random& random, const Kernel& kernel,
-                                                 const Routines& routines, bool is_integer) {
+template <typename Kind>
+Kind random_of_kind(Random& random, const ConvShape& shape) {
+  if constexpr (std::is_same_v<Kind, IntegerConv>) {
+    return {shape, random.one_in(3)};
+  } else if constexpr (std::is_same_v<Kind, DeformableConv>) {
+    return {shape, std::gcd(shape.in_channels, random.between(1, 12))};
+  } else {
+    return {shape};
+  }
+}
+
+// One that the algorithm can compute. Nothing if it has no kernel for these instructions.
+template <typename Kind>
+std::optional<Kind> random_problem(Random& random, const Algorithm<Kind>& algorithm,
+                                   const Routines& routines) {
+  const double most_flops = std::is_same_v<Kind, DeformableConv> ? 1e6 : 4e6;
   for (int draw = 0; draw < 2000; ++draw) {
-    ConvProblem problem = random_shapes(random, routines.lanes);
-    if (is_integer) {
-      problem.arithmetic = random.one_in(3) ? Arithmetic::u8s9 : Arithmetic::u8s8;
-    } else if (random.one_in(2)) {
-      problem.offset_groups = std::gcd(problem.in_channels, random.between(1, 12));
-    }
-    const double most_flops = problem.offset_groups > 0 ? 1e6 : 4e6;
-    if (problem.output_pixels() > 0 && problem.flops() < most_flops && kernel.applies(problem) &&
-        (kernel.make(problem, {"", 7, 1}, routines) ||
-         kernel.make(problem, {"", 4, 2}, routines))) {
+    const Kind problem = random_of_kind<Kind>(random, random_shapes(random, routines.lanes));
+    if (problem.output_pixels() > 0 && problem.flops() < most_flops && algorithm.applies(problem) &&
+        (algorithm.make(problem, {"", 7, 1}, routines) ||
+         algorithm.make(problem, {"", 4, 2}, routines))) {
       return problem;
     }
   }
   return std::nullopt;
 }
 
-// Half are the tuner's own proposals; the others are whatever a plan file could hold.
-inline Choice random_choice(Random& random, const Kernel& kernel, const ConvProblem& problem,
-                            const Machine& machine) {
-  const std::vector<Candidate> proposed = kernel.propose(kernel, problem, machine);
-  if (!proposed.empty() && random.one_in(2))
+// Half are the algorithm's own proposals; the others are whatever a plan file could hold.
+template <typename Kind>
+Choice random_choice(Random& random, const Algorithm<Kind>& algorithm, const Kind& problem,
+                     const Machine& machine) {
+  const std::vector<Candidate> proposed = algorithm.propose(algorithm.name, problem, machine);
+  if (!proposed.empty() && random.one_in(2)) {
     return proposed[random.between(0, std::ssize(proposed) - 1)].choice;
+  }
   while (true) {
-    Choice choice{std::string(kernel.name),
+    Choice choice{std::string(algorithm.name),
                   random.between(1, 9),
                   random.between(1, 5),
                   random.pick({1, 2, 5, 13, 40, INT32_MAX}),
                   random.pick({1, 2, 3, INT32_MAX}),
                   random.pick({1, 1, 2, 3, INT32_MAX})};
-    if (kernel.make(problem, choice, *machine.routines)) return choice;
+    if (algorithm.make(problem, choice, *machine.routines)) return choice;
   }
 }
 

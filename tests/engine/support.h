@@ -1,4 +1,4 @@
-// What the engine's tests share: seeded random values, and real threads.
+// What the engine's tests share: seeded random values, real threads, and made-up machines.
 #pragma once
 
 #include <random>
@@ -6,6 +6,9 @@
 #include <thread>
 #include <vector>
 
+#include "engine/cpu/machine.h"
+#include "engine/cpu/routines.h"
+#include "engine/problem.h"
 #include "engine/threads.h"
 
 namespace layerprof::engine::test {
@@ -53,6 +56,25 @@ inline ParallelFor one_thread() {
   return {[](void*, size_t count, void (*task)(void*, size_t), void* data) {
     while (count-- > 0) task(data, count);
   }};
+}
+
+// The convolution that has this key in a plan.
+template <typename Kind = FloatConv>
+Kind conv(std::string_view key) {
+  return std::get<Kind>(parse_problem("conv", key).value());
+}
+
+// With caches from a small laptop's to a large server's, and several numbers of threads.
+inline std::vector<cpu::Machine> machines_with(const cpu::Routines& routines) {
+  return {{"small", &routines, 1, 32 << 10, 256 << 10, 4 << 20},
+          {"usual", &routines, 2, 32 << 10, 512 << 10, 32 << 20},
+          {"large", &routines, 3, 48 << 10, 2 << 20, 300 << 20}};
+}
+
+// Every processor has these instructions, so a test that uses it chooses the same kernels anywhere.
+inline cpu::Machine baseline_machine(int threads) {
+  return {
+      .processor = "baseline", .routines = cpu::supported_routines().back(), .threads = threads};
 }
 
 }  // namespace layerprof::engine::test

@@ -6,6 +6,7 @@
 #include <map>
 #include <set>
 
+#include "engine/cpu/int8/routines.h"
 #include "engine/support.h"
 #include "tune/band_search.h"
 #include "tune/kernel_bench.h"
@@ -14,33 +15,35 @@ namespace layerprof::tune {
 namespace {
 
 using engine::Choice;
-using engine::ConvProblem;
+using engine::FloatConv;
+using engine::Problem;
+using engine::test::conv;
 using measure::millisecond;
 
 // Candidate i has a row_block of i. A problem takes as many milliseconds as it has images, times
 // its candidate's factor, with 2% of noise and an interruption in one run of ten.
 struct FakeBench : Bench {
-  std::vector<Choice> candidates(const ConvProblem& /*problem*/) override {
+  std::vector<Choice> candidates(const Problem& /*problem*/) override {
     std::vector<Choice> choices(50, {"fake"});
     for (int64_t index = 0; index < 50; ++index) choices[index].row_block = index;
     return choices;
   }
 
-  bool accepts(const ConvProblem& /*problem*/, const Choice& choice) override {
+  bool accepts(const Problem& /*problem*/, const Choice& choice) override {
     return choice.algorithm == "fake";
   }
 
-  measure::Nanoseconds time(const ConvProblem& problem, const Choice& choice) override {
+  measure::Nanoseconds time(const Problem& problem, const Choice& choice) override {
     timed.insert(choice.row_block);
     const double factor = factors.contains(choice.row_block) ? factors[choice.row_block] : usual;
     const double noise = 1 + static_cast<double>(random.between(-20, 20)) / 1000;
-    const double time = static_cast<double>(problem.batch * millisecond) * factor * noise *
-                        (random.one_in(10) ? 1.5 : 1);
+    const double time = static_cast<double>(std::get<FloatConv>(problem).batch * millisecond) *
+                        factor * noise * (random.one_in(10) ? 1.5 : 1);
     now += static_cast<measure::Nanoseconds>(time);
     return static_cast<measure::Nanoseconds>(time);
   }
 
-  bool is_correct(const ConvProblem& /*problem*/, const Choice& choice) override {
+  bool is_correct(const Problem& /*problem*/, const Choice& choice) override {
     return choice.row_block != wrong;
   }
 
@@ -59,12 +62,10 @@ struct Search : testing::Test {
         [&](const Progress&) { saved = plan; });
   }
 
-  engine::PlanEntry& entry(size_t index = 0) {
-    return plan.entries[to_text(workloads[index].problem)];
-  }
+  engine::PlanEntry& entry(size_t index = 0) { return plan.entries[workloads[index].problem]; }
 
   FakeBench bench;
-  std::vector<Workload> workloads = {{ConvProblem()}};
+  std::vector<Workload> workloads = {{FloatConv()}};
   engine::PlanSection plan;
   engine::PlanSection saved;
 };
@@ -110,7 +111,7 @@ TEST_F(Search, StopsWithinOneRunOfItsTime) {
 }
 
 TEST_F(Search, SpendsItsEffortWhereTheModelsTimeIs) {
-  workloads = {{ConvProblem{.batch = 1}, 1}, {ConvProblem{.batch = 2}, 500}};
+  workloads = {{FloatConv{{.batch = 1}}, 1}, {FloatConv{{.batch = 2}}, 500}};
   run();
   EXPECT_EQ(entry(0).trials, 8);
   EXPECT_EQ(entry(1).trials, 50);
@@ -122,41 +123,61 @@ TEST_F(Search, ReplacesAnEntryThatCannotRun) {
   EXPECT_EQ(entry().choice.algorithm, "fake");
 }
 
-TEST(KernelBench, PassesRealKernelsAndCatchesABrokenOne) {
+// It advances by one each time that it is read.
+measure::Clock counting_clock() {
+  return [now = std::make_shared<measure::Nanoseconds>()] { return ++*now; };
+}
+
+void check_float_kernels(engine::cpu::Machine machine) {
   const std::vector<Workload> workloads = {
-      {*engine::parse_problem("f32 1x20x13x13 to 24 k3x3 s1x1 d1x1 p1,1,1,1 g1")}};
-  const ConvProblem& problem = workloads[0].problem;
-  engine::cpu::Machine machine = engine::cpu::detect_machine(2);
-  engine::cpu::Routines routines = *machine.routines;
+      {conv("f32 1x20x13x13 to 24 k3x3 s1x1 d1x1 p1,1,1,1 g1")}};
+  const Problem& problem = workloads[0].problem;
+  const engine::cpu::Routines& sound = *machine.routines;
+  engine::cpu::Routines routines = sound;
   machine.routines = &routines;
-  KernelBench bench(workloads, machine, engine::test::fresh_threads(), measure::steady_now);
+  KernelBench bench(workloads, machine, engine::test::fresh_threads(), counting_clock());
   for (const Choice& choice : bench.candidates(problem)) {
-    EXPECT_GT(bench.time(problem, choice), 0);
+    EXPECT_EQ(bench.time(problem, choice), 1);
     EXPECT_TRUE(bench.is_correct(problem, choice)) << to_text(choice);
   }
 
-  // With the default broken in the same way, only the definition can tell.
-  for (auto& transform : routines.winograd_input) {
-    transform = [](const engine::cpu::WinogradInput&) {};
-  }
-  EXPECT_FALSE(bench.is_correct(problem, bench.candidates(problem).front()));
+  routines.winograd_input[0] = [](const engine::cpu::WinogradInput&) {};
   EXPECT_FALSE(bench.is_correct(problem, {"winograd2", 4, 1}));
+
+  // Every algorithm packs its weights with this routine, so the default is just as wrong, whichever
+  // it is. Only the comparison with the definition can tell.
+  routines = sound;
+  routines.transpose = [](const float* input, int64_t stride, const engine::cpu::Block& output) {
+    engine::cpu::supported_routines().back()->transpose(input, stride, output);
+    output.data[0] += 0.01F;
+  };
+  EXPECT_FALSE(bench.is_correct(problem, bench.candidates(problem).front()));
+}
+
+TEST(KernelBench, PassesRealKernelsAndCatchesABrokenOne) {
+  for (const engine::cpu::Routines* const routines : engine::cpu::supported_routines()) {
+    for (const engine::cpu::Machine& machine : engine::test::machines_with(*routines)) {
+      SCOPED_TRACE(machine.description());
+      check_float_kernels(machine);
+    }
+  }
 }
 
 TEST(KernelBench, ServesIntegerAndDeformableProblemsAndAllowsIntegersNoError) {
   const std::vector<Workload> workloads = {
-      {*engine::parse_problem("u8s8 1x40x9x9 to 24 k3x3 s1x1 d1x1 p1,1,1,1 g1")},
-      {*engine::parse_problem("u8s9 1x12x9x9 to 12 k3x3 s2x2 d1x1 p1,1,1,1 g12")},
-      {*engine::parse_problem("f32 1x12x7x7 to 10 k3x3 s1x1 d1x1 p1,1,1,1 g1 deform2")}};
-  engine::cpu::Machine machine = engine::cpu::detect_machine(1);
+      {conv<engine::IntegerConv>("u8s8 1x40x9x9 to 24 k3x3 s1x1 d1x1 p1,1,1,1 g1")},
+      {conv<engine::IntegerConv>("u8s9 1x12x9x9 to 12 k3x3 s2x2 d1x1 p1,1,1,1 g12")},
+      {conv<engine::DeformableConv>("f32 1x12x7x7 to 10 k3x3 s1x1 d1x1 p1,1,1,1 g1 deform2")}};
+  engine::cpu::Machine machine =
+      engine::test::machines_with(*engine::cpu::supported_routines().front())[0];
   engine::cpu::Routines routines = *machine.routines;
   engine::cpu::int8::Routines integers = *routines.int8;
   routines.int8 = &integers;
   machine.routines = &routines;
-  KernelBench bench(workloads, machine, {}, measure::steady_now);
+  KernelBench bench(workloads, machine, {}, counting_clock());
   for (const auto& [problem, calls] : workloads) {
     for (const Choice& choice : bench.candidates(problem)) {
-      EXPECT_GT(bench.time(problem, choice), 0);
+      EXPECT_EQ(bench.time(problem, choice), 1);
       EXPECT_TRUE(bench.is_correct(problem, choice)) << to_text(choice);
     }
   }

@@ -13,6 +13,7 @@ layerprof_library(collect_onnx
     model/proto_graph.cpp
     model/proto_rewrite.cpp
     output_check.cpp
+    plugin/borrowed_threads.cpp
     plugin/device_steps.cpp
     plugin/plugin.cpp
     plugin/step_recorder.cpp
@@ -23,7 +24,7 @@ layerprof_library(collect_onnx
     runtime/runtime.cpp
     runtime/session.cpp
   USES
-    layerprof::collect_cupti layerprof::graph layerprof::import layerprof::measure
+    layerprof::collect_cupti layerprof::engine layerprof::graph layerprof::import layerprof::measure
     layerprof::profile
   PRIVATE
     ONNX::onnx ONNX::onnx_proto protobuf::libprotobuf miniz::miniz onnxruntime_headers ${CMAKE_DL_LIBS})

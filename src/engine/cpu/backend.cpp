@@ -7,22 +7,31 @@ namespace {
 
 class CpuCompiler final : public Compiler {
  public:
-  CpuCompiler(Host& host, const Settings& settings) : host_(host), settings_(settings) {}
+  CpuCompiler(Host& host, const Settings& settings)
+      : host_(host), weights_(host.machine, settings) {}
 
   std::unique_ptr<const engine::Executable> compile(Program program) override {
     plan_memory(program);
-    return std::make_unique<const Executable>(std::move(program), host_, settings_, weights_);
+    return std::make_unique<const Executable>(std::move(program), host_, weights_);
+  }
+
+  bool count_runs(const engine::Executable& executable, int64_t runs) override {
+    return static_cast<const Executable&>(executable).count_runs(weights_, runs);
+  }
+
+  bool stop_reading_weights() override {
+    weights_.stop_packing();
+    return true;
   }
 
  private:
   Host& host_;
-  const Settings& settings_;
   PackedWeights weights_;
 };
 
 class CpuBackend final : public Backend {
  public:
-  explicit CpuBackend(Machine machine) : host_{std::move(machine)} {}
+  explicit CpuBackend(Machine machine) : host_(std::move(machine)) {}
 
   PlanTarget target() const override {
     return {host_.machine.description(), host_.machine.threads};
@@ -31,6 +40,7 @@ class CpuBackend final : public Backend {
   std::optional<int64_t> band_bytes() const override { return host_.machine.band_bytes(); }
 
   std::unique_ptr<Compiler> make_compiler(const Settings& settings) override {
+    host_.workspaces.add_group();
     return std::make_unique<CpuCompiler>(host_, settings);
   }
 

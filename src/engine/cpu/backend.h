@@ -2,7 +2,7 @@
 #pragma once
 
 #include "engine/backend.h"
-#include "engine/cpu/convolution.h"
+#include "engine/cpu/machine.h"
 
 namespace layerprof::engine::cpu {
 

@@ -4,18 +4,19 @@
 
 #include "engine/cpu/estimate.h"
 #include "engine/cpu/panels.h"
+#include "engine/problems/convolutions.h"
 
 namespace layerprof::engine::cpu {
 namespace {
 
 // One after the other, as a matrix's rows, with room for the vector that sampling may overshoot by.
-int64_t window_stride(const ConvProblem& problem, int64_t lanes) {
+int64_t window_stride(const ConvShape& problem, int64_t lanes) {
   return round_up(problem.taps() * problem.in_channels + lanes, cache_line_bytes / float_bytes);
 }
 
-class Deformable final : public Convolution {
+class Deformable final : public Kernel {
  public:
-  Deformable(const ConvProblem& problem, const Choice& choice, const Routines& routines)
+  Deformable(const DeformableConv& problem, const Choice& choice, const Routines& routines)
       : problem_(problem),
         routines_(routines),
         panels_(cut_panels(problem, choice.tile_vectors, routines.lanes)),
@@ -44,7 +45,7 @@ class Deformable final : public Convolution {
 
   int64_t scratch_bytes() const override { return carve(nullptr).bytes; }
 
-  void run(const ConvOperands& untyped, const Threads& threads) const override {
+  void run(const Operands& untyped, const Threads& threads) const override {
     const FloatOperands operands(untyped);
     const int64_t blocks = divide_up(problem_.output_pixels(), row_block_);
     threads.share(blocks * channel_split_, [&](Worker& worker) {
@@ -134,7 +135,7 @@ class Deformable final : public Convolution {
         {operands.output + first * stride + channel, stride, rows, channels_of(panels)});
   }
 
-  ConvProblem problem_;
+  DeformableConv problem_;
   const Routines& routines_;
   std::vector<Panel> panels_;
   int64_t tile_rows_;
@@ -146,7 +147,7 @@ class Deformable final : public Convolution {
   std::vector<float> tap_columns_;
 };
 
-double estimate(const ConvProblem& problem, const Choice& choice, const Machine& machine) {
+double estimate(const ConvShape& problem, const Choice& choice, const Machine& machine) {
   constexpr double cycles_per_sampled_vector = 8;
   const int64_t lanes = machine.routines->lanes;
   const int64_t depth = problem.taps() * problem.group_inputs();
@@ -165,24 +166,25 @@ double estimate(const ConvProblem& problem, const Choice& choice, const Machine&
                         blocks * choice.channel_split, weights, choice, machine);
 }
 
-std::vector<Candidate> propose(const Kernel& kernel, const ConvProblem& problem,
+std::vector<Candidate> propose(std::string_view name, const DeformableConv& problem,
                                const Machine& machine) {
   constexpr int64_t most_rows = 96;
-  return with_estimates(propose_blockings(kernel.name, tallest_tiles(machine.routines->multiply),
-                                          problem, problem.output_pixels(), most_rows, machine),
+  return with_estimates(propose_blockings(name, tallest_tiles(machine.routines->multiply), problem,
+                                          problem.output_pixels(), most_rows, machine),
                         [&](const Choice& choice) { return estimate(problem, choice, machine); });
 }
 
-std::unique_ptr<Convolution> make(const ConvProblem& problem, const Choice& choice,
-                                  const Routines& routines) {
+std::unique_ptr<Kernel> make(const DeformableConv& problem, const Choice& choice,
+                             const Routines& routines) {
   if (!has_tile(routines.multiply, choice)) return nullptr;
   return std::make_unique<Deformable>(problem, choice, routines);
 }
 
-bool applies(const ConvProblem& problem) { return problem.offset_groups > 0; }
+bool applies(const DeformableConv& /*problem*/) { return true; }
 
 }  // namespace
 
-extern const Kernel deformable_kernel = {"deformable", applies, propose, make};
+extern const Algorithm<DeformableConv> deformable_algorithm = {"deformable", applies, propose,
+                                                               make};
 
 }  // namespace layerprof::engine::cpu

@@ -2,14 +2,15 @@
 #include <algorithm>
 
 #include "engine/cpu/panels.h"
+#include "engine/problems/convolutions.h"
 #include "engine/window.h"
 
 namespace layerprof::engine::cpu {
 namespace {
 
-class DepthwiseConvolution final : public Convolution {
+class DepthwiseConvolution final : public Kernel {
  public:
-  DepthwiseConvolution(const ConvProblem& problem, const Choice& choice, const Routines& routines)
+  DepthwiseConvolution(const ConvShape& problem, const Choice& choice, const Routines& routines)
       : problem_(problem),
         routines_(routines),
         routine_(routines.depthwise(problem.x, choice.tile_rows)),
@@ -32,11 +33,9 @@ class DepthwiseConvolution final : public Convolution {
     }
   }
 
-  int64_t scratch_bytes() const override { return 0; }
-
   // A block's lines advance together, one run at a time, so that the input rows which they share
   // are read from the first-level cache.
-  void run(const ConvOperands& untyped, const Threads& threads) const override {
+  void run(const Operands& untyped, const Threads& threads) const override {
     const FloatOperands operands(untyped);
     const int64_t lines = problem_.batch * problem_.y.output;
     threads.for_each(divide_up(lines, line_block_), [&](int64_t block) {
@@ -74,18 +73,16 @@ class DepthwiseConvolution final : public Convolution {
                       {operands.output + offset, channels, outputs, channels});
   }
 
-  ConvProblem problem_;
+  ConvShape problem_;
   const Routines& routines_;
   Depthwise routine_;
   int64_t run_length_;
   int64_t line_block_;
 };
 
-bool applies(const ConvProblem& problem) {
-  return problem.is_plain_float() && problem.is_depthwise();
-}
+bool applies(const FloatConv& problem) { return problem.is_depthwise(); }
 
-std::vector<Candidate> propose(const Kernel& kernel, const ConvProblem& problem,
+std::vector<Candidate> propose(std::string_view name, const FloatConv& problem,
                                const Machine& machine) {
   const int64_t lines = problem.batch * problem.y.output;
   const int64_t vectors = divide_up(problem.out_channels, machine.routines->lanes);
@@ -96,21 +93,21 @@ std::vector<Candidate> propose(const Kernel& kernel, const ConvProblem& problem,
     for (const int64_t block : {1, 2, 4, 7, 14}) {
       if (block > lines) break;
       const int64_t turns = divide_up(divide_up(lines, block), machine.threads);
-      candidates.push_back({{std::string(kernel.name), run_length, 1, block, 1, 1},
+      candidates.push_back({{std::string(name), run_length, 1, block, 1, 1},
                             static_cast<double>(turns * block * line_cycles)});
     }
   }
   return candidates;
 }
 
-std::unique_ptr<Convolution> make(const ConvProblem& problem, const Choice& choice,
-                                  const Routines& routines) {
+std::unique_ptr<Kernel> make(const FloatConv& problem, const Choice& choice,
+                             const Routines& routines) {
   if ((choice.tile_rows != 7 && choice.tile_rows != 8) || choice.tile_vectors != 1) return nullptr;
   return std::make_unique<DepthwiseConvolution>(problem, choice, routines);
 }
 
 }  // namespace
 
-extern const Kernel depthwise_kernel = {"depthwise", applies, propose, make};
+extern const Algorithm<FloatConv> depthwise_algorithm = {"depthwise", applies, propose, make};
 
 }  // namespace layerprof::engine::cpu

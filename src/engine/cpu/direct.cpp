@@ -1,8 +1,10 @@
 // Convolution as a matrix product whose rows are the windows, read in place through pointers.
 #include <algorithm>
+#include <cmath>
 
 #include "engine/cpu/estimate.h"
 #include "engine/cpu/panels.h"
+#include "engine/problems/convolutions.h"
 #include "engine/window.h"
 
 namespace layerprof::engine::cpu {
@@ -14,16 +16,16 @@ enum class Segment {
   kernel_row  // All the taps of one row: longer runs, for an input with few channels.
 };
 
-int64_t segment_count(const ConvProblem& problem, Segment segment) {
+int64_t segment_count(const ConvShape& problem, Segment segment) {
   return segment == Segment::pixel ? problem.taps() : problem.y.kernel;
 }
 
-int64_t segment_depth(const ConvProblem& problem, Segment segment) {
+int64_t segment_depth(const ConvShape& problem, Segment segment) {
   return problem.group_inputs() * (segment == Segment::pixel ? 1 : problem.x.kernel);
 }
 
 std::vector<float> merge_weights(const Weights& weights, int64_t own_groups,
-                                 const ConvProblem& merged) {
+                                 const ConvShape& merged) {
   const int64_t own_outputs = merged.out_channels / own_groups;
   const int64_t own_weights = merged.in_channels / own_groups * merged.taps();
   const int64_t parts = own_groups / merged.groups;
@@ -36,10 +38,9 @@ std::vector<float> merge_weights(const Weights& weights, int64_t own_groups,
   return result;
 }
 
-class Direct final : public Convolution {
+class Direct final : public Kernel {
  public:
-  Direct(const ConvProblem& problem, const Choice& choice, const Routines& routines,
-         Segment segment)
+  Direct(const ConvShape& problem, const Choice& choice, const Routines& routines, Segment segment)
       : problem_(merge_groups(problem, routines.lanes)),
         own_groups_(problem.groups),
         routines_(routines),
@@ -77,7 +78,7 @@ class Direct final : public Convolution {
     return table_bytes() + round_up(patches * float_bytes, cache_line_bytes);
   }
 
-  void run(const ConvOperands& untyped, const Threads& threads) const override {
+  void run(const Operands& untyped, const Threads& threads) const override {
     const FloatOperands operands(untyped);
     const int64_t blocks = divide_up(problem_.output_pixels(), row_block_);
     threads.share(blocks * channel_split_, [&](Worker& worker) {
@@ -149,8 +150,8 @@ class Direct final : public Convolution {
     }
   }
 
-  // A run that sticks out of the image's side is copied to a patch, with its zeros. Returns the
-  // first patch that is still free.
+  // A row of taps that reaches past the image's side is copied to a patch, padded with zeros.
+  // Returns the first patch that is still free.
   float* locate_kernel_rows(const float* row, int64_t first, int64_t count, const float** sources,
                             float* patch) const {
     const WindowAxis x = problem_.x;
@@ -166,7 +167,7 @@ class Direct final : public Convolution {
         column += x.stride;
         continue;
       }
-      // Nearly all of them, in a loop of their own.
+      // Most windows are inside the image, so they get a tight loop.
       for (const int64_t stop = std::min(end, last_inside + 1); column < stop; column += x.stride) {
         *sources = row + column * channels;
         sources += segments;
@@ -183,6 +184,40 @@ class Direct final : public Convolution {
     if (begin < end)
       std::copy(row + begin * channels, row + end * channels, patch + (begin - column) * channels);
     return patch;
+  }
+
+  // In a panel of merged groups, an input that is not finite meets the other groups' zero weights,
+  // and turns their outputs into NaNs. This computes such pixels again, each group by itself. At
+  // least one of the panel's two ends is in another group, so only the ends need to be looked at.
+  void separate_groups(const FloatOperands& operands, const float* const* sources, int64_t first,
+                       int64_t rows, const Panel& panel) const {
+    for (int64_t row = 0; row < rows; ++row) {
+      const int64_t offset = (first + row) * problem_.out_channels + panel.first_output;
+      float* const results = operands.output + offset;
+      if (!std::isunordered(results[0], results[panel.columns - 1])) continue;
+      const Finish finish = finish_at(operands, offset, panel.first_output);
+      for (int64_t column = 0; column < panel.columns; ++column) {
+        float sum =
+            finish.bias[column] + own_group_sum(operands, sources + row * segments_, panel, column);
+        if (finish.residual != nullptr) sum += finish.residual[column];
+        results[column] = finish.clamps ? std::min(std::max(sum, finish.low), finish.high) : sum;
+      }
+    }
+  }
+
+  float own_group_sum(const FloatOperands& operands, const float* const* window, const Panel& panel,
+                      int64_t column) const {
+    const int64_t inputs = problem_.in_channels / own_groups_;
+    const int64_t first = column / (problem_.out_channels / own_groups_) * inputs;
+    const float* const weights = operands.packed_weights + weights_offset(panel) + column;
+    float sum = 0;
+    for (int64_t segment = 0; segment < segments_; ++segment) {
+      for (int64_t input = first; input < first + inputs; ++input) {
+        sum += window[segment][panel.first_input + input] *
+               weights[(segment * depth_ + input) * panel.width];
+      }
+    }
+    return sum;
   }
 
   void multiply_block(const FloatOperands& operands, const float* const* sources, int64_t first,
@@ -212,6 +247,7 @@ class Direct final : public Convolution {
                       .columns = panel.columns,
                       .finish = finish_at(operands, offset, panel.first_output)},
                      ahead);
+      if (own_groups_ != problem_.groups) separate_groups(operands, sources, first, rows, panel);
     }
     const int64_t channel = panels.front().first_output;
     activate_in_place(
@@ -219,7 +255,7 @@ class Direct final : public Convolution {
         {operands.output + first * stride + channel, stride, rows, channels_of(panels)});
   }
 
-  ConvProblem problem_;  // With its groups merged.
+  ConvShape problem_;  // With its groups merged.
   int64_t own_groups_;
   const Routines& routines_;
   Segment segment_;
@@ -229,7 +265,7 @@ class Direct final : public Convolution {
   int64_t tile_rows_;
   int64_t row_block_;
   int64_t channel_split_;
-  // The weights stay in the cache, so it is the next block's input that is fetched ahead.
+  // Whether the weights stay in the cache. If so, the next block's input is prefetched instead.
   bool streams_input_;
   std::vector<float> zeros_;  // What a segment in the padding points to.
 };
@@ -245,7 +281,7 @@ double live_share(const WindowAxis& axis, int64_t together) {
   return static_cast<double>(live) / static_cast<double>(axis.kernel * axis.output);
 }
 
-double estimate(const ConvProblem& problem, const Choice& choice, Segment segment,
+double estimate(const ConvShape& problem, const Choice& choice, Segment segment,
                 const Machine& machine) {
   const int64_t lanes = machine.routines->lanes;
   const int64_t segments = segment_count(problem, segment);
@@ -281,44 +317,40 @@ double estimate(const ConvProblem& problem, const Choice& choice, Segment segmen
 }
 
 template <Segment Kind>
-std::vector<Candidate> propose(const Kernel& kernel, const ConvProblem& problem,
+std::vector<Candidate> propose(std::string_view name, const FloatConv& problem,
                                const Machine& machine) {
   constexpr int64_t most_rows = 512;
-  const ConvProblem merged = merge_groups(problem, machine.routines->lanes);
+  const ConvShape merged = merge_groups(problem, machine.routines->lanes);
   return with_estimates(
-      propose_blockings(kernel.name, tallest_tiles(machine.routines->multiply), problem,
+      propose_blockings(name, tallest_tiles(machine.routines->multiply), problem,
                         problem.output_pixels(), most_rows, machine),
       [&](const Choice& choice) { return estimate(merged, choice, Kind, machine); });
 }
 
 template <Segment Kind>
-std::unique_ptr<Convolution> make(const ConvProblem& problem, const Choice& choice,
-                                  const Routines& routines) {
+std::unique_ptr<Kernel> make(const FloatConv& problem, const Choice& choice,
+                             const Routines& routines) {
   if (!has_tile(routines.multiply, choice)) return nullptr;
   return std::make_unique<Direct>(problem, choice, routines, Kind);
 }
 
-bool is_pointwise(const ConvProblem& problem) {
-  return problem.is_plain_float() && problem.taps() == 1;
-}
+bool is_pointwise(const FloatConv& problem) { return problem.taps() == 1; }
 
-bool has_window(const ConvProblem& problem) {
-  return problem.is_plain_float() && problem.taps() > 1;
-}
+bool has_window(const FloatConv& problem) { return problem.taps() > 1; }
 
-bool has_few_channels(const ConvProblem& problem) {
+bool has_few_channels(const FloatConv& problem) {
   constexpr int64_t most_channels = 32;
-  return problem.is_plain_float() && problem.x.kernel > 1 && problem.x.dilation == 1 &&
-         problem.groups == 1 && problem.in_channels <= most_channels;
+  return problem.x.kernel > 1 && problem.x.dilation == 1 && problem.groups == 1 &&
+         problem.in_channels <= most_channels;
 }
 
 }  // namespace
 
-extern const Kernel pointwise_kernel = {"pointwise", is_pointwise, propose<Segment::pixel>,
-                                        make<Segment::pixel>};
-extern const Kernel direct_kernel = {"direct", has_window, propose<Segment::pixel>,
-                                     make<Segment::pixel>};
-extern const Kernel few_channel_kernel = {"fewchannel", has_few_channels,
-                                          propose<Segment::kernel_row>, make<Segment::kernel_row>};
+extern const Algorithm<FloatConv> pointwise_algorithm = {
+    "pointwise", is_pointwise, propose<Segment::pixel>, make<Segment::pixel>};
+extern const Algorithm<FloatConv> direct_algorithm = {"direct", has_window, propose<Segment::pixel>,
+                                                      make<Segment::pixel>};
+extern const Algorithm<FloatConv> few_channel_algorithm = {
+    "fewchannel", has_few_channels, propose<Segment::kernel_row>, make<Segment::kernel_row>};
 
 }  // namespace layerprof::engine::cpu

@@ -33,7 +33,7 @@ double tile_cycles(double rows, double vectors) {
 }  // namespace
 
 std::vector<Choice> propose_blockings(std::string_view algorithm, const TileHeights& heights,
-                                      const ConvProblem& problem, int64_t rows, int64_t most_rows,
+                                      const ConvShape& problem, int64_t rows, int64_t most_rows,
                                       const Machine& machine) {
   const int64_t needed = divide_up(problem.group_outputs(), machine.routines->lanes);
   const int64_t threads = machine.threads;
@@ -57,7 +57,7 @@ std::vector<Choice> propose_blockings(std::string_view algorithm, const TileHeig
   return choices;
 }
 
-double product_cycles(const ConvProblem& problem, const Choice& choice, int64_t rows,
+double product_cycles(const ConvShape& problem, const Choice& choice, int64_t rows,
                       int64_t segments, int64_t depth, const Machine& machine) {
   constexpr double call_cycles = 25;
   constexpr double segment_cycles = 5;

@@ -3,139 +3,127 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <utility>
+#include <map>
+#include <stdexcept>
 
-#include "engine/cpu/int8/requantisation.h"
 #include "engine/cpu/loops.h"
 
 namespace layerprof::engine::cpu {
 namespace {
 
-Choice choose(const ConvProblem& problem, const Machine& machine, const Settings& settings) {
-  const std::optional<Choice> planned = settings.planned_choice(problem, [&](const Choice& choice) {
-    return make_convolution(problem, choice, *machine.routines) != nullptr;
-  });
-  return planned ? *planned : propose_candidates(problem, machine).front().choice;
-}
-
-// A step without weights.
-struct Loop {
-  std::string_view name;
-  // Null for those that need preparing.
-  void (*run)(const Routines&, const Step&, const void* input, void* output, const Threads&);
+template <typename... Cases>
+struct Overloaded : Cases... {
+  using Cases::operator()...;
 };
 
-Loop loop_of(const Step& step) {
-  if (std::holds_alternative<Pool>(step.work)) return {"pool", run_pool};
-  if (std::holds_alternative<Resample>(step.work)) return {"resample", run_resample};
-  if (std::holds_alternative<Lookup>(step.work)) return {"lookup", run_lookup};
-  if (std::holds_alternative<Sum>(step.work)) return {"sum", run_sum};
-  return {std::holds_alternative<Copy>(step.work) ? "copy" : "elementwise"};
+// "f32_winograd4_avx2_6x16": the types, the algorithm, the instruction set and the register tile.
+std::string kernel_name(const Problem& problem, const Choice& choice, const Routines& routines) {
+  const auto* const integer = std::get_if<IntegerConv>(&problem);
+  return fmt::format("{}_{}_{}_{}x{}", integer != nullptr ? integer->arithmetic() : "f32",
+                     choice.algorithm, integer != nullptr ? routines.int8->name : routines.name,
+                     choice.tile_rows, choice.tile_vectors * routines.lanes);
+}
+
+// "u8_pool_avx2". A step that converts to or from a quantised type is named after that type.
+std::string loop_name(const Step& step, std::string_view loop, const Routines& routines) {
+  const Encoding& input = step.inputs[0].encoding;
+  const Encoding& named = input.is_quantised() ? input : step.output.encoding;
+  return fmt::format("{}_{}_{}", traits_of(named.traits().held_as).name, loop, routines.name);
 }
 
 }  // namespace
 
-std::shared_ptr<const Memory> PackedWeights::get(const Convolve& work, const Choice& choice,
-                                                 const Convolution& kernel) {
-  std::weak_ptr<const Memory>& slot = packed_[{work.owner, choice.algorithm, choice.tile_vectors}];
-  if (std::shared_ptr<const Memory> known = slot.lock()) return known;
-  auto memory = std::make_shared<const Memory>(pack_weights(kernel, work.weights));
-  slot = memory;
-  return memory;
-}
-
-struct Executable::Prepared {
-  Prepared(const Step& step, const Machine& machine, const Settings& settings,
-           PackedWeights& weights) {
-    const Convolve& work = std::get<Convolve>(step.work);
-    problem = step.part_of ? step.part_of->usual_band : work.problem;
-    choice = choose(problem, machine, settings);
-    packed = weights.get(work, choice, *make_convolution(problem, choice, *machine.routines));
-    if (problem.is_integer()) {
-      requantisation.emplace(step);
-    } else {
-      bias = allocate_floats(problem.out_channels);
-      std::ranges::copy(work.bias, bias.floats());
-    }
-  }
-
-  ConvProblem problem;
-  Choice choice;
-  std::shared_ptr<const Memory> packed;
-  Memory bias;
-  std::optional<int8::Requantisation> requantisation;
-};
-
-Executable::Executable(Program program, Host& host, const Settings& settings,
-                       PackedWeights& weights)
+Executable::Executable(Program program, Host& host, PackedWeights& weights)
     : program_(std::move(program)), host_(host), routines_(*host.machine.routines) {
+  // A convolution, which may have been cut into many steps.
   struct Whole {
     size_t label;
-    std::shared_ptr<const Prepared> prepared;
+    const SharedByBands* shared;
   };
-  std::map<const void*, Whole> wholes;
+  std::map<const BandedStep*, Whole> banded;
   for (const Step& step : program_.steps) {
     if (count_elements(step.output.shape) == 0) continue;
-    const bool convolves = std::holds_alternative<Convolve>(step.work);
-    const void* const key = step.part_of ? static_cast<const void*>(step.part_of.get()) : &step;
-    const auto [entry, is_new] = wholes.try_emplace(key, Whole{labels_.size()});
-    Whole& whole = entry->second;
-    if (is_new) {
-      if (convolves) {
-        whole.prepared = std::make_shared<const Prepared>(step, host.machine, settings, weights);
+    const auto earlier = banded.find(step.part_of.get());
+    if (!std::holds_alternative<Convolve>(step.work)) {
+      Loop loop = prepare_loop(step);
+      // A copy that moves rows between two bands counts as part of their convolution.
+      if (earlier != banded.end()) {
+        tasks_.push_back({std::move(loop.run), earlier->second.label});
+        continue;
       }
-      labels_.push_back(describe(step, whole.prepared.get()));
+      tasks_.push_back({std::move(loop.run), labels_.size()});
+      labels_.emplace_back(label_of(step)).kernel = loop_name(step, loop.name, routines_);
+      continue;
     }
-    tasks_.push_back(
-        {convolves ? prepare_convolution(step, whole.prepared) : prepare_loop(step), whole.label});
+    const Whole whole = earlier != banded.end()
+                            ? earlier->second
+                            : Whole{labels_.size(), &add_convolution(step, weights)};
+    if (step.part_of) banded.try_emplace(step.part_of.get(), whole);
+    tasks_.push_back({prepare_convolution(step, *whole.shared, labels_[whole.label]), whole.label});
   }
 }
 
-void Executable::run(const Exchange& exchange) const {
-  const auto memory = host_.workspaces.borrow();
-  const int threads = host_.machine.threads;
-  const int64_t bytes = program_.arena_bytes + threads * scratch_bytes_;
-  if (memory->size() < bytes) {
-    *memory = {};  // So that the old and the new are never held together.
-    *memory = Memory(bytes);
+const Executable::SharedByBands& Executable::add_convolution(const Step& step,
+                                                             PackedWeights& weights) {
+  const Convolve& work = std::get<Convolve>(step.work);
+  const ConvShape& shape = step.part_of ? step.part_of->usual_band : work.shape;
+  SharedByBands& shared = convolutions_.emplace_back();
+  shared.problem = problem_of(work, shape);
+  shared.selection = weights.select(work.owner, shared.problem, work.weights);
+  if (work.weights.is_integer()) {
+    shared.requantisation.emplace(step);
+  } else {
+    shared.bias = allocate_floats(shape.out_channels);
+    std::ranges::copy(work.bias, shared.bias.floats());
   }
+
+  StepLabel& label = labels_.emplace_back(label_of(step));
+  label.problem = shared.problem;
+  label.kernel = kernel_name(shared.problem, shared.selection.choice, routines_);
+  if (step.part_of) label.kernel += "_banded";
+  shared.calls =
+      graph::element_count(label.output_shape) / static_cast<double>(shape.output_count());
+  return shared;
+}
+
+bool Executable::count_runs(PackedWeights& weights, int64_t runs) const {
+  bool changes_layout = false;
+  for (const SharedByBands& convolution : convolutions_) {
+    const double calls = convolution.calls * static_cast<double>(runs);
+    if (weights.count_calls(convolution.selection, calls)) changes_layout = true;
+  }
+  return changes_layout;
+}
+
+void Executable::run(const RunArguments& arguments) const {
+  const int threads = host_.machine.threads;
+  const auto memory = host_.workspaces.borrow(program_.arena_bytes + threads * scratch_bytes_);
   const Frame frame{
       memory->bytes(),
-      exchange.inputs,
-      exchange.outputs,
-      {exchange.parallel_for, threads, memory->bytes() + program_.arena_bytes, scratch_bytes_}};
-  if (!exchange.times.empty()) return run_timed(frame, exchange.times);
-  for (const Task& task : tasks_) task.run(frame);
+      arguments.inputs,
+      arguments.outputs,
+      {arguments.parallel_for, threads, memory->bytes() + program_.arena_bytes, scratch_bytes_}};
+  if (!arguments.times.empty()) return run_timed(frame, arguments);
+  for (const Task& task : tasks_) {
+    arguments.stop.check();
+    task.run(frame);
+  }
 }
 
-void Executable::run_timed(const Frame& frame, std::span<StepTime> times) const {
+void Executable::run_timed(const Frame& frame, const RunArguments& arguments) const {
   const int64_t start = steady_ns();
   int64_t clock = start;
   for (const Task& task : tasks_) {
+    arguments.stop.check();
     task.run(frame);
     const int64_t before = std::exchange(clock, steady_ns());
-    times[task.label].end_ns += clock - before;
+    arguments.times[task.label].end_ns += clock - before;
   }
   clock = start;
-  for (StepTime& time : times) {
+  for (StepTime& time : arguments.times) {
     time = {clock, clock + time.end_ns};
     clock = time.end_ns;
   }
-}
-
-StepLabel Executable::describe(const Step& step, const Prepared* prepared) const {
-  StepLabel label = label_of(step);
-  if (prepared != nullptr) {
-    label.kernel = kernel_name(prepared->problem, prepared->choice, routines_);
-    if (step.part_of) label.kernel += "_banded";
-    label.problem = to_text(prepared->problem);
-    return label;
-  }
-  const bool has_bytes =
-      step.inputs[0].encoding.is_quantised() || step.output.encoding.is_quantised();
-  label.kernel =
-      fmt::format("{}_{}_{}", has_bytes ? "u8" : "f32", loop_of(step).name, routines_.name);
-  return label;
 }
 
 const void* Executable::readable(const View& view, const Frame& frame) const {
@@ -153,21 +141,21 @@ void* Executable::writable(const View& view, const Frame& frame) const {
   return static_cast<std::byte*>(start) + view.offset * view.encoding.element_bytes();
 }
 
-Executable::Action Executable::prepare_convolution(const Step& step,
-                                                   std::shared_ptr<const Prepared> prepared) {
+Executable::Action Executable::prepare_convolution(const Step& step, const SharedByBands& shared,
+                                                   StepLabel& label) {
   const Convolve& work = std::get<Convolve>(step.work);
-  const std::shared_ptr<const Convolution> kernel =
-      make_convolution(work.problem, prepared->choice, routines_);
+  const std::shared_ptr<const Kernel> kernel =
+      make_kernel(problem_of(work, work.shape), shared.selection.choice, routines_);
   scratch_bytes_ = std::max(scratch_bytes_, kernel->scratch_bytes());
-  return [this, &step, &work, kernel, prepared = std::move(prepared)](const Frame& frame) {
-    ConvOperands operands{
-        .input = readable(step.inputs[0], frame),
-        .packed_weights = prepared->packed->bytes(),
-        .bias = prepared->bias.floats(),
-        .residual = work.residual ? readable(step.inputs.back(), frame) : nullptr,
-        .activation = &step.activation,
-        .output = writable(step.output, frame),
-        .requantisation = prepared->requantisation ? &*prepared->requantisation : nullptr};
+  label.skips_arithmetic = kernel->skips_arithmetic();
+  return [this, &step, &work, &shared, kernel](const Frame& frame) {
+    Operands operands{.input = readable(step.inputs[0], frame),
+                      .packed_weights = shared.selection.packed->bytes(),
+                      .bias = shared.bias.floats(),
+                      .residual = work.residual ? readable(step.inputs.back(), frame) : nullptr,
+                      .activation = &step.activation,
+                      .output = writable(step.output, frame),
+                      .requantisation = shared.requantisation ? &*shared.requantisation : nullptr};
     const size_t count = step.inputs.size() - (work.residual ? 1 : 0);
     if (count > 1) {
       operands.deformation.offsets = static_cast<const float*>(readable(step.inputs[1], frame));
@@ -181,13 +169,23 @@ Executable::Action Executable::prepare_convolution(const Step& step,
   };
 }
 
-Executable::Action Executable::prepare_loop(const Step& step) const {
-  if (std::holds_alternative<Copy>(step.work)) return prepare_copy(step);
-  if (std::holds_alternative<Elementwise>(step.work)) return prepare_elementwise(step);
-  return [this, &step, run = loop_of(step).run](const Frame& frame) {
-    run(routines_, step, readable(step.inputs[0], frame), writable(step.output, frame),
-        frame.threads);
+Executable::Loop Executable::prepare_loop(const Step& step) const {
+  const auto with_one_input = [&](std::string_view name, auto* function) {
+    return Loop{name, [this, &step, function](const Frame& frame) {
+                  function(routines_, step, readable(step.inputs[0], frame),
+                           writable(step.output, frame), frame.threads);
+                }};
   };
+  return std::visit(
+      Overloaded{
+          [&](const Copy&) { return Loop{"copy", prepare_copy(step)}; },
+          [&](const Elementwise&) { return Loop{"elementwise", prepare_elementwise(step)}; },
+          [&](const Pool&) { return with_one_input("pool", run_pool); },
+          [&](const Resample&) { return with_one_input("resample", run_resample); },
+          [&](const Lookup&) { return with_one_input("lookup", run_lookup); },
+          [&](const Sum&) { return with_one_input("sum", run_sum); },
+          [](const Convolve&) -> Loop { throw std::logic_error("a convolution is not a loop"); }},
+      step.work);
 }
 
 Executable::Action Executable::prepare_copy(const Step& step) const {

@@ -1,46 +1,42 @@
-// A program with its kernels chosen and its weights packed, ready to run on the CPU.
+// A program with its kernels chosen and its weights packed, ready to run on the processor.
 #pragma once
 
+#include <deque>
 #include <functional>
-#include <map>
-#include <memory>
-#include <string>
-#include <tuple>
+#include <optional>
+#include <string_view>
+#include <utility>
 #include <vector>
 
 #include "engine/backend.h"
-#include "engine/cpu/convolution.h"
-#include "engine/lender.h"
+#include "engine/cpu/int8/requantisation.h"
+#include "engine/cpu/packed_weights.h"
+#include "engine/cpu/workspaces.h"
 
 namespace layerprof::engine::cpu {
 
 // What the executables of one back end share.
 struct Host {
+  explicit Host(Machine described) : machine(std::move(described)) {}
+
   Machine machine;
-  Lender<Memory> workspaces;
-};
-
-// Packed weights, which the programs for different shapes share while any of them lives.
-class PackedWeights {
- public:
-  std::shared_ptr<const Memory> get(const Convolve& work, const Choice& choice,
-                                    const Convolution& kernel);
-
- private:
-  std::map<std::tuple<graph::NodeId, std::string, int64_t>, std::weak_ptr<const Memory>> packed_;
+  Workspaces workspaces;
 };
 
 class Executable final : public engine::Executable {
  public:
   // The program's memory must have been planned.
-  Executable(Program program, Host& host, const Settings& settings, PackedWeights& weights);
+  Executable(Program program, Host& host, PackedWeights& weights);
   Executable(const Executable&) = delete;
   Executable& operator=(const Executable&) = delete;
 
   const Program& program() const override { return program_; }
-  // One for each step, except that the bands of a convolution share theirs.
+  // One for each step, except that the bands of a convolution share one.
   const std::vector<StepLabel>& labels() const override { return labels_; }
-  void run(const Exchange& exchange) const override;
+  void run(const RunArguments& arguments) const override;
+
+  // As Compiler::count_runs().
+  bool count_runs(PackedWeights& weights, int64_t runs) const;
 
  private:
   // Where one run's data lies.
@@ -58,21 +54,36 @@ class Executable final : public engine::Executable {
     size_t label;
   };
 
-  // What the bands of one convolution have in common.
-  struct Prepared;
+  // What the bands of one convolution have in common. A convolution that is not cut has one too.
+  struct SharedByBands {
+    Problem problem;
+    PackedWeights::Selection selection;
+    Memory bias;                                         // Of a float convolution.
+    std::optional<int8::Requantisation> requantisation;  // Of an integer one.
+    double calls = 0;  // How many times one run computes as much as `problem`.
+  };
+
+  // A step without weights.
+  struct Loop {
+    std::string_view name;
+    Action run;
+  };
 
   const void* readable(const View& view, const Frame& frame) const;
   void* writable(const View& view, const Frame& frame) const;
-  void run_timed(const Frame& frame, std::span<StepTime> times) const;
-  StepLabel describe(const Step& step, const Prepared* prepared) const;
-  Action prepare_convolution(const Step& step, std::shared_ptr<const Prepared> prepared);
-  Action prepare_loop(const Step& step) const;
+  void run_timed(const Frame& frame, const RunArguments& arguments) const;
+
+  const SharedByBands& add_convolution(const Step& step, PackedWeights& weights);
+  Action prepare_convolution(const Step& step, const SharedByBands& shared, StepLabel& label);
+  // The step's work must not be a Convolve.
+  Loop prepare_loop(const Step& step) const;
   Action prepare_copy(const Step& step) const;
   Action prepare_elementwise(const Step& step) const;
 
   Program program_;
   Host& host_;
   const Routines& routines_;
+  std::deque<SharedByBands> convolutions_;
   std::vector<Task> tasks_;  // A run is all of these, in order.
   std::vector<StepLabel> labels_;
   int64_t scratch_bytes_ = 0;

@@ -56,9 +56,7 @@ void compute_block(const Routines& routines, const Step& step,
 
 // Whether it adds two whole tensors of bytes to a third, for which there is a routine.
 bool adds_bytes(const Step& step, const LoopNest& nest) {
-  const auto is_bytes = [](const View& view) {
-    return view.encoding.type == graph::ElementType::uint8;
-  };
+  const auto is_bytes = [](const View& view) { return view.encoding.is_held_bytes(); };
   return std::get<Elementwise>(step.work).kind == Elementwise::Kind::add && is_bytes(step.output) &&
          std::ranges::all_of(step.inputs, is_bytes) && nest.columns().strides[1] == 1 &&
          nest.columns().strides[2] == 1 &&

@@ -6,8 +6,8 @@
 #include <cstdlib>
 #include <cstring>
 
+#include "engine/errors.h"
 #include "engine/program.h"
-#include "platform/error.h"
 #include "platform/text.h"
 
 namespace layerprof::engine::cpu {
@@ -22,8 +22,8 @@ constexpr bool maps_large_blocks = true;
 #endif
 
 [[noreturn]] void fail(int64_t bytes) {
-  throw Error(fmt::format("there is no room for {} of memory; try a smaller input",
-                          format_bytes(static_cast<double>(bytes))));
+  throw OutOfMemory(fmt::format("there is no room for {} of memory; try a smaller input",
+                                format_bytes(static_cast<double>(bytes))));
 }
 
 }  // namespace

@@ -6,16 +6,16 @@
 #include <memory>
 #include <span>
 
-#include "engine/problem.h"
+#include "engine/integer_math.h"
 
 namespace layerprof::engine::cpu {
 
-// Zeroed bytes, aligned to a cache line. Large blocks ask for huge pages: a network streams through
-// more memory than the address cache covers with small ones, and they are much quicker to fault in.
+// Zeroed bytes, aligned to a cache line. Large blocks ask for huge pages, because a network uses
+// more memory than the TLB covers with small pages, and huge ones are much quicker to fault in.
 class Memory {
  public:
   Memory() = default;
-  // Throws Error if there is not that much.
+  // Throws OutOfMemory.
   explicit Memory(int64_t bytes);
 
   std::byte* bytes() const { return data_; }
@@ -36,7 +36,8 @@ class Memory {
 inline constexpr int64_t float_bytes = sizeof(float);
 inline constexpr int64_t cache_line_bytes = 64;
 
-// Cuts scratch memory into arrays, each aligned to a cache line. With none, it only adds them up.
+// Divides scratch memory into arrays, each aligned to a cache line. Given a null pointer, it only
+// adds up their sizes.
 class Carver {
  public:
   explicit Carver(std::byte* memory) : memory_(memory) {}

@@ -4,14 +4,14 @@
 
 namespace layerprof::engine::cpu {
 
-ConvProblem merge_groups(ConvProblem problem, int64_t lanes) {
+ConvShape merge_groups(ConvShape problem, int64_t lanes) {
   int64_t merged = std::max<int64_t>(lanes / problem.group_outputs(), 1);
   while (problem.groups % merged != 0) --merged;
   problem.groups /= merged;
   return problem;
 }
 
-std::vector<Panel> cut_panels(const ConvProblem& problem, int64_t tile_vectors, int64_t lanes) {
+std::vector<Panel> cut_panels(const ConvShape& problem, int64_t tile_vectors, int64_t lanes) {
   std::vector<Panel> panels;
   const int64_t outputs = problem.group_outputs();
   int64_t widths_before = 0;
@@ -27,7 +27,7 @@ std::vector<Panel> cut_panels(const ConvProblem& problem, int64_t tile_vectors, 
   return panels;
 }
 
-void pack_panel(const ConvProblem& problem, const Weights& weights, const Panel& panel,
+void pack_panel(const ConvShape& problem, const Weights& weights, const Panel& panel,
                 const Routines& routines, float* packed) {
   const int64_t taps = problem.taps();
   const int64_t inputs = problem.group_inputs();

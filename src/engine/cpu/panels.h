@@ -6,7 +6,7 @@
 #include <type_traits>
 #include <vector>
 
-#include "engine/cpu/convolution.h"
+#include "engine/cpu/kernel.h"
 
 namespace layerprof::engine::cpu {
 
@@ -22,15 +22,15 @@ struct Panel {
 
 // Groups that are too narrow to fill a vector are computed several at a time, as one group with
 // zeros among its weights.
-ConvProblem merge_groups(ConvProblem problem, int64_t lanes);
+ConvShape merge_groups(ConvShape problem, int64_t lanes);
 
-std::vector<Panel> cut_panels(const ConvProblem& problem, int64_t tile_vectors, int64_t lanes);
+std::vector<Panel> cut_panels(const ConvShape& problem, int64_t tile_vectors, int64_t lanes);
 
 inline int64_t total_width(const std::vector<Panel>& panels) {
   return panels.back().widths_before + panels.back().width;
 }
 
-// One of `parts` even shares of them.
+// Divides the panels into `parts` nearly equal ranges, and returns one.
 inline std::span<const Panel> share_of(std::span<const Panel> panels, int64_t part, int64_t parts) {
   return {panels.begin() + std::ssize(panels) * part / parts,
           panels.begin() + std::ssize(panels) * (part + 1) / parts};
@@ -41,7 +41,7 @@ inline int64_t channels_of(std::span<const Panel> panels) {
 }
 
 // Writes the panel's weights as [tap][input channel][width]. Unused columns become zeros.
-void pack_panel(const ConvProblem& problem, const Weights& weights, const Panel& panel,
+void pack_panel(const ConvShape& problem, const Weights& weights, const Panel& panel,
                 const Routines& routines, float* packed);
 
 template <typename Routine>
@@ -50,20 +50,20 @@ bool has_tile(const TileTable<Routine>& tiles, const Choice& choice) {
          tiles[choice.tile_vectors - 1][choice.tile_rows - 1] != nullptr;
 }
 
-// Memory that will be needed next. Its size is given for each row of the present panel's weights.
+// Memory to prefetch. Its size is `lanes_per_depth` for each row of the current panel's weights.
 struct Ahead {
   const void* start;
   int64_t lanes_per_depth;
 };
 
-// Rows as register tiles whose heights differ by at most one. That beats full tiles and a
-// remainder, since a low tile has too few sums to hide the latency of its multiply-adds.
+// Rows as register tiles whose heights differ by at most one. That is faster than full tiles and a
+// remainder, since a short tile has too few sums to hide the latency of its multiply-adds.
 class RowTiles {
  public:
   RowTiles(int64_t rows, int64_t tile_rows)
       : count_(divide_up(rows, tile_rows)), height_(rows / count_), taller_(rows % count_) {}
 
-  // Meanwhile fetches `ahead`, evenly.
+  // Multiplies the rows by one panel, and prefetches `ahead` at an even rate while it does.
   template <typename Product>
   void multiply(const TileTable<void (*)(Product&, int64_t)>& tiles, const Panel& panel,
                 std::type_identity_t<Product> product, Ahead ahead) const {
@@ -82,7 +82,7 @@ class RowTiles {
 
 // The operands of a float problem.
 struct FloatOperands {
-  explicit FloatOperands(const ConvOperands& operands)
+  explicit FloatOperands(const Operands& operands)
       : input(static_cast<const float*>(operands.input)),
         packed_weights(static_cast<const float*>(operands.packed_weights)),
         bias(operands.bias),
@@ -98,8 +98,8 @@ struct FloatOperands {
   float* output;
 };
 
-// The part of the work on results that happens in registers, for outputs from `offset`, which is
-// in `channel`.
+// The bias, residual and clamp, which are applied in registers. `offset` is the first output's
+// index, and `channel` is its channel.
 inline Finish finish_at(const FloatOperands& operands, int64_t offset, int64_t channel) {
   return {.bias = operands.bias + channel,
           .residual = operands.residual != nullptr ? operands.residual + offset : nullptr,
@@ -108,7 +108,7 @@ inline Finish finish_at(const FloatOperands& operands, int64_t offset, int64_t c
           .high = operands.activation->beta};
 }
 
-// The rest: any other activation, over results that are still in the cache.
+// Applies any other activation, while the results are still in the cache.
 inline void activate_in_place(const Routines& routines, const Activation& activation,
                               int64_t first_channel, const Block& block) {
   if (activation.kind == Activation::Kind::none || activation.kind == Activation::Kind::clamp) {

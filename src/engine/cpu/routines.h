@@ -33,7 +33,7 @@ struct PanelProduct {
   int64_t source_offset;        // Added to each of them.
   const float* zeros;           // A segment is skipped if all of a tile's rows point here.
   int64_t segments;
-  int64_t depth;         // Of one segment.
+  int64_t depth;         // The length of one segment.
   const float* weights;  // [segment][depth][whole vectors]
   float* output;
   int64_t output_stride;
@@ -49,18 +49,18 @@ using MultiplyTiles = void (*)(PanelProduct& product, int64_t tiles);
 inline constexpr int64_t most_tile_rows = 8;
 inline constexpr int64_t most_tile_vectors = 4;
 
-// By vectors less one, then rows less one. Null where the tile does not fit the registers.
+// Indexed by [vectors - 1][rows - 1]. Null where the tile does not fit the registers.
 template <typename Routine>
 using TileTable = std::array<std::array<Routine, most_tile_rows>, most_tile_vectors>;
 
-// F(4,3) interpolates at plus and minus these. They are exact in binary, and round several times
-// less than the customary 1 and 2.
+// F(4,3) interpolates at plus and minus these. They are exact in binary, and give several times
+// less rounding error than the customary 1 and 2.
 inline constexpr std::array<float, 2> winograd4_points = {0.625F, 1.5F};
 
-// One tile of an image into Winograd's domain. Reads whole vectors.
+// Transforms one tile of an image into Winograd's domain. Reads whole vectors.
 struct WinogradInput {
   const float* image;
-  int64_t origin;  // Of the tile's first pixel in `image`, where it may lie in the padding.
+  int64_t origin;  // The index of the tile's first pixel, which may lie in the padding.
   int64_t row_step;
   int64_t column_step;
   uint32_t row_mask;  // A bit for each row that is inside the image.
@@ -70,14 +70,14 @@ struct WinogradInput {
   int64_t plane_stride;
 };
 
-// One tile back from Winograd's domain.
+// Transforms one tile back from Winograd's domain.
 struct WinogradOutput {
   const float* planes;
   int64_t plane_stride;
   float* output;
   int64_t row_step;
   int64_t column_step;
-  int64_t rows;  // That are inside the image.
+  int64_t rows;  // Only those inside the image.
   int64_t columns;
   int64_t channels;
   Finish finish;
@@ -86,11 +86,11 @@ struct WinogradOutput {
 // Adjacent outputs of one row of a depthwise convolution. Reads whole vectors.
 struct DepthwiseRun {
   const float* image;
-  int64_t origin;  // Of the first window, at the first of its rows that is inside the image.
+  int64_t origin;  // The index where the first window's first row inside the image starts.
   int64_t row_step;
-  int64_t kernel_rows;  // That are inside the image.
+  int64_t kernel_rows;  // Only those inside the image.
   const WindowAxis* x;
-  int64_t first_column;   // Of the first window; negative in the padding.
+  int64_t first_column;   // Where the first window starts; negative in the padding.
   const float* weights;   // [vector of channels][row][column][lane], from the first row inside.
   int64_t weight_stride;  // From one vector of channels to the next.
   int64_t channels;

@@ -2,12 +2,20 @@
 // takes (m + 2)^2 multiplications for each pair of channels, in place of 9 m^2. Each of those
 // (m + 2)^2 "planes" is a matrix product of tiles by channels. A block of tiles goes through the
 // input transform, the products and the output transform while it is in the cache.
+//
+// The transforms subtract pixels from each other, so one infinity would turn a whole tile into
+// NaNs. If the input holds a value that is not finite, the direct algorithm computes the result
+// again.
 #include <algorithm>
 #include <array>
+#include <atomic>
+#include <cmath>
 
+#include "engine/cpu/candidates.h"
 #include "engine/cpu/estimate.h"
 #include "engine/cpu/panels.h"
 #include "engine/cpu/winograd_tiles.h"
+#include "engine/problems/convolutions.h"
 
 namespace layerprof::engine::cpu {
 namespace {
@@ -36,11 +44,12 @@ std::vector<FilterRow> filter_transform(int64_t side) {
           at(-2, 1.0 / 90), at(0.5, 32.0 / 45), at(-0.5, 32.0 / 45), {0, 0, 1}};
 }
 
-class Winograd final : public Convolution {
+class Winograd final : public Kernel {
  public:
-  Winograd(const ConvProblem& problem, const Choice& choice, const Routines& routines, int64_t side)
+  Winograd(const ConvShape& problem, const Choice& choice, const Routines& routines, int64_t side)
       : problem_(problem),
         routines_(routines),
+        tile_vectors_(choice.tile_vectors),
         side_(side),
         planes_((side + 2) * (side + 2)),
         blocking_(problem, choice, routines.lanes, side),
@@ -87,8 +96,11 @@ class Winograd final : public Convolution {
     return table_bytes() + (product_floats() + planes_ * input_stride_) * float_bytes;
   }
 
-  void run(const ConvOperands& untyped, const Threads& threads) const override {
+  bool skips_arithmetic() const override { return true; }
+
+  void run(const Operands& untyped, const Threads& threads) const override {
     const FloatOperands operands(untyped);
+    std::atomic<bool> is_finite = true;
     threads.share(blocking_.item_count(), [&](Worker& worker) {
       const Scratch scratch = carve(worker.scratch());
       blocking_.work_through(
@@ -98,9 +110,11 @@ class Winograd final : public Convolution {
           },
           [&](int64_t first, int64_t count, std::span<const Panel> panels, const Panel& next) {
             multiply(operands.packed_weights, panels, next, count, scratch);
+            if (!had_finite_inputs(panels, count, scratch)) is_finite = false;
             transform_outputs(operands, panels, first, count, scratch);
           });
     });
+    if (!is_finite) run_direct(untyped, threads);
   }
 
  private:
@@ -118,8 +132,8 @@ class Winograd final : public Convolution {
     return round_up(blocking_.tile_block * int64_t{sizeof(float*)}, cache_line_bytes);
   }
 
-  // In place, each plane's product overwrites the inputs of the plane before, which are spent and
-  // still in the cache. That halves the working set.
+  // In place, each plane's product overwrites the inputs of the plane before, which are no longer
+  // needed and are still in the cache. That halves the working set.
   int64_t product_floats() const { return (in_place_ ? 1 : planes_) * product_stride_; }
 
   Scratch carve(std::byte* memory) const {
@@ -173,6 +187,65 @@ class Winograd final : public Convolution {
     }
   }
 
+  // A product sums over all of a group's input channels, so the group's first output channel is
+  // enough to look at. In each direction, the first, second and last planes cover all of a tile.
+  bool had_finite_inputs(std::span<const Panel> panels, int64_t count,
+                         const Scratch& scratch) const {
+    const int64_t size = side_ + 2;
+    for (const Panel& panel : panels) {
+      if (panel.first_output % problem_.group_outputs() != 0) continue;
+      const float* const first =
+          scratch.products + (panel.widths_before - panels.front().widths_before);
+      for (int64_t tile = 0; tile < count; ++tile) {
+        const auto sum_of_row = [&](int64_t row) {
+          const float* const planes = first + tile * product_width_ + row * size * product_stride_;
+          return planes[0] + planes[product_stride_] + planes[(size - 1) * product_stride_];
+        };
+        if (!std::isfinite(sum_of_row(0) + sum_of_row(1) + sum_of_row(size - 1))) return false;
+      }
+    }
+    return true;
+  }
+
+  // The inverse of pack(). It writes [panel][tap][input channel][width], as the direct kernel has
+  // it.
+  void unpack(const float* packed, float* filters) const {
+    const std::vector<FilterRow> transform = filter_transform(side_);
+    // For each tap of a one-dimensional filter, the transformed values that give it.
+    using Terms = std::vector<std::pair<int64_t, double>>;
+    const double odd = 0.5 / transform[1][1];
+    const std::array<Terms, 3> inverse = {Terms{{0, 1 / transform[0][0]}},
+                                          Terms{{1, odd}, {2, -odd}}, Terms{{side_ + 1, 1.0}}};
+    for (const Panel& panel : blocking_.panels) {
+      const int64_t count = problem_.group_inputs() * panel.width;
+      for (int64_t tap = 0; tap < 9; ++tap, filters += count) {
+        std::vector<const float*> planes;
+        std::vector<float> factors;
+        for (const auto& [row, row_factor] : inverse[tap / 3]) {
+          for (const auto& [column, column_factor] : inverse[tap % 3]) {
+            planes.push_back(packed + weights_offset(panel, row * (side_ + 2) + column));
+            factors.push_back(static_cast<float>(row_factor * column_factor));
+          }
+        }
+        routines_.weighted_sum(planes, factors.data(), filters, count);
+      }
+    }
+  }
+
+  // It is rarely needed, so it allocates its own weights and scratch memory.
+  void run_direct(Operands operands, Threads threads) const {
+    constexpr int64_t row_block = 48;
+    const std::unique_ptr<Kernel> direct = make_kernel(
+        FloatConv{problem_}, {"direct", blocking_.tile_rows, tile_vectors_, row_block}, routines_);
+    const Memory filters(direct->packed_bytes() + buffer_slack_bytes);
+    unpack(static_cast<const float*>(operands.packed_weights), filters.floats());
+    const Memory scratch(threads.count * direct->scratch_bytes());
+    operands.packed_weights = filters.bytes();
+    threads.scratch = scratch.bytes();
+    threads.scratch_bytes = direct->scratch_bytes();
+    direct->run(operands, threads);
+  }
+
   void transform_outputs(const FloatOperands& operands, std::span<const Panel> panels,
                          int64_t first, int64_t count, const Scratch& scratch) const {
     const WindowAxis& y = problem_.y;
@@ -200,8 +273,9 @@ class Winograd final : public Convolution {
     });
   }
 
-  ConvProblem problem_;
+  ConvShape problem_;
   const Routines& routines_;
+  int64_t tile_vectors_;
   int64_t side_;
   int64_t planes_;
   WinogradBlocking blocking_;
@@ -212,7 +286,7 @@ class Winograd final : public Convolution {
   int64_t product_stride_;
 };
 
-double estimate(const ConvProblem& problem, const Choice& choice, int64_t side, int64_t tile_count,
+double estimate(const ConvShape& problem, const Choice& choice, int64_t side, int64_t tile_count,
                 const Machine& machine) {
   const int64_t lanes = machine.routines->lanes;
   const int64_t planes = (side + 2) * (side + 2);
@@ -255,29 +329,28 @@ double estimate(const ConvProblem& problem, const Choice& choice, int64_t side, 
 }
 
 template <int64_t Side>
-std::vector<Candidate> propose(const Kernel& kernel, const ConvProblem& problem,
+std::vector<Candidate> propose(std::string_view name, const FloatConv& problem,
                                const Machine& machine) {
   if (!has_adjacent_products(problem, *machine.routines)) return {};
   constexpr int64_t most_tiles = 96;
   const int64_t tiles = WinogradTiles(problem, Side).count();
-  // F(6,3) rounds several times as much as F(4,3): in a few early layers of ResNet-50 it triples
-  // the error of the whole network. It must save a good part of the multiplications to be worth
-  // that.
+  // F(6,3) has several times the rounding error of F(4,3). Used in a few early layers of ResNet-50,
+  // it triples the error of the whole network. That is worthwhile only for a clear saving.
   constexpr double most_share = 0.85;
-  if (Side == 6 && static_cast<double>(64 * tiles) >
-                       most_share * static_cast<double>(36 * WinogradTiles(problem, 4).count())) {
-    return {};
-  }
+  const bool is_last_resort =
+      Side == 6 && static_cast<double>(64 * tiles) >
+                       most_share * static_cast<double>(36 * WinogradTiles(problem, 4).count());
   std::vector<Candidate> candidates;
-  for (Choice choice : propose_blockings(kernel.name, tallest_tiles(machine.routines->multiply),
-                                         problem, tiles, most_tiles, machine)) {
+  for (Choice choice : propose_blockings(name, tallest_tiles(machine.routines->multiply), problem,
+                                         tiles, most_tiles, machine)) {
     const int64_t panels =
         problem.groups *
         divide_up(problem.group_outputs(), choice.tile_vectors * machine.routines->lanes);
     const int64_t most_panels = divide_up(panels, choice.channel_split);
     for (const int64_t panel_block : {int64_t{2}, int64_t{4}, panels}) {
       choice.panel_block = std::min(panel_block, most_panels);
-      candidates.push_back({choice, estimate(problem, choice, Side, tiles, machine)});
+      candidates.push_back(
+          {choice, estimate(problem, choice, Side, tiles, machine), is_last_resort});
       if (choice.panel_block == most_panels) break;
     }
   }
@@ -285,21 +358,19 @@ std::vector<Candidate> propose(const Kernel& kernel, const ConvProblem& problem,
 }
 
 template <int64_t Side>
-std::unique_ptr<Convolution> make(const ConvProblem& problem, const Choice& choice,
-                                  const Routines& routines) {
+std::unique_ptr<Kernel> make(const FloatConv& problem, const Choice& choice,
+                             const Routines& routines) {
   if (!has_tile(routines.multiply, choice) || !has_adjacent_products(problem, routines))
     return nullptr;
   return std::make_unique<Winograd>(problem, choice, routines, Side);
 }
 
-bool applies(const ConvProblem& problem) {
-  return problem.is_plain_float() && suits_winograd(problem);
-}
+bool applies(const FloatConv& problem) { return suits_winograd(problem); }
 
 }  // namespace
 
-extern const Kernel winograd2_kernel = {"winograd2", applies, propose<2>, make<2>};
-extern const Kernel winograd4_kernel = {"winograd4", applies, propose<4>, make<4>};
-extern const Kernel winograd6_kernel = {"winograd6", applies, propose<6>, make<6>};
+extern const Algorithm<FloatConv> winograd2_algorithm = {"winograd2", applies, propose<2>, make<2>};
+extern const Algorithm<FloatConv> winograd4_algorithm = {"winograd4", applies, propose<4>, make<4>};
+extern const Algorithm<FloatConv> winograd6_algorithm = {"winograd6", applies, propose<6>, make<6>};
 
 }  // namespace layerprof::engine::cpu

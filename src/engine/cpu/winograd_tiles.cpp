@@ -28,12 +28,12 @@ std::vector<Span> cut_axis(const WindowAxis& axis, int64_t side) {
 
 }  // namespace
 
-bool suits_winograd(const ConvProblem& problem) {
+bool suits_winograd(const ConvShape& problem) {
   return problem.y.kernel == 3 && problem.x.kernel == 3 && problem.y.stride == 1 &&
          problem.x.stride == 1;
 }
 
-bool has_adjacent_products(const ConvProblem& problem, const Routines& routines) {
+bool has_adjacent_products(const ConvShape& problem, const Routines& routines) {
   return problem.groups == 1 || problem.group_outputs() % routines.lanes == 0;
 }
 
@@ -42,14 +42,14 @@ int64_t plane_stride(int64_t words) {
   return (divide_up(words, line) | 1) * line;
 }
 
-WinogradTiles::WinogradTiles(const ConvProblem& problem, int64_t side)
+WinogradTiles::WinogradTiles(const ConvShape& problem, int64_t side)
     : batch_(problem.batch),
       y_(problem.y),
       x_(problem.x),
       rows_(cut_axis(problem.y, side)),
       columns_(cut_axis(problem.x, side)) {}
 
-WinogradBlocking::WinogradBlocking(const ConvProblem& problem, const Choice& choice, int64_t lanes,
+WinogradBlocking::WinogradBlocking(const ConvShape& problem, const Choice& choice, int64_t lanes,
                                    int64_t side)
     : tiles(problem, side),
       panels(cut_panels(problem, choice.tile_vectors, lanes)),

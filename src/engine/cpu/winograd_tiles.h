@@ -8,10 +8,10 @@
 namespace layerprof::engine::cpu {
 
 // Whether the window is one that Winograd's algorithm is written for.
-bool suits_winograd(const ConvProblem& problem);
+bool suits_winograd(const ConvShape& problem);
 
 // The output transform takes several panels' channels as one run, so groups may leave no gaps.
-bool has_adjacent_products(const ConvProblem& problem, const Routines& routines);
+bool has_adjacent_products(const ConvShape& problem, const Routines& routines);
 
 // For planes of `words` 32-bit elements: an odd number of cache lines, so that the planes of one
 // tile fall into different cache sets.
@@ -34,7 +34,7 @@ class WinogradTiles {
   };
 
   // Tiles have `side` x `side` outputs.
-  WinogradTiles(const ConvProblem& problem, int64_t side);
+  WinogradTiles(const ConvShape& problem, int64_t side);
 
   int64_t count() const { return batch_ * std::ssize(rows_) * std::ssize(columns_); }
 
@@ -68,7 +68,7 @@ class WinogradTiles {
 
 // A choice, fitted to its problem. A work item is a block of tiles by a range of panels.
 struct WinogradBlocking {
-  WinogradBlocking(const ConvProblem& problem, const Choice& choice, int64_t lanes, int64_t side);
+  WinogradBlocking(const ConvShape& problem, const Choice& choice, int64_t lanes, int64_t side);
 
   int64_t block_count() const { return divide_up(tiles.count(), tile_block); }
   int64_t item_count() const { return block_count() * channel_split; }

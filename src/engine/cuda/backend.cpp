@@ -53,15 +53,15 @@ class CudaBackend final : public Gpu {
     return names;
   }
 
-  std::vector<Choice> candidates(const ConvProblem& problem) const override {
+  std::vector<Choice> candidates(const ConvShape& problem) const override {
     return propose_candidates(problem, host_.target);
   }
 
-  bool accepts(const ConvProblem& problem, const Choice& choice) const override {
+  bool accepts(const ConvShape& problem, const Choice& choice) const override {
     return cuda::accepts(problem, choice, host_.target);
   }
 
-  int64_t time_ns(const ConvProblem& problem, const Choice& choice, int64_t model_values) override {
+  int64_t time_ns(const ConvShape& problem, const Choice& choice, int64_t model_values) override {
     if (!stopwatch_) stopwatch_.emplace(host_.device, host_.target);
     return stopwatch_->time_ns(problem, choice, model_values);
   }

@@ -5,7 +5,7 @@
 
 namespace layerprof::engine::cuda {
 
-// Throws Error if there is no such GPU, or if it or its driver is too old.
+// Throws GpuError if there is no such GPU, or if it or its driver is too old.
 std::unique_ptr<Gpu> make_backend(const GpuRequest& request);
 
 }  // namespace layerprof::engine::cuda

@@ -6,8 +6,8 @@
 namespace layerprof::engine::cuda {
 namespace {
 
-// Rough figures for one processor of an A100, in its cycles. They only rank the candidates; it is
-// the tuner that knows.
+// Rough figures for one processor of an A100, in its cycles. They only rank the candidates; the
+// tuner measures them.
 constexpr double tf32_products_in_cycle = 512;
 constexpr double shared_bytes_in_cycle = 128;
 constexpr double cache_bytes_in_cycle = 40;
@@ -15,7 +15,7 @@ constexpr double fetch_latency = 600;
 constexpr double block_overhead = 1500;  // Filling the pipeline, and the epilogue.
 constexpr double launch_overhead = 3000;
 
-double estimate_cycles(const ConvProblem& problem, const ChannelLayout& layout,
+double estimate_cycles(const ConvShape& problem, const ChannelLayout& layout,
                        const Instance& instance, const Choice& choice, const Capacity& capacity) {
   const Tile& tile = instance.tile;
   const int64_t splits = choice.channel_split;
@@ -49,7 +49,7 @@ double estimate_cycles(const ConvProblem& problem, const ChannelLayout& layout,
 }
 
 // The fewest splits that give each depth of block, until there are plenty of blocks.
-std::set<int64_t> useful_splits(const ConvProblem& problem, const ChannelLayout& layout,
+std::set<int64_t> useful_splits(const ConvShape& problem, const ChannelLayout& layout,
                                 const Tile& tile, const Capacity& capacity) {
   const int64_t tiles =
       divide_up(problem.output_pixels(), tile.rows) * divide_up(layout.outputs, tile.columns);
@@ -65,7 +65,7 @@ std::set<int64_t> useful_splits(const ConvProblem& problem, const ChannelLayout&
 
 }  // namespace
 
-std::vector<Choice> propose_candidates(const ConvProblem& problem, const Target& target) {
+std::vector<Choice> propose_candidates(const ConvShape& problem, const Target& target) {
   if (problem.is_depthwise()) return {depthwise_choice};
   const ChannelLayout layout(problem, target.precision);
   std::vector<std::pair<double, Choice>> ranked;

@@ -8,6 +8,6 @@
 namespace layerprof::engine::cuda {
 
 // The most promising first, which is the default. None if one image is too large for any kernel.
-std::vector<Choice> propose_candidates(const ConvProblem& problem, const Target& target);
+std::vector<Choice> propose_candidates(const ConvShape& problem, const Target& target);
 
 }  // namespace layerprof::engine::cuda

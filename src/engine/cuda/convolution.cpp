@@ -9,12 +9,12 @@ namespace {
 
 // CUTLASS takes no tensor of 2 GB.
 constexpr int64_t most_elements = (int64_t{1} << 29) - 1;
-// Splitting is for small maps, so this leaves out nothing that could win.
+// Splitting helps only small images, so this limit excludes no candidate that could win.
 constexpr int64_t most_scratch_bytes = 256 << 20;
 constexpr int64_t longest_grid_side = 65535;
 
-// 0 if even one is too large.
-int64_t images_in_launch(const ConvProblem& problem, const ChannelLayout& layout) {
+// Returns 0 if even one image is too large.
+int64_t images_in_launch(const ConvShape& problem, const ChannelLayout& layout) {
   const int64_t inputs = problem.y.input * problem.x.input * layout.input_channels();
   const int64_t outputs =
       problem.y.output * problem.x.output * layout.groups * layout.padded_outputs;
@@ -35,7 +35,7 @@ const Instance* find_instance(const Choice& choice, Precision precision) {
 Finish finish_of(const Step& step, const ChannelLayout& layout, const Places& places,
                  int64_t first_pixel, int64_t pixels) {
   const Convolve& work = std::get<Convolve>(step.work);
-  const int64_t channels = work.problem.out_channels;
+  const int64_t channels = work.shape.out_channels;
   const auto tensor = [&](View view) {
     view.offset += first_pixel * channels;
     return places.tensor(view, layout.outputs);
@@ -53,7 +53,7 @@ Finish finish_of(const Step& step, const ChannelLayout& layout, const Places& pl
 }
 
 Launch depthwise_launch(const Step& step, const ChannelLayout& layout, const Places& places) {
-  const ConvProblem& problem = std::get<Convolve>(step.work).problem;
+  const ConvShape& problem = std::get<Convolve>(step.work).shape;
   return launch_loop(DepthwiseKernel{
       .items = narrow(problem.output_pixels() * quads_of(layout.outputs)),
       .image = image_items(layout.outputs, problem.y.output, problem.x.output),
@@ -92,11 +92,11 @@ Choice choice_of(const Instance& instance, int64_t splits) {
           splits};
 }
 
-cutlass::conv::Conv2dProblemSize cutlass_size(const ConvProblem& problem,
-                                              const ChannelLayout& layout, int64_t splits) {
+cutlass::conv::Conv2dProblemSize cutlass_size(const ConvShape& problem, const ChannelLayout& layout,
+                                              int64_t splits) {
   const Slide y = slide_of(problem.y);
   const Slide x = slide_of(problem.x);
-  // The padding after an image is whatever the output's size makes it.
+  // The padding after the image is not given: it follows from the output's size.
   return {narrow(images_in_launch(problem, layout)),
           y.input,
           x.input,
@@ -116,8 +116,7 @@ cutlass::conv::Conv2dProblemSize cutlass_size(const ConvProblem& problem,
           narrow(splits)};
 }
 
-bool accepts(const ConvProblem& problem, const Choice& choice, const Target& target) {
-  if (!problem.is_plain_float()) return false;
+bool accepts(const ConvShape& problem, const Choice& choice, const Target& target) {
   if (problem.is_depthwise()) return choice == depthwise_choice;
   const Instance* const instance = find_instance(choice, target.precision);
   const ChannelLayout layout(problem, target.precision);
@@ -136,20 +135,20 @@ bool accepts(const ConvProblem& problem, const Choice& choice, const Target& tar
          instance->can_implement(cutlass_size(problem, layout, splits));
 }
 
-std::string kernel_name(const ConvProblem& problem, const Choice& choice, const Target& target) {
+std::string kernel_name(const ConvShape& problem, const Choice& choice, const Target& target) {
   if (problem.is_depthwise()) return short_name(DepthwiseKernel::name);
   const std::string name = short_name(find_instance(choice, target.precision)->code.name);
   return choice.channel_split > 1 ? name + "_split" + std::to_string(choice.channel_split) : name;
 }
 
-int64_t scratch_bytes(const ConvProblem& problem, const Choice& choice) {
+int64_t scratch_bytes(const ConvShape& problem, const Choice& choice) {
   const int64_t quads = problem.output_pixels() * quads_of(problem.out_channels);
   return choice.channel_split > 1 ? choice.channel_split * quads * int64_t{sizeof(Quad)} : 0;
 }
 
 std::vector<Launch> convolution_launches(const Step& step, const Choice& choice,
                                          const Target& target, const Places& places) {
-  const ConvProblem& problem = std::get<Convolve>(step.work).problem;
+  const ConvShape& problem = std::get<Convolve>(step.work).shape;
   const ChannelLayout layout(problem, target.precision);
   if (problem.is_depthwise()) return {depthwise_launch(step, layout, places)};
 

@@ -17,16 +17,16 @@ inline const Choice depthwise_choice{"depthwise"};
 Choice choice_of(const Instance& instance, int64_t splits);
 
 // The problem as CUTLASS sees it: one group, padded, for as many images as one launch may take.
-cutlass::conv::Conv2dProblemSize cutlass_size(const ConvProblem& problem,
-                                              const ChannelLayout& layout, int64_t splits);
+cutlass::conv::Conv2dProblemSize cutlass_size(const ConvShape& problem, const ChannelLayout& layout,
+                                              int64_t splits);
 
-bool accepts(const ConvProblem& problem, const Choice& choice, const Target& target);
+bool accepts(const ConvShape& problem, const Choice& choice, const Target& target);
 
 // The rest are for a choice that is accepted.
 
-std::string kernel_name(const ConvProblem& problem, const Choice& choice, const Target& target);
+std::string kernel_name(const ConvShape& problem, const Choice& choice, const Target& target);
 
-int64_t scratch_bytes(const ConvProblem& problem, const Choice& choice);
+int64_t scratch_bytes(const ConvShape& problem, const Choice& choice);
 
 // The step's input has the channels of its ChannelLayout, and its constants are from
 // pack_weights().

@@ -5,6 +5,7 @@
 #include <array>
 
 #include "engine/cuda/launch.h"
+#include "engine/errors.h"
 #include "platform/text.h"
 
 namespace layerprof::engine::cuda {
@@ -14,7 +15,7 @@ Device::Device(int index) {
   int count = 0;
   check(driver().cuDeviceGetCount(&count), starting);
   if (index >= count) {
-    throw Error(
+    throw GpuError(
         fmt::format("there is no cuda:{}: NVIDIA's driver finds {}", index, counted(count, "GPU")));
   }
   check(driver().cuDeviceGet(&device_, index), starting);
@@ -25,7 +26,7 @@ Device::Device(int index) {
   constexpr int oldest_major = 8;
   const int major = attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR);
   if (major < oldest_major) {
-    throw Error(fmt::format(
+    throw GpuError(fmt::format(
         "the {} has compute capability {}.{}, and the engine needs {}.0 or later, as an A100 or an "
         "RTX 30 has; on this GPU use ONNX Runtime's own CUDA provider",
         name_, major, attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR), oldest_major));

@@ -15,7 +15,7 @@ struct KernelCode;
 // It uses the GPU's primary context, which PyTorch and ONNX Runtime's own providers share.
 class Device {
  public:
-  // Throws Error if there is no such GPU, or if it or its driver is too old.
+  // Throws GpuError if there is no such GPU, or if it or its driver is too old.
   explicit Device(int index);
   Device(const Device&) = delete;
   Device& operator=(const Device&) = delete;
@@ -41,10 +41,10 @@ class Device {
   std::map<std::string_view, CUfunction> functions_;
 };
 
-// Makes a device this thread's for a while. The thread is the host's, and gets its own back.
+// Makes a device current on this thread, and restores the host program's device afterwards.
 class Current {
  public:
-  // If it fails, so does the call that needs it, and that one says why.
+  // A failure is ignored here. The next driver call then fails, and reports the cause.
   explicit Current(const Device& device)
       : is_pushed_(driver().cuCtxPushCurrent(device.context()) == CUDA_SUCCESS) {}
   Current(const Current&) = delete;

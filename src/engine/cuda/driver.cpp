@@ -3,7 +3,7 @@
 #include <dlfcn.h>
 #include <fmt/format.h>
 
-#include "platform/error.h"
+#include "engine/errors.h"
 #include "platform/nvidia_driver.h"
 
 namespace layerprof::engine::cuda {
@@ -20,18 +20,18 @@ std::string version_text(int version) {
 template <typename Function>
 void find(void* library, const char* name, Function& function) {
   function = reinterpret_cast<Function>(dlsym(library, name));
-  if (function == nullptr) throw Error(fmt::format("NVIDIA's driver lacks {}; update it", name));
+  if (function == nullptr) throw GpuError(fmt::format("NVIDIA's driver lacks {}; update it", name));
 }
 
 Driver load_driver() {
-  if (const std::optional<std::string> problem = find_driver_problem()) throw Error(*problem);
+  if (const std::optional<std::string> problem = find_driver_problem()) throw GpuError(*problem);
   void* const library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
   decltype(&cuDriverGetVersion) get_version = nullptr;
   find(library, "cuDriverGetVersion", get_version);
   int version = 0;
   get_version(&version);
   if (version < oldest_version) {
-    throw Error(fmt::format(
+    throw GpuError(fmt::format(
         "NVIDIA's driver is too old: it serves CUDA {}, and the engine needs {}; update it to "
         "version {} or later",
         version_text(version), version_text(oldest_version), oldest_driver));
@@ -53,20 +53,20 @@ const Driver& driver() {
 void check(CUresult result, std::string_view doing) {
   if (result == CUDA_SUCCESS) return;
   if (result == CUDA_ERROR_UNSUPPORTED_PTX_VERSION) {
-    throw Error(fmt::format(
+    throw GpuError(fmt::format(
         "NVIDIA's driver is too old to compile the engine's kernels for this GPU; update it to one "
         "that serves CUDA {}",
         version_text(CUDA_VERSION)));
   }
   if (result == CUDA_ERROR_NOT_INITIALIZED) {
-    throw Error(
+    throw GpuError(
         "the GPU failed, since CUDA does not survive a fork. Start this process afresh, as "
         "multiprocessing's 'spawn' does");
   }
   const char* text = nullptr;
   driver().cuGetErrorString(result, &text);
-  throw Error(fmt::format("the GPU failed while {}: {} (CUDA error {})", doing,
-                          text != nullptr ? text : "unknown error", static_cast<int>(result)));
+  throw GpuError(fmt::format("the GPU failed while {}: {} (CUDA error {})", doing,
+                             text != nullptr ? text : "unknown error", static_cast<int>(result)));
 }
 
 }  // namespace layerprof::engine::cuda

@@ -27,10 +27,10 @@ struct Driver {
 #undef LAYERPROF_DECLARE
 };
 
-// Throws Error if there is no driver or no GPU, or the driver is too old.
+// Throws GpuError if there is no driver or no GPU, or the driver is too old.
 const Driver& driver();
 
-// Throws Error unless the call succeeded. `doing` completes "the GPU failed while ...".
+// Throws GpuError unless the call succeeded. `doing` completes "the GPU failed while ...".
 void check(CUresult result, std::string_view doing);
 
 }  // namespace layerprof::engine::cuda

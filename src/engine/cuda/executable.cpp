@@ -7,7 +7,7 @@
 namespace layerprof::engine::cuda {
 namespace {
 
-// One core copies more slowly than the bus does, so a large tensor is shared out.
+// One core copies more slowly than the bus does, so several threads copy a large tensor.
 void copy_on_host(void* to, const void* from, int64_t bytes, const Threads& threads) {
   constexpr int64_t piece_bytes = 512 << 10;
   threads.for_each(divide_up(bytes, piece_bytes), [&](int64_t piece) {
@@ -17,8 +17,9 @@ void copy_on_host(void* to, const void* from, int64_t bytes, const Threads& thre
   });
 }
 
-// The GPU's steps are laid from the start of the wait for them, and cannot outlast it. The last of
-// `times` is the rest of it: what launching and synchronising cost.
+// The GPU's steps are placed one after another from the start of the host's wait, and are cut off
+// at its end. The last of `times` gets the rest of the wait: the cost of launching and
+// synchronising.
 void take_device_times(const Graph& graph, const StepTime& wait, std::span<StepTime> times) {
   int64_t clock = wait.start_ns;
   for (size_t step = 0; step + 1 < times.size(); ++step) {
@@ -50,7 +51,7 @@ std::shared_ptr<const Memory> Executable::upload_constants(const Schedule::Task&
   const auto* const work = std::get_if<Convolve>(&task.step->work);
   if (work == nullptr) return upload();
   std::weak_ptr<const Memory>& slot =
-      weights[{work->owner, ChannelLayout(work->problem, host_.target.precision).constant_bytes,
+      weights[{work->owner, ChannelLayout(work->shape, host_.target.precision).constant_bytes,
                !task.step->activation.slopes.empty()}];
   std::shared_ptr<const Memory> memory = slot.lock();
   if (!memory) slot = memory = upload();
@@ -108,21 +109,21 @@ Graph& Executable::graph_for(Workspace& workspace, bool is_timed) const {
   return *graph;
 }
 
-void Executable::run(const Exchange& exchange) const {
-  const bool is_timed = !exchange.times.empty();
+void Executable::run(const RunArguments& arguments) const {
+  const bool is_timed = !arguments.times.empty();
   const auto workspace = host_.workspaces.borrow(host_.device);
   Graph& graph = graph_for(*workspace, is_timed);
   std::byte* const pinned = workspace->pinned.bytes();
-  const Threads threads{exchange.parallel_for, host_.threads};
+  const Threads threads{arguments.parallel_for, host_.threads};
   const auto copy = [&](size_t label, void* to, const void* from, int64_t bytes) {
     const int64_t start = steady_ns();
     copy_on_host(to, from, bytes, threads);
-    if (is_timed) exchange.times[label] = {start, steady_ns()};
+    if (is_timed) arguments.times[label] = {start, steady_ns()};
   };
 
   size_t label = 0;
   for (const Schedule::Transfer& upload : schedule_.uploads()) {
-    copy(label++, pinned + upload.offset, exchange.inputs[upload.index], upload.bytes);
+    copy(label++, pinned + upload.offset, arguments.inputs[upload.index], upload.bytes);
   }
   StepTime wait{steady_ns()};
   graph.run(workspace->stream);
@@ -130,11 +131,11 @@ void Executable::run(const Exchange& exchange) const {
   label = labels().size() - schedule_.downloads().size();
   const size_t graph_labels = label - schedule_.uploads().size();
   for (const Schedule::Transfer& download : schedule_.downloads()) {
-    copy(label++, exchange.outputs[download.index], pinned + download.offset, download.bytes);
+    copy(label++, arguments.outputs[download.index], pinned + download.offset, download.bytes);
   }
   if (is_timed) {
     take_device_times(graph, wait,
-                      exchange.times.subspan(schedule_.uploads().size(), graph_labels));
+                      arguments.times.subspan(schedule_.uploads().size(), graph_labels));
   }
 }
 

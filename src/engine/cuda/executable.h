@@ -8,7 +8,7 @@
 
 #include "engine/cuda/graph.h"
 #include "engine/cuda/schedule.h"
-#include "engine/lender.h"
+#include "engine/object_pool.h"
 
 namespace layerprof::engine::cuda {
 
@@ -25,7 +25,7 @@ struct Workspace {
   Stream stream;
   Memory on_device;
   Memory pinned;
-  // They hold addresses in the two blocks, so they go when either moves.
+  // They hold addresses in the two blocks, so they are dropped when either block moves.
   std::vector<Graphs> graphs;
 };
 
@@ -34,7 +34,7 @@ struct Host {
   std::shared_ptr<Device> device;
   Target target;
   int threads = 1;
-  Lender<Workspace> workspaces;
+  ObjectPool<Workspace> workspaces;
 };
 
 // Packed weights, which the programs for different shapes share while any of them lives. They are
@@ -48,7 +48,7 @@ class Executable final : public engine::Executable {
 
   const Program& program() const override { return schedule_.program(); }
   const std::vector<StepLabel>& labels() const override { return schedule_.labels(); }
-  void run(const Exchange& exchange) const override;
+  void run(const RunArguments& arguments) const override;
 
  private:
   std::shared_ptr<const Memory> upload_constants(const Schedule::Task& task, Stream& stream,
@@ -58,7 +58,7 @@ class Executable final : public engine::Executable {
 
   Host& host_;
   Schedule schedule_;
-  std::shared_ptr<const Memory> program_constants_;  // Also what tells graphs that this lives.
+  std::shared_ptr<const Memory> program_constants_;  // Graphs watch it to see if this is alive.
   std::vector<std::shared_ptr<const Memory>> task_constants_;
 };
 

@@ -6,7 +6,7 @@
 namespace layerprof::engine::cuda {
 
 const void* loops_image();
-// Of a tensor-core kernel, by its place in the list.
+// The image of a tensor-core kernel, by its index in the list.
 const void* instance_image(size_t index);
 // Whether the build has the whole list, and not one kernel of each kind.
 bool holds_all_images();

@@ -13,7 +13,7 @@ namespace layerprof::engine::cuda {
 struct Instance {
   Tile tile;
   KernelCode code;
-  // CUTLASS's own verdict.
+  // Whether CUTLASS accepts the problem.
   bool (*can_implement)(const cutlass::conv::Conv2dProblemSize&);
   Launch (*prepare)(const KernelCode&, const GemmOperands&);
 };

@@ -136,7 +136,7 @@ Launch pool_launch(const Step& step, const Capacity& capacity, const Places& pla
   return window_launch(step, kind, step.output.shape[1], pool.y, pool.x, capacity, places);
 }
 
-// Each run of addends is an image of one line and one channel, with one window over it.
+// Each sum is treated as a pool over an image of one row and one channel.
 Launch sum_launch(const Step& step, const Capacity& capacity, const Places& places) {
   const int64_t count = std::get<Sum>(step.work).count;
   return window_launch(step, PoolKernel::Kind::sum, 1, {}, {.input = count, .kernel = count},

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "engine/errors.h"
 #include "platform/text.h"
 
 namespace layerprof::engine::cuda {
@@ -15,8 +16,9 @@ std::byte* allocate_on_device(const Device& device, size_t bytes) {
   size_t free = 0;
   size_t total = 0;
   if (result == CUDA_ERROR_OUT_OF_MEMORY && driver().cuMemGetInfo(&free, &total) == CUDA_SUCCESS) {
-    throw Error(fmt::format("the {} is out of memory: {} more is needed, and {} of its {} is free",
-                            device.name(), size_text(bytes), size_text(free), size_text(total)));
+    throw GpuOutOfMemory(
+        fmt::format("the {} is out of memory: {} more is needed, and {} of its {} is free",
+                    device.name(), size_text(bytes), size_text(free), size_text(total)));
   }
   check(result, "allocating memory");
   return reinterpret_cast<std::byte*>(address);  // NOLINT(performance-no-int-to-ptr)
@@ -26,8 +28,8 @@ std::byte* allocate_pinned(size_t bytes) {
   void* block = nullptr;
   const CUresult result = driver().cuMemHostAlloc(&block, bytes, 0);
   if (result == CUDA_ERROR_OUT_OF_MEMORY) {
-    throw Error(fmt::format("the host is out of memory: {} cannot be pinned for the GPU's copies",
-                            size_text(bytes)));
+    throw OutOfMemory(fmt::format(
+        "the host is out of memory: {} cannot be pinned for the GPU's copies", size_text(bytes)));
   }
   check(result, "pinning memory");
   return static_cast<std::byte*>(block);

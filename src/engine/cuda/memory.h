@@ -1,4 +1,4 @@
-// Memory on a GPU, and pinned memory of the host's.
+// Memory on a GPU, and pinned memory on the host.
 #pragma once
 
 #include <cstddef>
@@ -13,13 +13,13 @@ class Memory {
   enum class Kind { device, pinned };
 
   Memory() = default;
-  // Throws Error, with the sizes, if there is not that much.
+  // Throws GpuOutOfMemory or OutOfMemory.
   Memory(const std::shared_ptr<Device>& device, Kind kind, int64_t bytes);
 
   std::byte* bytes() const { return block_.get(); }
   int64_t size() const { return size_; }
 
-  // Makes it at least this large. Its contents are lost if it has to grow, and then it says so.
+  // Makes it at least this large. If it has to grow, it loses its contents and returns true.
   bool grow(const std::shared_ptr<Device>& device, Kind kind, int64_t bytes);
 
  private:

@@ -12,10 +12,10 @@ namespace {
 // The channels that the step's input must be copied to have, or 0 if it will do as it is.
 int64_t wanted_channels(const Step& step, Precision precision) {
   const auto* const work = std::get_if<Convolve>(&step.work);
-  if (work == nullptr || work->problem.is_depthwise()) return 0;
-  const int64_t channels = ChannelLayout(work->problem, precision).input_channels();
+  if (work == nullptr || work->shape.is_depthwise()) return 0;
+  const int64_t channels = ChannelLayout(work->shape, precision).input_channels();
   const int64_t offset_bytes = step.inputs[0].offset * storage_of(precision).element_bytes();
-  return channels == work->problem.in_channels && offset_bytes % fetch_bytes == 0 ? 0 : channels;
+  return channels == work->shape.in_channels && offset_bytes % fetch_bytes == 0 ? 0 : channels;
 }
 
 Step padding_step(Program& program, const View& from, int64_t channels) {

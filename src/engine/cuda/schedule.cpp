@@ -12,7 +12,6 @@ namespace layerprof::engine::cuda {
 namespace {
 
 using Storage = Buffer::Storage;
-using Place = StepLabel::Place;
 
 Error too_large(const Shape& shape) {
   return Error{fmt::format("a tensor of {} is too large for the GPU engine's 32-bit indices",
@@ -46,9 +45,10 @@ void Schedule::add_task(const Step& step, const Settings& settings) {
   Choice& choice = tasks_.emplace_back(Task{&step}).choice;
   const auto* const work = std::get_if<Convolve>(&step.work);
   if (work == nullptr) return;
-  const ConvProblem& problem = work->problem;
+  const ConvShape& problem = work->shape;
   const auto is_accepted = [&](const Choice& named) { return accepts(problem, named, target_); };
-  if (const std::optional<Choice> planned = settings.planned_choice(problem, is_accepted)) {
+  if (const std::optional<Choice> planned =
+          settings.planned_choice(FloatConv{problem}, is_accepted)) {
     choice = *planned;
   } else {
     const std::vector<Choice> candidates = propose_candidates(problem, target_);
@@ -86,11 +86,11 @@ void Schedule::place_buffers() {
 
 StepLabel Schedule::describe(const Task& task) const {
   StepLabel label = label_of(*task.step);
-  label.place = Place::device_kernel;
+  label.place = StepPlace::device_kernel;
   if (const auto* const work = std::get_if<Convolve>(&task.step->work)) {
-    label.kernel = kernel_name(work->problem, task.choice, target_);
-    label.problem = to_text(work->problem);
-    label.input_shape[1] = work->problem.in_channels;
+    label.kernel = kernel_name(work->shape, task.choice, target_);
+    label.problem = FloatConv{work->shape};
+    label.input_shape[1] = work->shape.in_channels;
   } else {
     label.kernel = loop_name(*task.step);
   }
@@ -98,32 +98,35 @@ StepLabel Schedule::describe(const Task& task) const {
 }
 
 void Schedule::label_all() {
-  const auto add = [&](const Shape& shape, const char* op, const char* kernel, Place place) {
+  const auto add = [&](const Shape& shape, const char* op, const char* kernel, StepPlace place,
+                       StepRole role) {
     constexpr auto type = graph::ElementType::float32;
-    labels_.push_back({op, kernel, "", shape, shape, type, type, {}, place});
+    labels_.push_back({op, kernel, {}, shape, shape, type, type, {}, place, role});
   };
   for (const Transfer& upload : uploads_) {
-    add(program_.input_shapes[upload.index], "MemcpyToPinned", "memcpy", Place::host);
+    add(program_.input_shapes[upload.index], "MemcpyToPinned", "memcpy", StepPlace::host,
+        StepRole::copy_in);
   }
   for (const Transfer& upload : uploads_) {
     add(program_.input_shapes[upload.index], "MemcpyFromHost", "[CUDA memcpy HtoD]",
-        Place::device_copy);
+        StepPlace::device_copy, StepRole::copy_in);
   }
   for (const Task& task : tasks_) labels_.push_back(describe(task));
   for (const Transfer& download : downloads_) {
     add(program_.outputs[download.index].shape, "MemcpyToHost", "[CUDA memcpy DtoH]",
-        Place::device_copy);
+        StepPlace::device_copy, StepRole::copy_out);
   }
-  add({0}, "GraphLaunch", "cuGraphLaunch", Place::host);
+  add({0}, "GraphLaunch", "cuGraphLaunch", StepPlace::host, StepRole::launch);
   for (const Transfer& download : downloads_) {
-    add(program_.outputs[download.index].shape, "MemcpyFromPinned", "memcpy", Place::host);
+    add(program_.outputs[download.index].shape, "MemcpyFromPinned", "memcpy", StepPlace::host,
+        StepRole::copy_out);
   }
 }
 
 std::vector<std::byte> Schedule::program_constants() const {
   std::vector<std::byte> block(constant_bytes_);
   for (size_t id = 0; id < program_.buffers.size(); ++id) {
-    std::ranges::copy(std::as_bytes(std::span(program_.buffers[id].values)),
+    std::ranges::copy(std::as_bytes(program_.buffers[id].values),
                       block.begin() + (program_.buffers[id].values.empty() ? 0 : offsets_[id]));
   }
   return block;

@@ -33,8 +33,8 @@ class Schedule {
   const std::vector<Transfer>& uploads() const { return uploads_; }
   const std::vector<Task>& tasks() const { return tasks_; }
   const std::vector<Transfer>& downloads() const { return downloads_; }
-  // Those of the uploads' copies to pinned memory, the uploads, the tasks, the downloads, the
-  // launch of all those, and the downloads' copies from pinned memory.
+  // In order: the copies to pinned memory, the uploads, the tasks, the downloads, the graph's
+  // launch, and the copies from pinned memory.
   const std::vector<StepLabel>& labels() const { return labels_; }
 
   int64_t mirror_offset() const { return round_up(program_.arena_bytes, alignment_bytes); }

@@ -15,7 +15,7 @@ std::byte* Stopwatch::room(Memory& memory, int64_t bytes) {
   return memory.bytes();
 }
 
-int64_t Stopwatch::time_ns(const ConvProblem& problem, const Choice& choice, int64_t model_values) {
+int64_t Stopwatch::time_ns(const ConvShape& problem, const Choice& choice, int64_t model_values) {
   const Encoding storage = storage_of(target_.precision);
   const int64_t element_bytes = storage.element_bytes();
   const ChannelLayout layout(problem, target_.precision);
@@ -26,7 +26,7 @@ int64_t Stopwatch::time_ns(const ConvProblem& problem, const Choice& choice, int
       room(input_, problem.input_pixels() * layout.input_channels() * element_bytes),
       room(output_, problem.output_pixels() * problem.out_channels * element_bytes)};
   std::byte* const scratch = room(scratch_, scratch_bytes(problem, choice));
-  const Step step{.work = Convolve{.problem = problem, .bias = {0}},
+  const Step step{.work = Convolve{.shape = problem, .bias = {0}},
                   .inputs = {{.buffer = 0, .encoding = storage}},
                   .output = {.buffer = 1, .encoding = storage},
                   .activation = Activation::relu()};

@@ -11,7 +11,7 @@ class Stopwatch {
       : device_(device), target_(target), stream_(device) {}
 
   // As Gpu::time_ns().
-  int64_t time_ns(const ConvProblem& problem, const Choice& choice, int64_t model_values);
+  int64_t time_ns(const ConvShape& problem, const Choice& choice, int64_t model_values);
 
  private:
   std::byte* room(Memory& memory, int64_t bytes);
@@ -22,8 +22,8 @@ class Stopwatch {
   Memory input_;
   Memory output_;
   Memory scratch_;
-  // Each launch takes its weights from here, further along than the last, so that they come from as
-  // far away as the model's own would.
+  // Each launch reads its weights from further along this ring, so that they come from the same
+  // level of cache as the model's own would.
   Memory ring_;
   int64_t ring_position_ = 0;
 };

@@ -1,4 +1,4 @@
-// What GPU kernels are chosen for.
+// The GPU and the precision that kernels are chosen for.
 #pragma once
 
 #include <cstdint>
@@ -23,7 +23,7 @@ inline Encoding storage_of(Precision precision) {
   return {precision == Precision::fp16 ? graph::ElementType::float16 : graph::ElementType::float32};
 }
 
-// Whatever is allocated apart starts at a multiple of this, as the driver's own allocations do.
+// Each separate array starts at a multiple of this, as the driver's own allocations do.
 inline constexpr int64_t alignment_bytes = 256;
 
 }  // namespace layerprof::engine::cuda

@@ -8,8 +8,8 @@ namespace {
 
 constexpr int64_t float_bytes = sizeof(float);
 
-// How many of the problem's groups make one of ours.
-int64_t groups_to_merge(const ConvProblem& problem, int64_t fetch) {
+// How many of the convolution's groups are merged into one.
+int64_t groups_to_merge(const ConvShape& problem, int64_t fetch) {
   constexpr int64_t fewest_inputs = 32;  // The depth of most tiles.
   for (int64_t count = 1; count < problem.groups; ++count) {
     const int64_t inputs = count * problem.group_inputs();
@@ -22,7 +22,7 @@ int64_t groups_to_merge(const ConvProblem& problem, int64_t fetch) {
 void pack_depthwise(const Convolve& work, const ChannelLayout& layout, float* packed) {
   for (int64_t channel = 0; channel < layout.outputs; ++channel) {
     const float* const taps = work.weights.floats() + channel * work.weights.output_stride;
-    for (int64_t tap = 0; tap < work.problem.taps(); ++tap) {
+    for (int64_t tap = 0; tap < work.shape.taps(); ++tap) {
       packed[tap * layout.padded_outputs + channel] = work.weights.scale * taps[tap];
     }
   }
@@ -31,7 +31,7 @@ void pack_depthwise(const Convolve& work, const ChannelLayout& layout, float* pa
 // [group][column][tap][channel]
 template <typename Element>
 void pack_columns(const Convolve& work, const ChannelLayout& layout, Element* packed) {
-  const ConvProblem& problem = work.problem;
+  const ConvShape& problem = work.shape;
   const Weights& weights = work.weights;
   const int64_t taps = problem.taps();
   const int64_t inputs = problem.group_inputs();
@@ -52,7 +52,7 @@ void pack_columns(const Convolve& work, const ChannelLayout& layout, Element* pa
 
 }  // namespace
 
-ChannelLayout::ChannelLayout(const ConvProblem& problem, Precision precision) {
+ChannelLayout::ChannelLayout(const ConvShape& problem, Precision precision) {
   const int64_t element_bytes = storage_of(precision).element_bytes();
   int64_t weight_bytes = 0;
   if (problem.is_depthwise()) {
@@ -76,7 +76,7 @@ ChannelLayout::ChannelLayout(const ConvProblem& problem, Precision precision) {
 
 std::vector<std::byte> pack_weights(const Step& step, Precision precision) {
   const Convolve& work = std::get<Convolve>(step.work);
-  const ChannelLayout layout(work.problem, precision);
+  const ChannelLayout layout(work.shape, precision);
   std::vector<std::byte> block(layout.constant_bytes);
   const auto floats_at = [&](int64_t offset) { return reinterpret_cast<float*>(&block[offset]); };
   const auto pack_channels = [&](const std::vector<float>& values, float* packed) {
@@ -87,7 +87,7 @@ std::vector<std::byte> pack_weights(const Step& step, Precision precision) {
   };
   pack_channels(work.bias, floats_at(0));
   pack_channels(step.activation.slopes, floats_at(layout.slopes_offset));
-  if (work.problem.is_depthwise()) {
+  if (work.shape.is_depthwise()) {
     pack_depthwise(work, layout, floats_at(layout.weights_offset));
   } else if (precision == Precision::fp16) {
     pack_columns(work, layout, reinterpret_cast<__half*>(&block[layout.weights_offset]));

@@ -17,7 +17,7 @@ inline constexpr int64_t fetch_bytes = 16;
 inline constexpr int64_t most_few_channel_elements = (int64_t{1} << 26) - 1;
 
 struct ChannelLayout {
-  ChannelLayout(const ConvProblem& problem, Precision precision);
+  ChannelLayout(const ConvShape& problem, Precision precision);
 
   // Narrow groups are merged, with zeros for the weights between them, until they fill a tile.
   int64_t groups = 1;

@@ -14,7 +14,8 @@ namespace {
 using graph::Graph;
 using graph::Node;
 
-// That of an operand which is as large as the result; channels-last, if they disagree.
+// The memory order of the operands that are as large as the result, or channels-last if they
+// differ.
 AxisOrder choose_order(const std::vector<View>& operands, const Shape& shape) {
   std::optional<AxisOrder> chosen;
   for (const View& operand : operands) {

@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cstring>
 
 #include "engine/operators/operators.h"
 #include "engine/operators/quantisation.h"
@@ -13,10 +12,9 @@ namespace layerprof::engine {
 namespace {
 
 template <typename Element>
-std::vector<Element> copy_elements(const graph::Tensor& tensor) {
-  std::vector<Element> elements(tensor.data.size() / sizeof(Element));
-  if (!elements.empty()) std::memcpy(elements.data(), tensor.data.data(), tensor.data.size());
-  return elements;
+std::span<const Element> elements_of(const graph::Tensor& tensor) {
+  return {reinterpret_cast<const Element*>(tensor.data.data()),
+          tensor.data.size() / sizeof(Element)};
 }
 
 }  // namespace
@@ -31,7 +29,7 @@ Builder::Builder(const graph::Graph& graph, const std::vector<InputSignature>& i
     const graph::TensorId id = graph.inputs[index];
     const graph::ElementType type = graph.tensors[id].type;
     const Shape& shape = program_.input_shapes.emplace_back(inputs[index].shape);
-    if (type == graph::ElementType::int64) {
+    if (is_used_as(type, ElementUse::size)) {
       values_[id].integers = inputs[index];
     } else {
       const View given = add_buffer({.storage = Buffer::Storage::input, .place = index}, shape,
@@ -47,15 +45,18 @@ void Builder::begin_node(graph::NodeId id) {
   free_nodes_.clear();
 }
 
-// Constants become values only when asked for, so that a convolution's weights are not copied.
+// A constant gets a buffer only when it is asked for, so a convolution's weights have none.
 Builder::Value& Builder::value_of(graph::TensorId id) {
   Value& value = values_[id];
   const graph::Tensor& tensor = graph_.tensors[id];
   if (!tensor.is_constant || value.view || value.integers) return value;
-  if (tensor.type == graph::ElementType::int64) {
-    value.integers = {*tensor.shape, copy_elements<int64_t>(tensor)};
+  if (is_used_as(tensor.type, ElementUse::size)) {
+    const std::span<const int64_t> integers = elements_of<int64_t>(tensor);
+    value.integers = {*tensor.shape, {integers.begin(), integers.end()}};
   } else {
-    value.view = constant(copy_elements<float>(tensor), *tensor.shape);
+    value.view =
+        add_buffer({.storage = Buffer::Storage::constant, .values = elements_of<float>(tensor)},
+                   *tensor.shape, row_major(tensor.shape->size()), {});
   }
   return value;
 }
@@ -86,8 +87,10 @@ View Builder::add_buffer(Buffer buffer, const Shape& shape, const AxisOrder& ord
 }
 
 View Builder::constant(std::vector<float> values, const Shape& shape) {
-  return add_buffer({.storage = Buffer::Storage::constant, .values = std::move(values)}, shape,
-                    row_major(shape.size()), {});
+  const auto owned = std::make_shared<const std::vector<float>>(std::move(values));
+  return add_buffer(
+      {.storage = Buffer::Storage::constant, .values = *owned, .computed_values = owned}, shape,
+      row_major(shape.size()), {});
 }
 
 View Builder::allocate(const Shape& shape, const AxisOrder& order, const Encoding& encoding) {

@@ -1,4 +1,5 @@
-// What an operator sees while its node is lowered: its inputs as views, and a program to add to.
+// The interface through which an operator lowers a node: it reads its inputs as views, and adds
+// steps to the program.
 #pragma once
 
 #include <map>
@@ -34,7 +35,7 @@ class Builder {
   View constant(std::vector<float> values, const Shape& shape);
   // Throws Error if the shape is absurdly large.
   View allocate(const Shape& shape, const AxisOrder& order, const Encoding& encoding = {});
-  // Only there may a kernel read past a view's end.
+  // A kernel may read past a view's end only if the view is in the arena.
   bool is_in_arena(const View& view) const;
   // The same values, dense in `order` and in the arena; copied there if need be.
   View arrange(const View& view, const AxisOrder& order);
@@ -44,8 +45,8 @@ class Builder {
   View reshape(const View& view, const Shape& shape);
   // For a result that could have any layout: row-major if it leaves the engine, else `usual`.
   AxisOrder result_order(const AxisOrder& usual) const;
-  // What the model quantises the result to, if nothing but perhaps a clamp sees it before; else
-  // float. A step that writes it so leaves the QuantizeLinear node nothing to do.
+  // If the result goes only to a QuantizeLinear node, perhaps through a Relu or a Clip, that node's
+  // encoding; otherwise float. A step that writes this encoding makes the node unnecessary.
   Encoding result_encoding() const;
 
   // Adds a step that does the node's work, and returns its output.
@@ -82,10 +83,10 @@ class Builder {
   std::vector<Value> values_;  // By tensor.
   std::vector<bool> leaves_;   // By tensor: whether it is an output of the graph.
   std::vector<BufferUse> uses_;
-  // Those made so far, so that none is repeated, by the buffer and offset of their source.
+  // The copies made so far, so that none is repeated. The key is their source's buffer and offset.
   std::multimap<std::pair<BufferId, int64_t>, std::pair<View, View>> copies_;
   graph::NodeId node_ = graph::no_node;
-  std::vector<graph::NodeId> free_nodes_;  // Of the node's inputs, and not yet in a step.
+  std::vector<graph::NodeId> free_nodes_;  // Those behind this node's inputs that no step has yet.
   bool node_has_step_ = false;
 };
 

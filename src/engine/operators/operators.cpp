@@ -32,7 +32,7 @@ const Operator* find_operator(const graph::Graph& graph, const graph::Node& node
     return nullptr;
   }
   const graph::ElementType type = graph.tensors[node.outputs[0]].type;
-  if (type == graph::ElementType::int64) return find_in(size_operators(), node.op);
+  if (is_used_as(type, ElementUse::size)) return find_in(size_operators(), node.op);
   if (type != graph::ElementType::float32 && !quantises(node)) return nullptr;
   for (const auto list :
        {product_operators(), reduction_operators(), arithmetic_operators(), movement_operators(),
@@ -58,6 +58,11 @@ std::span<const float> constant_floats(const graph::Graph& graph, const graph::N
 std::span<const int64_t> constant_integers(const graph::Graph& graph, const graph::Node& node,
                                            size_t input) {
   return elements_of<int64_t>(graph, node, input, graph::ElementType::int64);
+}
+
+bool takes_weights_at(const graph::Node& node, size_t input) {
+  if (dequantises(node)) return input == 0;
+  return input == 1 && find_in(product_operators(), node.op) != nullptr;
 }
 
 int64_t known_rank(const graph::Graph& graph, const graph::Node& node, size_t input) {

@@ -44,6 +44,10 @@ std::span<const float> constant_floats(const graph::Graph& graph, const graph::N
 std::span<const int64_t> constant_integers(const graph::Graph& graph, const graph::Node& node,
                                            size_t input);
 
+// Whether this input is a product's weights, or what a DequantizeLinear node dequantises. Lowering
+// takes only the address of such data, as long as it ends up as the weights of a Convolve.
+bool takes_weights_at(const graph::Node& node, size_t input);
+
 // The rank of the node's input, or -1 if it is not known.
 int64_t known_rank(const graph::Graph& graph, const graph::Node& node, size_t input);
 

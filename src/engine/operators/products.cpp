@@ -1,4 +1,4 @@
-// Convolution, plain and deformable, and the matrix product that is a case of it.
+// Convolution, plain and deformable, and the matrix product, which is run as a 1x1 convolution.
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -20,12 +20,12 @@ constexpr size_t offsets_input = 2;
 constexpr size_t deformable_bias_input = 3;
 constexpr size_t mask_input = 4;
 
-// In bytes only if it is multiplied in integers.
+// The first input. It stays quantised only if the product is computed in integers.
 View multiplicand(Builder& builder, const Node& node) {
   return is_integer_product(builder.graph(), node) ? builder.input(0) : builder.float_input(0);
 }
 
-// `work` has all but its weights' values and, if they are integers, its bias.
+// Fills in what `work` still lacks: the weights' data and, for an integer product, the bias.
 View emit_product(Builder& builder, const Node& node, Convolve work, std::vector<View> inputs,
                   const Shape& shape) {
   work.owner = builder.node_id();
@@ -58,7 +58,7 @@ Convolve describe_convolution(const Graph& graph, const Node& node, const Shape&
   const Shape& weights = *constant_shape(graph, node, 1);
   const auto [y, x] = slide_window(node, std::span(weights).subspan(2), image);
   const auto groups = node.attribute<int64_t>("group", 1);
-  const ConvProblem problem{image[0], weights[1] * groups, weights[0], groups, y, x};
+  const ConvShape problem{image[0], weights[1] * groups, weights[0], groups, y, x};
   if (image[1] != problem.in_channels) {
     throw Error(fmt::format("expected an input with {} channels, and got {}", problem.in_channels,
                             graph::format_shape(image)));
@@ -68,12 +68,12 @@ Convolve describe_convolution(const Graph& graph, const Node& node, const Shape&
                             graph::format_shape(image), y.span(), x.span()));
   }
   const std::span<const float> bias = constant_floats(graph, node, bias_input);
-  return {.problem = problem,
+  return {.shape = problem,
           .weights = {.output_stride = weights[1] * problem.taps(), .input_stride = problem.taps()},
           .bias = {bias.begin(), bias.end()}};
 }
 
-Shape output_image(const ConvProblem& problem, int64_t channels) {
+Shape output_image(const ConvShape& problem, int64_t channels) {
   return {problem.batch, channels, problem.y.output, problem.x.output};
 }
 
@@ -82,7 +82,7 @@ bool accepts_conv(const Graph& graph, const Node& node) { return accepts_filters
 void lower_conv(Builder& builder, const Node& node) {
   const View image = as_image(builder, multiplicand(builder, node));
   const Convolve work = describe_convolution(builder.graph(), node, image.shape, 2);
-  const Shape shape = output_image(work.problem, work.problem.out_channels);
+  const Shape shape = output_image(work.shape, work.shape.out_channels);
   builder.set_result(emit_product(builder, node, work, {image}, shape));
 }
 
@@ -111,8 +111,8 @@ View sampling_input(Builder& builder, size_t input, std::string_view name, const
 void lower_deform_conv(Builder& builder, const Node& node) {
   const View image = as_image(builder, builder.float_input(0));
   Convolve work = describe_convolution(builder.graph(), node, image.shape, deformable_bias_input);
-  ConvProblem& problem = work.problem;
-  problem.offset_groups = node.attribute<int64_t>("offset_group", 1);
+  const ConvShape& problem = work.shape;
+  work.offset_groups = node.attribute<int64_t>("offset_group", 1);
   // Samples are located in floats, and fetched through 32-bit indices.
   constexpr int64_t longest_side = 1 << 24;
   if (std::min(problem.y.input, problem.x.input) == 0 ||
@@ -121,7 +121,7 @@ void lower_deform_conv(Builder& builder, const Node& node) {
     throw Error(fmt::format("cannot sample an image of {}: it is empty or too large",
                             graph::format_shape(image.shape)));
   }
-  const int64_t samples = problem.offset_groups * problem.taps();
+  const int64_t samples = work.offset_groups * problem.taps();
   std::vector<View> inputs = {
       image, sampling_input(builder, offsets_input, "offsets", output_image(problem, 2 * samples))};
   if (node.input(mask_input) != graph::no_tensor) {
@@ -167,7 +167,7 @@ void lower_gemm(Builder& builder, const Node& node) {
   const Shape shape = {rows.shape[0], columns};
   const std::optional<std::vector<float>> bias = gemm_bias(builder.graph(), node, columns);
   View result = emit_product(builder, node,
-                             {.problem = {shape[0], depth, columns},
+                             {.shape = {shape[0], depth, columns},
                               .weights = {.output_stride = is_transposed ? depth : 1,
                                           .input_stride = is_transposed ? 1 : columns,
                                           .scale = node.attribute<float>("alpha", 1)},

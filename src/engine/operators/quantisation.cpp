@@ -17,9 +17,8 @@ using graph::Tensor;
 
 constexpr size_t scale_input = 1;
 constexpr size_t zero_input = 2;
-constexpr int32_t sign_offset = 128;
 
-bool is_byte(ElementType type) { return type == ElementType::uint8 || type == ElementType::int8; }
+bool is_quantised(ElementType type) { return is_used_as(type, ElementUse::quantised); }
 
 const Tensor& tensor_at(const Graph& graph, const Node& node, size_t input) {
   return graph.tensors[node.input(input)];
@@ -27,20 +26,21 @@ const Tensor& tensor_at(const Graph& graph, const Node& node, size_t input) {
 
 // Of a constant of bytes or of int32.
 int32_t integer_at(const Tensor& tensor, int64_t index) {
-  if (tensor.type == ElementType::int32) {
+  const ElementTraits& type = traits_of(tensor.type);
+  if (type.use == ElementUse::sum) {
     int32_t value = 0;
     std::memcpy(&value, &tensor.data[index * sizeof value], sizeof value);
     return value;
   }
   const auto byte = static_cast<uint8_t>(tensor.data[index]);
-  return tensor.type == ElementType::int8 ? (byte ^ sign_offset) - sign_offset : byte;
+  return (byte ^ type.shift()) - type.shift();
 }
 
 // The scales and zero points of a QuantizeLinear or DequantizeLinear node: one of each, or one for
 // each index along an axis.
-class Levels {
+class Parameters {
  public:
-  Levels(const Graph& graph, const Node& node)
+  Parameters(const Graph& graph, const Node& node)
       : scales_(constant_floats(graph, node, scale_input)),
         zeros_(node.input(zero_input) != graph::no_tensor ? &tensor_at(graph, node, zero_input)
                                                           : nullptr) {}
@@ -57,7 +57,7 @@ class Levels {
 };
 
 // How many scales the node has, if they and its zero points, of `type`, are constants; else 0.
-int64_t count_levels(const Graph& graph, const Node& node, ElementType type) {
+int64_t count_scales(const Graph& graph, const Node& node, ElementType type) {
   const auto count = [&](size_t input, ElementType wanted) -> int64_t {
     const Tensor& tensor = tensor_at(graph, node, input);
     const bool suits = tensor.is_constant && tensor.type == wanted && tensor.has_concrete_shape() &&
@@ -76,12 +76,12 @@ int64_t count_levels(const Graph& graph, const Node& node, ElementType type) {
 
 // Activations have one scale. It must be positive, for bytes to be in the order of their values.
 bool suits_activation(const Graph& graph, const Node& node, ElementType type) {
-  if (!is_byte(type) || count_levels(graph, node, type) != 1) return false;
-  const float scale = Levels(graph, node).scale(0);
+  if (!is_quantised(type) || count_scales(graph, node, type) != 1) return false;
+  const float scale = Parameters(graph, node).scale(0);
   return scale > 0 && std::isnormal(scale);
 }
 
-int64_t level_axis(const Node& node, const Shape& shape) {
+int64_t scale_axis(const Node& node, const Shape& shape) {
   const auto axis = node.attribute<int64_t>("axis", 1);
   return axis < 0 ? axis + std::ssize(shape) : axis;
 }
@@ -94,30 +94,31 @@ bool accepts_quantise(const Graph& graph, const Node& node) {
 bool accepts_dequantise(const Graph& graph, const Node& node) {
   const Tensor& source = tensor_at(graph, node, 0);
   if (!source.is_constant) return suits_activation(graph, node, source.type);
-  if ((!is_byte(source.type) && source.type != ElementType::int32) ||
+  if ((!is_quantised(source.type) && !is_used_as(source.type, ElementUse::sum)) ||
       !source.has_concrete_shape()) {
     return false;
   }
   const Shape& shape = *source.shape;
-  const int64_t levels = count_levels(graph, node, source.type);
-  const int64_t axis = level_axis(node, shape);
-  return levels == 1 ||
-         (levels > 1 && axis >= 0 && axis < std::ssize(shape) && shape[axis] == levels);
+  const int64_t scales = count_scales(graph, node, source.type);
+  const int64_t axis = scale_axis(node, shape);
+  return scales == 1 ||
+         (scales > 1 && axis >= 0 && axis < std::ssize(shape) && shape[axis] == scales);
 }
 
 std::vector<float> decode(const Graph& graph, const Node& node) {
   const Tensor& source = tensor_at(graph, node, 0);
   const Shape& shape = *source.shape;
-  const Levels levels(graph, node);
-  const int64_t count = count_levels(graph, node, source.type);
+  const Parameters parameters(graph, node);
+  const int64_t count = count_scales(graph, node, source.type);
   assert(count > 0);  // Or the node would not have been claimed.
   const int64_t run =
-      count > 1 ? dense_strides(shape, row_major(shape.size()))[level_axis(node, shape)] : 1;
+      count > 1 ? dense_strides(shape, row_major(shape.size()))[scale_axis(node, shape)] : 1;
   std::vector<float> values(count_elements(shape));
   for (int64_t index = 0; index < std::ssize(values); ++index) {
-    const int64_t level = index / run % count;
-    values[index] = static_cast<float>(int64_t{integer_at(source, index)} - levels.zero(level)) *
-                    levels.scale(level);
+    const int64_t channel = index / run % count;
+    values[index] =
+        static_cast<float>(int64_t{integer_at(source, index)} - parameters.zero(channel)) *
+        parameters.scale(channel);
   }
   return values;
 }
@@ -139,13 +140,14 @@ void lower_quantise(Builder& builder, const Node& node) {
 }
 
 void lower_dequantise(Builder& builder, const Node& node) {
-  if (tensor_at(builder.graph(), node, 0).is_constant) return;  // Its reader sees to it.
+  if (tensor_at(builder.graph(), node, 0).is_constant)
+    return;  // The node that reads it handles it.
   View bytes = builder.input(0);
   bytes.encoding = encoding_of(builder.graph(), node);
   builder.set_result(bytes);
 }
 
-// A bias joins the exact sum if it is in the sum's own units, as quantisers make it.
+// A bias is added to the exact integer sum if it has the sum's scale, which quantisers give it.
 void read_bias(const Graph& graph, const Node& node, Convolve& work) {
   constexpr size_t bias_input = 2;
   IntegerTerms& terms = work.weights.integer;
@@ -158,12 +160,12 @@ void read_bias(const Graph& graph, const Node& node, Convolve& work) {
   for (float& value : work.bias) value *= beta;
   if (decoder == nullptr) return;
 
-  const Levels levels(graph, *decoder);
+  const Parameters parameters(graph, *decoder);
   for (int64_t channel = 0; channel < std::ssize(terms.scales); ++channel) {
     constexpr float tolerance = 1e-6F;  // The quantiser may have multiplied in double precision.
     const float unit = terms.scales[channel];
-    if (levels.zero(channel) == 0 &&
-        std::abs(beta * levels.scale(channel) - unit) <= tolerance * std::abs(unit)) {
+    if (parameters.zero(channel) == 0 &&
+        std::abs(beta * parameters.scale(channel) - unit) <= tolerance * std::abs(unit)) {
       terms.bias[channel] = integer_at(tensor_at(graph, *decoder, 0), channel);
       work.bias[channel] = 0;
     }
@@ -194,15 +196,16 @@ const Node* dequantiser_of(const Graph& graph, const Node& node, size_t input) {
 }
 
 Encoding inner_encoding(ElementType type) {
-  return type == ElementType::int8 ? Encoding{ElementType::uint8, 1, sign_offset} : Encoding{type};
+  const ElementTraits& traits = traits_of(type);
+  return {traits.held_as, 1, traits.shift()};
 }
 
 Encoding encoding_of(const Graph& graph, const Node& node) {
-  const Levels levels(graph, node);
+  const Parameters parameters(graph, node);
   Encoding encoding =
       inner_encoding(graph.tensors[quantises(node) ? node.outputs[0] : node.inputs[0]].type);
-  encoding.scale = levels.scale(0);
-  encoding.zero += levels.zero(0);
+  encoding.scale = parameters.scale(0);
+  encoding.zero += parameters.zero(0);
   return encoding;
 }
 
@@ -217,9 +220,9 @@ bool is_integer_product(const Graph& graph, const Node& node) {
   const int64_t output_axis =
       node.op == "Gemm" && node.attribute<int64_t>("transB", 0) == 0 ? 1 : 0;
   const Shape* const bias = constant_shape(graph, node, 2);
-  return is_byte(weights.type) &&
-         (count_levels(graph, *decoder, weights.type) == 1 ||
-          level_axis(*decoder, *weights.shape) == output_axis) &&
+  return is_quantised(weights.type) &&
+         (count_scales(graph, *decoder, weights.type) == 1 ||
+          scale_axis(*decoder, *weights.shape) == output_axis) &&
          (node.input(2) == graph::no_tensor ||
           (bias != nullptr && *bias == Shape{(*weights.shape)[output_axis]}));
 }
@@ -228,18 +231,15 @@ void read_integer_weights(const Graph& graph, const Node& node, Convolve& work) 
   const Encoding input = encoding_of(graph, *dequantiser_of(graph, node, 0));
   const Node& decoder = *dequantiser_of(graph, node, 1);
   const Tensor& weights = tensor_at(graph, decoder, 0);
-  const Levels levels(graph, decoder);
+  const Parameters parameters(graph, decoder);
   IntegerTerms& terms = work.weights.integer;
   work.weights.data = weights.data.data();
-  terms.has_signed_weights = weights.type == ElementType::int8;
+  work.weights.type = weights.type;
   terms.input_zero = input.zero;
-  for (int64_t channel = 0; channel < work.problem.out_channels; ++channel) {
-    terms.zeros.push_back(levels.zero(channel));
-    terms.scales.push_back(work.weights.scale * input.scale * levels.scale(channel));
+  for (int64_t channel = 0; channel < work.shape.out_channels; ++channel) {
+    terms.zeros.push_back(parameters.zero(channel));
+    terms.scales.push_back(work.weights.scale * input.scale * parameters.scale(channel));
   }
-  const int32_t middle = terms.has_signed_weights ? 0 : sign_offset;
-  const bool fits_bytes = std::ranges::count(terms.zeros, middle) == std::ssize(terms.zeros);
-  work.problem.arithmetic = fits_bytes ? Arithmetic::u8s8 : Arithmetic::u8s9;
   read_bias(graph, node, work);
 }
 

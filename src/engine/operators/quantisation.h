@@ -13,7 +13,8 @@ bool dequantises(const graph::Node& node);
 // The DequantizeLinear node that gives this input, if it is one that the engine can run; else null.
 const graph::Node* dequantiser_of(const graph::Graph& graph, const graph::Node& node, size_t input);
 
-// Of the bytes that a QuantizeLinear node writes, or a DequantizeLinear of an activation reads.
+// The encoding that a QuantizeLinear node writes, or that a DequantizeLinear of an activation
+// reads.
 Encoding encoding_of(const graph::Graph& graph, const graph::Node& node);
 
 // How the engine holds a tensor of this type: signed bytes become unsigned ones, 128 higher.
@@ -22,8 +23,8 @@ Encoding inner_encoding(graph::ElementType type);
 // Whether a Conv or a Gemm can be computed in integers.
 bool is_integer_product(const graph::Graph& graph, const graph::Node& node);
 
-// Gives such a node's `work`, which has its problem and its weights' strides, its arithmetic,
-// weights and bias.
+// For such a node, fills in the weights and the bias of `work`. Its shape and its weights' strides
+// must be set already.
 void read_integer_weights(const graph::Graph& graph, const graph::Node& node, Convolve& work);
 
 }  // namespace layerprof::engine

@@ -80,7 +80,7 @@ void lower_split(Builder& builder, const Node& node) {
   }
 }
 
-// With one index, which is how x[:, 2] arrives.
+// Only with one index, which is how exporters write x[:, 2].
 bool accepts_gather(const Graph& graph, const Node& node) {
   return known_rank(graph, node, 1) == 0;
 }

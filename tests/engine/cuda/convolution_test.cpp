@@ -6,11 +6,12 @@
 #include "engine/cuda/graph.h"
 #include "engine/cuda/stock.h"
 #include "engine/cuda/support.h"
+#include "engine/problems/conv_reference.h"
 #include "engine/random_problems.h"
 #include "platform/files.h"
 #include "platform/text.h"
+#include "tune/check_output.h"
 #include "tune/gpu_bench.h"
-#include "tune/reference.h"
 
 namespace layerprof::engine::cuda {
 namespace {
@@ -24,7 +25,7 @@ Memory upload(Stream& stream, const std::vector<float>& values) {
 // Our epilogue and the simulator were written from one reading of the layout of a product's
 // fragments. CUTLASS's own epilogue was not.
 TEST(Simulator, RunsCutlassAsItComes) {
-  const ConvProblem problem = *parse_problem("f32 1x40x7x6 to 24 k3x3 s1x1 d1x1 p1,1,1,1 g1");
+  const ConvShape problem = test::conv("f32 1x40x7x6 to 24 k3x3 s1x1 d1x1 p1,1,1,1 g1");
   const cutlass::conv::Conv2dProblemSize size(1, 7, 6, 40, 24, 3, 3, 7, 6, 1, 1, 1, 1, 1, 1,
                                               cutlass::conv::Mode::kCrossCorrelation);
   test::Random random(1);
@@ -36,8 +37,8 @@ TEST(Simulator, RunsCutlassAsItComes) {
   }
   std::vector<float> expected(size.output_size());
   for (int64_t at = 0; at < size.output_size(); ++at) {
-    expected[at] =
-        static_cast<float>(tune::reference_output(problem, input.data(), weights.data(), at));
+    expected[at] = static_cast<float>(
+        reference_output<const float*>(problem, input.data(), weights.data(), at));
   }
 
   const std::string image = read_file(STOCK_KERNELS);
@@ -88,10 +89,10 @@ TEST(Simulator, FaultsOnAnAddressThatIsMisalignedOrOutOfBounds) {
 }
 
 // From a part of a tile to several, with any padding, strides, dilation and groups.
-std::pair<ConvProblem, Choice> random_case(test::Random& random, const Instance& instance,
-                                           const Gpu& gpu, bool splits) {
+std::pair<ConvShape, Choice> random_case(test::Random& random, const Instance& instance,
+                                         const Gpu& gpu, bool splits) {
   while (true) {
-    ConvProblem problem = cpu::random_shapes(random, column_group);
+    ConvShape problem = cpu::random_shapes(random, column_group);
     if (instance.tile.has_few_channels)
       problem.in_channels = random.between(1, 4), problem.groups = 1;
     if (splits) problem.in_channels = random.between(65, 300), problem.groups = 1;
@@ -113,9 +114,9 @@ TEST(TensorCores, EachKernelAgreesWithTheProcessor) {
     for (int index = 0; index < cases; ++index) {
       const bool splits = !tile.has_few_channels && index % 4 == 0;
       const auto [problem, choice] = random_case(random, instance, *gpu, splits);
-      SCOPED_TRACE(to_text(problem) + " by " + instance.code.name + ", " + to_text(choice));
+      SCOPED_TRACE(FloatConv{problem}.key() + " by " + instance.code.name + ", " + to_text(choice));
       Settings settings;
-      settings.plan.entries[to_text(problem)].choice = choice;
+      settings.plan.entries[FloatConv{problem}].choice = choice;
       const graph::Graph graph = fused_convolution(problem, random.between(1, INT32_MAX));
       const Call call = run_on(*gpu, graph, input_shape_of(problem), settings);
       ASSERT_TRUE(contains(call.kernels, kernel_name(problem, choice, {gpu->precision(), h100})));
@@ -167,9 +168,9 @@ TEST(GpuBench, TimesAndPassesEachCandidate) {
   for (const Precision precision : precisions) {
     const auto gpu = make_backend({0, precision});
     const std::vector<tune::Workload> workloads = {
-        {*parse_problem("f32 1x3x9x9 to 10 k3x3 s2x2 d1x1 p1,1,1,1 g1")},
-        {*parse_problem("f32 1x200x2x2 to 30 k1x1 s1x1 d1x1 p0,0,0,0 g1")},
-        {*parse_problem("f32 2x6x5x5 to 6 k3x3 s1x1 d1x1 p1,1,1,1 g6")}};
+        {test::conv("f32 1x3x9x9 to 10 k3x3 s2x2 d1x1 p1,1,1,1 g1")},
+        {test::conv("f32 1x200x2x2 to 30 k1x1 s1x1 d1x1 p0,0,0,0 g1")},
+        {test::conv("f32 2x6x5x5 to 6 k3x3 s1x1 d1x1 p1,1,1,1 g6")}};
     tune::GpuBench bench(workloads, *gpu);
     for (const auto& [problem, calls] : workloads) {
       for (const Choice& choice : bench.candidates(problem)) {
@@ -181,18 +182,15 @@ TEST(GpuBench, TimesAndPassesEachCandidate) {
 }
 
 TEST(GpuBench, WouldNoticeAMissingProduct) {
-  const ConvProblem problem = *parse_problem("f32 1x512x3x3 to 8 k3x3 s1x1 d1x1 p1,1,1,1 g1");
-  const std::vector<float> input = test::Random(1).floats(512 * 9);
-  std::vector<float> weights = test::Random(2).floats(problem.weight_count());
-  std::vector<float> result(72);
-  for (int at = 0; at < 72; ++at) {
-    result[at] =
-        static_cast<float>(tune::reference_output(problem, input.data(), weights.data(), at));
+  const FloatConv problem = test::conv("f32 1x512x3x3 to 8 k3x3 s1x1 d1x1 p1,1,1,1 g1");
+  const auto sample = problem.make_sample();
+  std::vector<float> result(problem.output_count());
+  for (int64_t at = 0; at < std::ssize(result); ++at) {
+    result[at] = static_cast<float>(sample->expected(at));
   }
-  const tune::Operands operands{problem, input.data(), weights.data()};
-  EXPECT_TRUE(tune::agrees_with_reference(operands, result, result, tune::most_gpu_error));
-  weights[4] += 0.5F;
-  EXPECT_FALSE(tune::agrees_with_reference(operands, result, result, tune::most_gpu_error));
+  EXPECT_TRUE(tune::is_right_output(*sample, result, result, tune::gpu_tolerance(problem)));
+  result[4] += 0.25F;  // The size of an average product.
+  EXPECT_FALSE(tune::is_right_output(*sample, result, result, tune::gpu_tolerance(problem)));
 }
 
 }  // namespace

@@ -169,9 +169,9 @@ TEST_F(Loops, DepthToSpaceAndTranspose) {
 TEST_F(Loops, DepthwiseWithAllThatFuses) {
   test::Random random(3);
   for (uint32_t seed = 1; seed <= 60;) {
-    const ConvProblem problem = cpu::random_shapes(random, quad_size);
+    const ConvShape problem = cpu::random_shapes(random, quad_size);
     if (!problem.is_depthwise() || problem.output_pixels() == 0) continue;
-    SCOPED_TRACE(to_text(problem));
+    SCOPED_TRACE(FloatConv{problem}.key());
     compare(fused_convolution(problem, seed++), input_shape_of(problem));
   }
 }

@@ -20,15 +20,15 @@ class ReferenceProblems {
     add_mobilenet();
   }
 
-  std::map<std::string, ConvProblem> problems;
+  std::map<std::string, ConvShape> problems;
 
  private:
   void add(int64_t side, int64_t inputs, int64_t outputs, int64_t kernel, int64_t stride = 1,
            int64_t groups = 1) {
     WindowAxis axis{side, 0, kernel, stride, 1, kernel / 2, kernel / 2};
     axis.output = axis.whole_windows();
-    const ConvProblem problem{batch_, inputs, outputs, groups, axis, axis};
-    problems[to_text(problem)] = problem;
+    const ConvShape problem{batch_, inputs, outputs, groups, axis, axis};
+    problems[FloatConv{problem}.key()] = problem;
   }
 
   void add_resnet(int64_t expansion) {
@@ -82,7 +82,7 @@ const Instance& instance_of(const Choice& choice, Precision precision) {
   });
 }
 
-void check_candidates(const ConvProblem& problem, const Target& target) {
+void check_candidates(const ConvShape& problem, const Target& target) {
   const std::vector<Choice> candidates = propose_candidates(problem, target);
   ASSERT_FALSE(candidates.empty());
   if (problem.is_depthwise()) return;
@@ -119,7 +119,7 @@ TEST(Candidates, CutlassCanImplementEachConvolutionOfTheReferenceNetworks) {
 }
 
 TEST(Candidates, CutlassRefusesChannelsThatAreNotPadded) {
-  const ConvProblem problem = *parse_problem("f32 1x3x224x224 to 9 k7x7 s2x2 d1x1 p3,3,3,3 g1");
+  const ConvShape problem = test::conv("f32 1x3x224x224 to 9 k7x7 s2x2 d1x1 p3,3,3,3 g1");
   for (const Precision precision : precisions) {
     const Instance& instance =
         instance_of(propose_candidates(problem, {precision, h100}).at(0), precision);
@@ -136,14 +136,14 @@ TEST(Candidates, CutlassRefusesChannelsThatAreNotPadded) {
 
 TEST(Candidates, SplitSmallMapsAndNotLargeOnes) {
   const auto usual = [](std::string_view text) {
-    return propose_candidates(*parse_problem(text), {Precision::tf32, h100}).at(0);
+    return propose_candidates(test::conv(text), {Precision::tf32, h100}).at(0);
   };
   EXPECT_GT(usual("f32 1x512x7x7 to 512 k3x3 s1x1 d1x1 p1,1,1,1 g1").channel_split, 1);
   EXPECT_EQ(usual("f32 16x64x56x56 to 64 k3x3 s1x1 d1x1 p1,1,1,1 g1").channel_split, 1);
 }
 
 TEST(Candidates, APlanCannotAskForWhatWouldFail) {
-  const ConvProblem problem = *parse_problem("f32 1x64x7x7 to 64 k3x3 s1x1 d1x1 p1,1,1,1 g1");
+  const ConvShape problem = test::conv("f32 1x64x7x7 to 64 k3x3 s1x1 d1x1 p1,1,1,1 g1");
   const Target target{Precision::tf32, h100};
   EXPECT_TRUE(accepts(problem, *parse_choice("gemm tile 64x64 block 32x4 split 2"), target));
   EXPECT_FALSE(accepts(problem, *parse_choice("gemm tile 64x64 block 32x4 split 2"),

@@ -29,21 +29,8 @@ inline std::vector<float> on_processor(const graph::Graph& graph, const Shape& s
   return run_on(*processor, graph, shape).result;
 }
 
-// As a share of the largest expected value. A NaN gives infinity.
-inline double relative_error(std::span<const float> actual, std::span<const float> expected) {
-  if (actual.size() != expected.size()) return INFINITY;
-  float worst = 0;
-  float largest = 1e-3F;
-  for (size_t index = 0; index < actual.size(); ++index) {
-    if (std::isnan(actual[index])) return INFINITY;
-    worst = std::max(worst, std::abs(actual[index] - expected[index]));
-    largest = std::max(largest, std::abs(expected[index]));
-  }
-  return worst / largest;
-}
-
 // With weights that keep the values about 1.
-inline TensorId add_convolution(Network& net, TensorId from, const ConvProblem& problem,
+inline TensorId add_convolution(Network& net, TensorId from, const ConvShape& problem,
                                 bool has_bias = true) {
   const WindowAxis& y = problem.y;
   const WindowAxis& x = problem.x;
@@ -87,7 +74,7 @@ inline TensorId add_random_activation(Network& net, TensorId from, int64_t chann
 }
 
 // A convolution with, at random, all that can be fused into it.
-inline graph::Graph fused_convolution(const ConvProblem& problem, uint32_t seed) {
+inline graph::Graph fused_convolution(const ConvShape& problem, uint32_t seed) {
   Network net;
   net.random = test::Random(seed);
   TensorId last = add_convolution(net, net.input, problem, !net.random.one_in(4));
@@ -104,7 +91,7 @@ inline graph::Graph fused_convolution(const ConvProblem& problem, uint32_t seed)
   return net.graph;
 }
 
-inline Shape input_shape_of(const ConvProblem& problem) {
+inline Shape input_shape_of(const ConvShape& problem) {
   return {problem.batch, problem.in_channels, problem.y.input, problem.x.input};
 }
 

@@ -4,6 +4,7 @@
 #include <fmt/format.h>
 #include <onnxruntime_c_api.h>
 
+#include <new>
 #include <utility>
 
 #include "platform/text.h"
@@ -40,6 +41,18 @@ const ort_plugin::PrivateApi& private_api() {
                             plugin_path()));
   }
   return *api;
+}
+
+[[noreturn]] void throw_failure(ort_plugin::Failure failure, const char* text) {
+  switch (failure) {
+    case ort_plugin::Failure::gpu:
+      throw GpuError(text);
+    case ort_plugin::Failure::gpu_memory:
+      throw GpuOutOfMemory(text);
+    case ort_plugin::Failure::host_memory:
+      break;
+  }
+  throw std::bad_alloc();
 }
 
 }  // namespace
@@ -92,6 +105,9 @@ PluginSink::PluginSink(const Runtime& runtime, OnWarning on_warning, OnRun on_ru
     guard(user, [&](PluginSink& self) {
       if (self.on_warning_) self.on_warning_(text);
     });
+  };
+  sink.on_failure = [](void* user, ort_plugin::Failure failure, const char* text) {
+    guard(user, [&](PluginSink&) { throw_failure(failure, text); });
   };
   if (on_run_) {
     sink.on_run = [](void* user, const ort_plugin::GroupRun* run) {

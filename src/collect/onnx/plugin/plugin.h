@@ -15,17 +15,30 @@ struct OrtEpDevice;
 
 namespace layerprof::collect {
 
-// Where the plugin lies, and the library of its GPU back end.
+// The folder that holds the plugin and its GPU library.
 std::filesystem::path library_folder();
 
-// Registers it with the runtime, unless that has been done. Throws Error if the runtime is too old,
-// or the library is missing.
+// Registers the plugin with the runtime, unless that has been done. Throws Error if the runtime is
+// too old, or the library is missing.
 const OrtEpDevice* load_plugin(const Runtime& runtime);
 
 void append_plugin(const Runtime& runtime, std::span<const char* const> keys,
                    std::span<const char* const> values, OrtSessionOptions& options);
 
-// Hears from the plugin in the sessions that it watches, all of which it must outlive.
+// The GPU or its driver has failed. The model is not to blame.
+class GpuError : public Error {
+ public:
+  using Error::Error;
+};
+
+// The GPU has no room for this shape. A smaller one may still run.
+class GpuOutOfMemory : public Error {
+ public:
+  using Error::Error;
+};
+
+// Receives the plugin's warnings, steps and failures from the sessions that it watches. It must
+// outlive them.
 class PluginSink {
  public:
   using OnWarning = std::function<void(std::string_view)>;
@@ -40,7 +53,9 @@ class PluginSink {
   // For sessions that are opened with `provider` from now on.
   void watch(Provider& provider) const;
 
-  // An exception cannot pass through the runtime, so what a listener threw is thrown here.
+  // An exception cannot pass through the runtime, so it is kept and thrown here, once. That is what
+  // a listener threw, or the cause of the plugin's own failure: GpuError, GpuOutOfMemory, or
+  // std::bad_alloc for the host's memory. Call it after the runtime has reported an error.
   void check();
 
  private:

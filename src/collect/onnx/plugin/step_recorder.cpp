@@ -5,15 +5,33 @@
 #include <algorithm>
 #include <span>
 
+#include "engine/problem.h"
 #include "graph/graph.h"
 
 namespace layerprof::collect {
+namespace {
+
+std::optional<profile::LayerRole> layer_role_of(ort_plugin::StepRole role) {
+  switch (role) {
+    case ort_plugin::StepRole::copy_in:
+      return profile::LayerRole::copy_in;
+    case ort_plugin::StepRole::copy_out:
+      return profile::LayerRole::copy_out;
+    case ort_plugin::StepRole::launch:
+      return profile::LayerRole::launch;
+    case ort_plugin::StepRole::compute:
+      break;
+  }
+  return std::nullopt;
+}
+
+}  // namespace
 
 StepRecorder::StepRecorder(const Runtime& runtime, profile::Profile& profile)
     : profile_(profile),
       sink_(runtime, {}, [this](const ort_plugin::GroupRun& run) { record(run); }) {}
 
-// This is inside the group's own time, so it does little after the first run.
+// This counts towards the group's own time, so it does little after the first run.
 void StepRecorder::record(const ort_plugin::GroupRun& run) {
   const std::scoped_lock lock(mutex_);
   auto entry = groups_.find(std::string_view(run.name));
@@ -43,15 +61,18 @@ void StepRecorder::record(const ort_plugin::GroupRun& run) {
       results.emplace_back(node.output);
     }
     if (name.empty()) name = fmt::format("{}_{}", step.op, ++unnamed_steps_);
-    group.steps.push_back({{.name = strings.intern(name),
-                            .op = strings.intern(step.op),
-                            .provider = strings.intern(ort_plugin::provider_name),
-                            .kernel = strings.intern(step.kernel),
-                            .inputs = {tensor(step.input)},
-                            .outputs = {tensor(step.output)},
-                            .problem = strings.intern(step.problem)},
-                           std::move(results),
-                           step.place});
+    group.steps.push_back(
+        {{.name = strings.intern(name),
+          .op = strings.intern(step.op),
+          .provider = strings.intern(ort_plugin::provider_name),
+          .kernel = strings.intern(step.kernel),
+          .inputs = {tensor(step.input)},
+          .outputs = {tensor(step.output)},
+          .problem = strings.intern(step.problem != nullptr ? engine::key_of(*step.problem) : ""),
+          .skips_arithmetic = step.skips_arithmetic},
+         std::move(results),
+         step.place,
+         step.role});
   }
 }
 
@@ -59,6 +80,7 @@ profile::SiteId StepRecorder::site_of(Step& step) {
   if (!step.id) {
     step.id = profile_.add_site(step.site);
     results_[*step.id] = step.results;
+    if (const auto role = layer_role_of(step.role)) transfer_steps_[*step.id] = *role;
     if (step.place != ort_plugin::StepPlace::host) {
       const bool copies = step.place == ort_plugin::StepPlace::device_copy;
       device_steps_[*step.id] = copies ? profile::SiteKind::memcpy : profile::SiteKind::kernel;
@@ -67,7 +89,7 @@ profile::SiteId StepRecorder::site_of(Step& step) {
   return *step.id;
 }
 
-// The two sides have different clocks, so a group's steps are laid from the start of its span.
+// The two sides have different clocks, so a group's steps are placed from the start of its span.
 void StepRecorder::add_steps(std::vector<profile::Span>& spans) {
   sink_.check();
   std::ranges::stable_sort(spans, {}, &profile::Span::start);

@@ -1,4 +1,5 @@
-// Records the steps of the native engine, which ONNX Runtime's profile shows as one node a group.
+// Records the steps of the native engine, since ONNX Runtime's profile shows each group as one
+// node.
 #pragma once
 
 #include <deque>
@@ -9,13 +10,17 @@
 
 #include "collect/onnx/plugin/device_steps.h"
 #include "collect/onnx/plugin/plugin.h"
+#include "profile/layer_role.h"
 #include "profile/profile.h"
 
 namespace layerprof::collect {
 
-// For each site of the engine, the tensors that the nodes whose work it does would have produced.
+// For each site of the engine, the output tensors of the nodes that it replaces.
 // There are none for a group itself, or for a change of layout.
 using StepResults = std::map<profile::SiteId, std::vector<std::string>>;
+
+// The steps that move data to or from a GPU, or launch its work, and the row that each belongs in.
+using TransferSteps = std::map<profile::SiteId, profile::LayerRole>;
 
 class StepRecorder {
  public:
@@ -24,11 +29,12 @@ class StepRecorder {
 
   void watch(Provider& provider) const { sink_.watch(provider); }
 
-  // `spans` are the runtime's own, of all the runs since the last call. Each group's gets its steps
-  // added as children.
+  // `spans` are the runtime's own, from all the runs since the last call. The steps of each group
+  // are added as children of its span.
   void add_steps(std::vector<profile::Span>& spans);
 
   const StepResults& results() const { return results_; }
+  const TransferSteps& transfer_steps() const { return transfer_steps_; }
   const DeviceSteps& device_steps() const { return device_steps_; }
 
  private:
@@ -36,11 +42,12 @@ class StepRecorder {
     profile::Site site;
     std::vector<std::string> results;
     ort_plugin::StepPlace place;
+    ort_plugin::StepRole role;
     std::optional<profile::SiteId> id;  // Once it is in the profile.
   };
 
   struct Group {
-    // Those of each run: their times, from the start of the first, and their index in `steps`.
+    // For each run, its steps: their times from the start of the first, and their index in `steps`.
     std::deque<std::vector<profile::Span>> runs;
     std::vector<Step> steps;
   };
@@ -52,6 +59,7 @@ class StepRecorder {
   std::mutex mutex_;
   std::map<std::string, Group, std::less<>> groups_;  // By the name of their node.
   StepResults results_;
+  TransferSteps transfer_steps_;
   DeviceSteps device_steps_;
   int unnamed_steps_ = 0;
   PluginSink sink_;

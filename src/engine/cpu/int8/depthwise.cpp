@@ -3,14 +3,15 @@
 
 #include "engine/cpu/int8/requantisation.h"
 #include "engine/cpu/int8/weights.h"
+#include "engine/problems/convolutions.h"
 #include "engine/window.h"
 
 namespace layerprof::engine::cpu::int8 {
 namespace {
 
-class Depthwise final : public Convolution {
+class Depthwise final : public Kernel {
  public:
-  Depthwise(const ConvProblem& problem, const Choice& choice, const cpu::Routines& routines)
+  Depthwise(const ConvShape& problem, const Choice& choice, const cpu::Routines& routines)
       : problem_(problem),
         routines_(routines),
         width_(round_up(problem.out_channels, 2 * routines.lanes)),
@@ -40,7 +41,7 @@ class Depthwise final : public Convolution {
 
   int64_t scratch_bytes() const override { return carve(nullptr).bytes; }
 
-  void run(const ConvOperands& operands, const Threads& threads) const override {
+  void run(const Operands& operands, const Threads& threads) const override {
     const int64_t lines = problem_.batch * problem_.y.output;
     threads.share(divide_up(lines, line_block_), [&](Worker& worker) {
       const Scratch scratch = carve(worker.scratch());
@@ -73,7 +74,7 @@ class Depthwise final : public Convolution {
   }
 
   // An output whose window sticks out of the image's side is a run of its own.
-  void convolve_line(const ConvOperands& operands, int64_t line, const Scratch& scratch) const {
+  void convolve_line(const Operands& operands, int64_t line, const Scratch& scratch) const {
     const auto* const packed = static_cast<const Word*>(operands.packed_weights);
     for (int64_t column = 0, pixels = 0; column < problem_.x.output; column += pixels) {
       const bool is_inside = column >= inside_.begin && column < inside_.end;
@@ -114,7 +115,7 @@ class Depthwise final : public Convolution {
     }
   }
 
-  ConvProblem problem_;
+  ConvShape problem_;
   const cpu::Routines& routines_;
   int64_t width_;
   int64_t pairs_;
@@ -123,11 +124,11 @@ class Depthwise final : public Convolution {
   OutputRange inside_;
 };
 
-bool applies(const ConvProblem& problem) { return problem.is_integer() && problem.is_depthwise(); }
+bool applies(const IntegerConv& problem) { return problem.is_depthwise(); }
 
 // A choice's tile is a run of pixels by two vectors of channels. Its sums should stay in the
 // first-level cache.
-std::vector<Candidate> propose(const Kernel& kernel, const ConvProblem& problem,
+std::vector<Candidate> propose(std::string_view name, const IntegerConv& problem,
                                const Machine& machine) {
   constexpr int64_t run_cycles = 100;
   const int64_t lines = problem.batch * problem.y.output;
@@ -141,7 +142,7 @@ std::vector<Candidate> propose(const Kernel& kernel, const ConvProblem& problem,
                                 divide_up(problem.x.output, run_length) * run_cycles;
     for (const int64_t block : {1, 2, 4}) {
       const int64_t turns = divide_up(divide_up(lines, block), machine.threads);
-      candidates.push_back({{std::string(kernel.name), run_length, 2, block, 1, 1},
+      candidates.push_back({{std::string(name), run_length, 2, block, 1, 1},
                             static_cast<double>(turns * block * line_cycles)});
     }
     if (run_length >= problem.x.output) break;
@@ -149,14 +150,14 @@ std::vector<Candidate> propose(const Kernel& kernel, const ConvProblem& problem,
   return candidates;
 }
 
-std::unique_ptr<Convolution> make(const ConvProblem& problem, const Choice& choice,
-                                  const cpu::Routines& routines) {
+std::unique_ptr<Kernel> make(const IntegerConv& problem, const Choice& choice,
+                             const cpu::Routines& routines) {
   if (choice.tile_vectors != 2) return nullptr;
   return std::make_unique<Depthwise>(problem, choice, routines);
 }
 
 }  // namespace
 
-extern const Kernel depthwise_kernel = {"depthwise", applies, propose, make};
+extern const Algorithm<IntegerConv> depthwise_algorithm = {"depthwise", applies, propose, make};
 
 }  // namespace layerprof::engine::cpu::int8

@@ -7,6 +7,7 @@
 #include "engine/cpu/int8/requantisation.h"
 #include "engine/cpu/int8/weights.h"
 #include "engine/cpu/int8/window_rows.h"
+#include "engine/problems/convolutions.h"
 
 namespace layerprof::engine::cpu::int8 {
 namespace {
@@ -23,13 +24,13 @@ const TileTable<MultiplyTiles>& tiles_for(const Routines& routines, int64_t per_
   return per_word == quads ? routines.multiply_quads : routines.multiply_pairs;
 }
 
-int64_t window_depth(const ConvProblem& problem, int64_t per_word) {
+int64_t window_depth(const ConvShape& problem, int64_t per_word) {
   return depth_in_words(problem.taps() * problem.group_inputs(), per_word);
 }
 
-class Direct final : public Convolution {
+class Direct final : public Kernel {
  public:
-  Direct(const ConvProblem& problem, const Choice& choice, const cpu::Routines& routines,
+  Direct(const ConvShape& problem, const Choice& choice, const cpu::Routines& routines,
          int64_t per_word)
       : own_problem_(problem),
         problem_(merge_groups(problem, routines.lanes)),
@@ -70,7 +71,7 @@ class Direct final : public Convolution {
 
   int64_t scratch_bytes() const override { return carve(nullptr).bytes; }
 
-  void run(const ConvOperands& operands, const Threads& threads) const override {
+  void run(const Operands& operands, const Threads& threads) const override {
     const int64_t blocks = divide_up(problem_.output_pixels(), row_block_);
     threads.share(blocks * channel_split_, [&](Worker& worker) {
       const Scratch scratch = carve(worker.scratch());
@@ -150,7 +151,7 @@ class Direct final : public Convolution {
             carver.bytes()};
   }
 
-  Gathered gather(const ConvOperands& operands, int64_t first, int64_t group,
+  Gathered gather(const Operands& operands, int64_t first, int64_t group,
                   const Scratch& scratch) const {
     const Routines& routines = *routines_.int8;
     const int64_t rows = std::min(row_block_, problem_.output_pixels() - first);
@@ -175,8 +176,8 @@ class Direct final : public Convolution {
   }
 
   // `panels` are of one group, and `after` is the one that is likely to follow them.
-  void multiply(const ConvOperands& operands, const Gathered& gathered,
-                std::span<const Panel> panels, const Panel& after, const Scratch& scratch) const {
+  void multiply(const Operands& operands, const Gathered& gathered, std::span<const Panel> panels,
+                const Panel& after, const Scratch& scratch) const {
     const Routines& routines = *routines_.int8;
     const auto* const packed = static_cast<const Word*>(operands.packed_weights);
     const RowTiles tiles(gathered.rows, tile_rows_);
@@ -210,8 +211,8 @@ class Direct final : public Convolution {
                    .channels = channels_of(panels)});
   }
 
-  ConvProblem own_problem_;
-  ConvProblem problem_;  // With its groups merged.
+  ConvShape own_problem_;
+  ConvShape problem_;  // With its groups merged.
   const cpu::Routines& routines_;
   int64_t per_word_;
   bool can_saturate_;
@@ -224,13 +225,13 @@ class Direct final : public Convolution {
   int64_t sum_stride_;
 };
 
-double estimate(const ConvProblem& problem, const Choice& choice, int64_t per_word,
+double estimate(const ConvShape& problem, const Choice& choice, int64_t per_word,
                 const Machine& machine) {
   const Routines& routines = *machine.routines->int8;
   const int64_t lanes = machine.routines->lanes;
   const int64_t depth = window_depth(problem, per_word);
   double cycles = per_word == quads ? quad_cycles(routines) : pair_cycles(routines);
-  // So few channels are a picture's, whose bytes are too large for quads that can saturate.
+  // With so few channels the input is probably a picture, whose large bytes would saturate.
   if (per_word == quads && routines.set_aside != nullptr && problem.in_channels <= 4) {
     cycles = 2.2 * pair_cycles(routines);
   }
@@ -257,14 +258,14 @@ double estimate(const ConvProblem& problem, const Choice& choice, int64_t per_wo
 }
 
 template <int64_t PerWord>
-std::vector<Candidate> propose(const Kernel& kernel, const ConvProblem& problem,
+std::vector<Candidate> propose(std::string_view name, const IntegerConv& problem,
                                const Machine& machine) {
   constexpr int64_t most_rows = 256;
   const int64_t lanes = machine.routines->lanes;
-  const ConvProblem merged = merge_groups(problem, lanes);
+  const ConvShape merged = merge_groups(problem, lanes);
   return with_estimates(
-      propose_blockings(kernel.name, tallest_tiles(tiles_for(*machine.routines->int8, PerWord)),
-                        merged, problem.output_pixels(), most_rows, machine),
+      propose_blockings(name, tallest_tiles(tiles_for(*machine.routines->int8, PerWord)), merged,
+                        problem.output_pixels(), most_rows, machine),
       [&](Choice& choice) {
         choice.panel_block = panels_per_line(choice, lanes);
         return estimate(merged, choice, PerWord, machine);
@@ -272,19 +273,21 @@ std::vector<Candidate> propose(const Kernel& kernel, const ConvProblem& problem,
 }
 
 template <int64_t PerWord>
-std::unique_ptr<Convolution> make(const ConvProblem& problem, const Choice& choice,
-                                  const cpu::Routines& routines) {
+std::unique_ptr<Kernel> make(const IntegerConv& problem, const Choice& choice,
+                             const cpu::Routines& routines) {
   if (!has_tile(tiles_for(*routines.int8, PerWord), choice)) return nullptr;
   return std::make_unique<Direct>(problem, choice, routines, PerWord);
 }
 
-bool is_integer(const ConvProblem& problem) { return problem.is_integer(); }
+bool always(const IntegerConv& /*problem*/) { return true; }
 
-bool has_byte_weights(const ConvProblem& problem) { return problem.arithmetic == Arithmetic::u8s8; }
+bool has_byte_weights(const IntegerConv& problem) { return !problem.has_wide_weights; }
 
 }  // namespace
 
-extern const Kernel direct_kernel = {"direct", is_integer, propose<pairs>, make<pairs>};
-extern const Kernel dot_kernel = {"dot", has_byte_weights, propose<quads>, make<quads>};
+extern const Algorithm<IntegerConv> direct_algorithm = {"direct", always, propose<pairs>,
+                                                        make<pairs>};
+extern const Algorithm<IntegerConv> dot_algorithm = {"dot", has_byte_weights, propose<quads>,
+                                                     make<quads>};
 
 }  // namespace layerprof::engine::cpu::int8

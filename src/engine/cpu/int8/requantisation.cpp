@@ -6,8 +6,8 @@
 namespace layerprof::engine::cpu::int8 {
 
 Rounding rounding_to(const Encoding& encoding, const Activation& activation) {
-  const auto low = static_cast<float>(-encoding.zero);
-  const auto high = static_cast<float>(UINT8_MAX - encoding.zero);
+  const auto low = static_cast<float>(encoding.traits().lowest - encoding.zero);
+  const auto high = static_cast<float>(encoding.traits().highest - encoding.zero);
   if (activation.kind != Activation::Kind::clamp) return {low, high, encoding.zero};
   const auto level = [&](float bound) {
     return std::clamp(std::nearbyint(bound / encoding.scale), low, high);
@@ -32,8 +32,8 @@ Requantisation::Requantisation(const Step& step)
   const Convolve& work = std::get<Convolve>(step.work);
   const Encoding& output = step.output.encoding;
   const Encoding& own = work.residual ? work.residual->addend : output;
-  scales = allocate_floats(work.problem.out_channels);
-  shifts = allocate_floats(work.problem.out_channels);
+  scales = allocate_floats(work.shape.out_channels);
+  shifts = allocate_floats(work.shape.out_channels);
   const auto in_levels = [&](float value) { return value / own.scale; };
   std::ranges::transform(work.weights.integer.scales, scales.floats(), in_levels);
   std::ranges::transform(work.bias, shifts.floats(), in_levels);
@@ -47,8 +47,8 @@ Requantisation::Requantisation(const Step& step)
                                                 : addition_of(own, other, output, step.activation);
 }
 
-void write_results(const cpu::Routines& routines, const ConvOperands& operands,
-                   int64_t out_channels, const Sums& sums) {
+void write_results(const cpu::Routines& routines, const Operands& operands, int64_t out_channels,
+                   const Sums& sums) {
   const Requantisation& requantisation = *operands.requantisation;
   const bool gives_floats = requantisation.conversion.gives_floats;
   const int64_t offset = sums.first_pixel * out_channels + sums.first_channel;

@@ -3,8 +3,8 @@
 // exact mode.
 #pragma once
 
-#include "engine/cpu/convolution.h"
 #include "engine/cpu/int8/routines.h"
+#include "engine/cpu/kernel.h"
 
 namespace layerprof::engine::cpu::int8 {
 
@@ -36,7 +36,7 @@ struct Sums {
 };
 
 // Turns them into their part of the output, which has `out_channels`.
-void write_results(const cpu::Routines& routines, const ConvOperands& operands,
-                   int64_t out_channels, const Sums& sums);
+void write_results(const cpu::Routines& routines, const Operands& operands, int64_t out_channels,
+                   const Sums& sums);
 
 }  // namespace layerprof::engine::cpu::int8

@@ -23,7 +23,7 @@ struct PanelProduct {
   int64_t input_stride;
   int64_t depth;
   const Word* weights;    // [depth][whole vectors]
-  const int32_t* starts;  // Of the sums, for each column; or null.
+  const int32_t* starts;  // The first value of each column's sum, or null.
   int32_t* sums;          // Written in whole vectors.
   int64_t sum_stride;
   // Fetched ahead, `prefetch_step` bytes further with each row of weights that a tile uses.
@@ -45,8 +45,9 @@ struct Runs {
 };
 
 // Without a dot product, x86 multiplies quads by an instruction that adds two neighbouring products
-// in 16 bits, and saturates. It cannot if their two inputs sum to at most 256, as nearly all do
-// after a ReLU. Of any other word the second and fourth bytes are set aside, to be added apart.
+// in 16 bits, and saturates. It cannot saturate if the two inputs sum to at most 256, as nearly all
+// do after a ReLU. In any other word, the second and fourth bytes are set aside, and their products
+// are added separately.
 struct SetAside {
   int32_t row;
   int32_t index;
@@ -60,10 +61,10 @@ struct WordBlock {
   int64_t depth;
 };
 
-// One tile of an image into Winograd's domain, as pairs and less 128. Reads whole vectors.
+// Transforms one tile into Winograd's domain, as pairs, after subtracting 128. Reads whole vectors.
 struct WinogradInput {
   const uint8_t* image;
-  int64_t origin;  // Of the tile's first pixel in `image`, where it may lie in the padding.
+  int64_t origin;  // The index of the tile's first pixel, which may lie in the padding.
   int64_t row_step;
   int64_t column_step;
   uint32_t row_mask;  // A bit for each row that is inside the image.
@@ -95,14 +96,15 @@ struct DepthwiseRun {
   int32_t* sums;  // [pixel][width]
 };
 
-// From a float to a byte: it is clamped, rounded to the nearest integer, ties to even, and moved.
+// From a float to a byte: it is clamped, rounded to the nearest integer, ties to even, and shifted
+// by `zero`.
 struct Rounding {
   float low;
   float high;
   int32_t zero;
 };
 
-// Of two bytes: first * first_ratio + (second * second_ratio + offset), by fused multiply-adds.
+// Adds two bytes: first * first_ratio + (second * second_ratio + offset), by fused multiply-adds.
 struct Addition {
   float first_ratio;
   float second_ratio;
@@ -169,7 +171,8 @@ struct Routines {
   void (*dequantise)(const Encoding&, const uint8_t* input, float* output, int64_t count);
 };
 
-// For the float routines of this name: with the processor's dot products, if it has them.
+// The integer routines that go with the float routines of this name. They use the processor's dot
+// product instructions if it has them.
 const Routines& routines_beside(std::string_view name);
 
 }  // namespace layerprof::engine::cpu::int8

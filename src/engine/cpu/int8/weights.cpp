@@ -12,14 +12,14 @@ bool has_dot_product(const Routines& routines) {
 
 }  // namespace
 
-Filter::Filter(const ConvProblem& problem, const Weights& weights)
+Filter::Filter(const ConvShape& problem, const Weights& weights)
     : weights_(weights), taps_(problem.taps()), values_(problem.group_inputs() * taps_) {}
 
 void Filter::read(int64_t channel) {
   channel_ = channel;
   const auto* source =
       static_cast<const uint8_t*>(weights_.data) + channel * weights_.output_stride;
-  const int32_t flip = weights_.integer.has_signed_weights ? 128 : 0;
+  const int32_t flip = traits_of(weights_.type).shift();
   const int32_t zero = weights_.integer.zeros[channel] + flip;
   // A convolution's weights are one run; a matrix's may be a column.
   const int64_t run = weights_.input_stride == taps_ ? std::ssize(values_) : taps_;
@@ -36,7 +36,7 @@ int32_t Filter::start(int32_t centre) const {
   return static_cast<int32_t>(terms.bias[channel_] + (centre - terms.input_zero) * total);
 }
 
-double product_cycles(const ConvProblem& problem, const Choice& choice, int64_t rows, int64_t depth,
+double product_cycles(const ConvShape& problem, const Choice& choice, int64_t rows, int64_t depth,
                       double cycles, int64_t lanes) {
   constexpr double call_cycles = 40;
   const auto tiles = static_cast<double>(divide_up(rows, choice.tile_rows));

@@ -1,4 +1,4 @@
-// What the integer kernels share of packing weights, and of estimating their products.
+// What the integer kernels share for packing weights and for estimating their time.
 #pragma once
 
 #include <vector>
@@ -8,17 +8,17 @@
 
 namespace layerprof::engine::cpu::int8 {
 
-// One output channel's weights, less their zero point, as [input channel][tap].
+// One output channel's weights, minus their zero point, as [input channel][tap].
 class Filter {
  public:
-  Filter(const ConvProblem& problem, const Weights& weights);
+  Filter(const ConvShape& problem, const Weights& weights);
 
   void read(int64_t channel);
 
   int16_t at(int64_t input, int64_t tap) const { return values_[input * taps_ + tap]; }
 
-  // What the channel's sum starts from, in a kernel that takes `centre` off its inputs in place of
-  // their zero point.
+  // What the channel's sum starts from, in a kernel that subtracts `centre` from its inputs instead
+  // of their zero point.
   int32_t start(int32_t centre) const;
 
  private:
@@ -49,8 +49,9 @@ inline int64_t panels_per_line(const Choice& choice, int64_t lanes) {
   return divide_up(cache_line_bytes, choice.tile_vectors * lanes);
 }
 
-// Of `rows` times all the panels, at `depth` words and `cycles` for each product of two vectors.
-double product_cycles(const ConvProblem& problem, const Choice& choice, int64_t rows, int64_t depth,
+// The cycles to multiply `rows` of `depth` words by all the panels. One product of two vectors
+// takes `cycles`.
+double product_cycles(const ConvShape& problem, const Choice& choice, int64_t rows, int64_t depth,
                       double cycles, int64_t lanes);
 
 // Rough cycles for the product of two vectors of words.

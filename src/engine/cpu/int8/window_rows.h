@@ -1,13 +1,13 @@
 // Copies the windows of a convolution on bytes into the rows of a matrix.
 #pragma once
 
+#include "engine/conv_shape.h"
 #include "engine/cpu/int8/routines.h"
-#include "engine/problem.h"
 
 namespace layerprof::engine::cpu::int8 {
 
 struct WindowRows {
-  const ConvProblem& problem;
+  const ConvShape& problem;
   const uint8_t* input;
   const uint8_t* padding;  // A pixel's worth of the input's zero point.
   void (*gather)(const Runs&);

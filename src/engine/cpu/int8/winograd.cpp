@@ -10,6 +10,7 @@
 #include "engine/cpu/int8/requantisation.h"
 #include "engine/cpu/int8/weights.h"
 #include "engine/cpu/winograd_tiles.h"
+#include "engine/problems/convolutions.h"
 
 namespace layerprof::engine::cpu::int8 {
 namespace {
@@ -30,8 +31,8 @@ std::array<int32_t, Side + 2> transform_filter(const Triple& g) {
 }
 
 template <int64_t Side>
-bool is_exact(const ConvProblem& problem) {
-  const int64_t largest_weight = problem.arithmetic == Arithmetic::u8s8 ? 128 : 255;
+bool is_exact(const IntegerConv& problem) {
+  const int64_t largest_weight = problem.has_wide_weights ? 255 : 128;
   const int64_t growth = Side == 2 ? 3 * 3 : 12 * 12;
   const int64_t largest_sum =
       problem.taps() * problem.group_inputs() * winograd_centre * largest_weight;
@@ -39,15 +40,15 @@ bool is_exact(const ConvProblem& problem) {
 }
 
 // Each group's inputs must start at a word, and its outputs at a vector.
-bool suits_groups(const ConvProblem& problem, const cpu::Routines& routines) {
+bool suits_groups(const ConvShape& problem, const cpu::Routines& routines) {
   return has_adjacent_products(problem, routines) &&
          (problem.groups == 1 || problem.group_inputs() % 2 == 0);
 }
 
 template <int64_t Side>
-class Winograd final : public Convolution {
+class Winograd final : public Kernel {
  public:
-  Winograd(const ConvProblem& problem, const Choice& choice, const cpu::Routines& routines)
+  Winograd(const ConvShape& problem, const Choice& choice, const cpu::Routines& routines)
       : problem_(problem),
         routines_(routines),
         blocking_(problem, choice, routines.lanes, Side),
@@ -79,7 +80,9 @@ class Winograd final : public Convolution {
 
   int64_t scratch_bytes() const override { return carve(nullptr).bytes; }
 
-  void run(const ConvOperands& operands, const Threads& threads) const override {
+  bool skips_arithmetic() const override { return true; }
+
+  void run(const Operands& operands, const Threads& threads) const override {
     threads.share(blocking_.item_count(), [&](Worker& worker) {
       const Scratch scratch = carve(worker.scratch());
       blocking_.work_through(
@@ -130,7 +133,7 @@ class Winograd final : public Convolution {
     }
   }
 
-  void transform_inputs(const ConvOperands& operands, int64_t first, int64_t count,
+  void transform_inputs(const Operands& operands, int64_t first, int64_t count,
                         const Scratch& scratch) const {
     const int64_t channels = problem_.in_channels;
     blocking_.tiles.for_each(first, count, [&](int64_t index, const WinogradTiles::Tile& tile) {
@@ -169,7 +172,7 @@ class Winograd final : public Convolution {
     }
   }
 
-  void transform_outputs(const ConvOperands& operands, std::span<const Panel> panels, int64_t first,
+  void transform_outputs(const Operands& operands, std::span<const Panel> panels, int64_t first,
                          int64_t count, const Scratch& scratch) const {
     const int64_t width = round_up(channels_of(panels), routines_.lanes);
     blocking_.tiles.for_each(first, count, [&](int64_t index, const WinogradTiles::Tile& tile) {
@@ -194,7 +197,7 @@ class Winograd final : public Convolution {
     });
   }
 
-  ConvProblem problem_;
+  ConvShape problem_;
   const cpu::Routines& routines_;
   WinogradBlocking blocking_;
   int64_t depth_;
@@ -204,7 +207,7 @@ class Winograd final : public Convolution {
   int64_t product_stride_;
 };
 
-double estimate(const ConvProblem& problem, const Choice& choice, int64_t side, int64_t tile_count,
+double estimate(const ConvShape& problem, const Choice& choice, int64_t side, int64_t tile_count,
                 const Machine& machine) {
   const int64_t lanes = machine.routines->lanes;
   const int64_t planes = (side + 2) * (side + 2);
@@ -236,14 +239,14 @@ double estimate(const ConvProblem& problem, const Choice& choice, int64_t side, 
 }
 
 template <int64_t Side>
-std::vector<Candidate> propose(const Kernel& kernel, const ConvProblem& problem,
+std::vector<Candidate> propose(std::string_view name, const IntegerConv& problem,
                                const Machine& machine) {
   if (!suits_groups(problem, *machine.routines)) return {};
   constexpr int64_t most_tiles = 96;
   const int64_t tiles = WinogradTiles(problem, Side).count();
   return with_estimates(
-      propose_blockings(kernel.name, tallest_tiles(machine.routines->int8->multiply_pairs), problem,
-                        tiles, most_tiles, machine),
+      propose_blockings(name, tallest_tiles(machine.routines->int8->multiply_pairs), problem, tiles,
+                        most_tiles, machine),
       [&](Choice& choice) {
         choice.panel_block = panels_per_line(choice, machine.routines->lanes);
         return estimate(problem, choice, Side, tiles, machine);
@@ -251,8 +254,8 @@ std::vector<Candidate> propose(const Kernel& kernel, const ConvProblem& problem,
 }
 
 template <int64_t Side>
-std::unique_ptr<Convolution> make(const ConvProblem& problem, const Choice& choice,
-                                  const cpu::Routines& routines) {
+std::unique_ptr<Kernel> make(const IntegerConv& problem, const Choice& choice,
+                             const cpu::Routines& routines) {
   if (!has_tile(routines.int8->multiply_pairs, choice) || !suits_groups(problem, routines)) {
     return nullptr;
   }
@@ -260,13 +263,15 @@ std::unique_ptr<Convolution> make(const ConvProblem& problem, const Choice& choi
 }
 
 template <int64_t Side>
-bool applies(const ConvProblem& problem) {
-  return problem.is_integer() && suits_winograd(problem) && is_exact<Side>(problem);
+bool applies(const IntegerConv& problem) {
+  return suits_winograd(problem) && is_exact<Side>(problem);
 }
 
 }  // namespace
 
-extern const Kernel winograd2_kernel = {"winograd2", applies<2>, propose<2>, make<2>};
-extern const Kernel winograd4_kernel = {"winograd4", applies<4>, propose<4>, make<4>};
+extern const Algorithm<IntegerConv> winograd2_algorithm = {"winograd2", applies<2>, propose<2>,
+                                                           make<2>};
+extern const Algorithm<IntegerConv> winograd4_algorithm = {"winograd4", applies<4>, propose<4>,
+                                                           make<4>};
 
 }  // namespace layerprof::engine::cpu::int8

@@ -3,7 +3,7 @@
 template <int Rows, int Vectors>
 using Tile = Vector[Rows][Vectors];
 
-// With a wide dilation on a small map, most segments are.
+// With a large dilation on a small image, most segments lie wholly in the padding.
 template <int Rows>
 HWY_INLINE bool is_all_padding(const PanelProduct& product, int64_t segment) {
   for (int row = 0; row < Rows; ++row) {
@@ -133,7 +133,7 @@ void multiply_tiles(PanelProduct& product, int64_t tiles) {
       LAYERPROF_UNROLL
       for (int row = 0; row < Rows; ++row) sums[row][vector] = start;
     }
-    // The tile's results go to rows that lie far apart, which the processor does not foresee.
+    // The tile's results go to rows that lie far apart, which the hardware does not prefetch.
     if (bias != nullptr) {
       fetch_tile<Rows, Vectors>(product.output, product.output_stride);
       if (const float* residual = product.finish.residual)

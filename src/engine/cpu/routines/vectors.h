@@ -31,7 +31,7 @@ HWY_INLINE void fetch(const Element* from, int64_t ahead) {
   __builtin_prefetch(reinterpret_cast<const void*>(address));
 }
 
-// Parts of vectors are rare and take much code, so there is one copy of it.
+// Partial vectors are rare and need a lot of code, so these are not inlined.
 HWY_NOINLINE Vector load_part(const float* from, int64_t count) {
   return hn::LoadN(tag, from, count);
 }
@@ -40,7 +40,7 @@ HWY_NOINLINE void store_part(Vector value, float* to, int64_t count) {
   hn::StoreN(value, tag, to, count);
 }
 
-// In this order of operands x86 lets a NaN through, as Arm does in any.
+// With the operands in this order, x86 passes a NaN through. Arm does so in either order.
 HWY_INLINE Vector clamp(Vector value, Vector low, Vector high) {
   return hn::Min(high, hn::Max(low, value));
 }

@@ -26,7 +26,7 @@ struct Curve {
   float shift = 0;
 };
 
-// A NaN stays one.
+// A NaN stays a NaN.
 LAYERPROF_KERNEL_CODE float clamp(float value, float low, float high) {
   value = value < low ? low : value;
   return value > high ? high : value;

@@ -1,4 +1,4 @@
-// What becomes of a convolution's sums: residual, activation, and the store. It is the
+// The last work on a convolution's sums: residual, activation, and the store. It is the
 // epilogue of the tensor-core kernels, and the end of the depthwise one.
 #pragma once
 
@@ -27,8 +27,8 @@ struct Block {
   int padded_quad;  // The first's index in the bias and the slopes.
 
   LAYERPROF_KERNEL_CODE bool has(int column) const { return column * channel_step < count; }
-  // How many channels further on a column is. One that does not exist is the first again: reading
-  // twice is cheaper than a branch, which would make each load wait for the one before.
+  // How many channels further on a column is. A column that does not exist repeats the first:
+  // reading twice is cheaper than a branch, which would make each load wait for the one before.
   LAYERPROF_KERNEL_CODE int shift(int column) const {
     return has(column) ? column * channel_step : 0;
   }
@@ -37,7 +37,7 @@ struct Block {
   }
 };
 
-// What the sums of a column start from, so that its load is long over when they end.
+// The sums start from the bias, so that loading it overlaps with the multiplications.
 LAYERPROF_KERNEL_CODE Quad bias_of(const Finish& finish, const Block& block, int column = 0) {
   return finish.bias != nullptr ? finish.bias[block.quad(column)] : splat(0);
 }

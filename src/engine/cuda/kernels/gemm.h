@@ -1,8 +1,8 @@
 // Convolution as an implicit matrix product on tensor cores. CUTLASS gathers the input's windows
-// and multiplies; what is ours is the division of the work, and the epilogue.
+// and multiplies; we divide the work, and provide the epilogue.
 #pragma once
 
-// clang-format off: each defines what the next takes for granted.
+// clang-format off: each header needs those before it.
 #include <cutlass/epilogue/thread/linear_combination.h>
 #include <cutlass/conv/kernel/default_conv2d_fprop.h>
 #include <cutlass/conv/device/implicit_gemm_convolution.h>

@@ -1,4 +1,4 @@
-// What a tensor-core kernel is told, whatever its tile.
+// The arguments of a tensor-core kernel, whatever its tile.
 #pragma once
 
 #include <cutlass/conv/conv2d_problem_size.h>

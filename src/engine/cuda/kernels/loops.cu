@@ -22,8 +22,8 @@ LAYERPROF_ENTRY layerprof_join_splits(const JoinSplitsKernel kernel) { run_items
 
 LAYERPROF_ENTRY layerprof_resample(const ResampleKernel kernel) { run_items(kernel); }
 
-// Neighbouring threads take neighbouring items, so that their loads are adjacent. The sharers of
-// one item are joined pairwise.
+// Neighbouring threads take neighbouring items, so that their loads are adjacent. Threads that
+// share an item combine their results in pairs.
 LAYERPROF_ENTRY layerprof_pool(const PoolKernel kernel) {
   __shared__ PoolKernel::Part parts[loop_block_threads];
   const int thread = static_cast<int>(threadIdx.x);

@@ -35,7 +35,7 @@ struct alignas(16) Quad {
 
 LAYERPROF_KERNEL_CODE Quad splat(float value) { return {{value, value, value, value}}; }
 
-// With no branch; and no product with 0, which would not be rid of a NaN.
+// It uses no branch. Multiplying by 0 instead would not remove a NaN.
 LAYERPROF_KERNEL_CODE Quad chosen(bool is_wanted, Quad quad, float otherwise) {
   LAYERPROF_UNROLLED
   for (float& value : quad.values) value = is_wanted ? value : otherwise;
@@ -51,8 +51,8 @@ struct Tensor {
   bool has_whole_quads = false;
 };
 
-// Three ways into a tensor, with one interface. Only the first `count` values of a quad exist; the
-// others read as 0, and are not written.
+// Three ways to access a tensor, with one interface. Only the first `count` values of a quad exist;
+// the others read as 0, and are not written.
 
 struct FloatQuads {
   float* data;
@@ -125,7 +125,7 @@ struct LooseValues {
   }
 };
 
-// Calls `body` with the way that suits. A loop inside it has no branch on the tensor's form.
+// Calls `body` with the accessor that suits the tensor, so that its loops need no branch for that.
 template <typename Body>
 LAYERPROF_KERNEL_CODE void access(const Tensor& tensor, const Body& body) {
   if (!tensor.has_whole_quads) {

@@ -1,4 +1,4 @@
-// What sets one tensor-core kernel apart from another. CMakeLists.txt lists those that are built.
+// The parameters of a tensor-core kernel. CMakeLists.txt lists those that are built.
 #pragma once
 
 namespace layerprof::engine::cuda {
@@ -24,8 +24,8 @@ struct Tile {
 };
 
 // A thread's sums are pairs of columns, eight apart. The weights are stored in such an order that
-// two such pairs are a quad of adjacent channels, which the thread can store by itself. This is the
-// number of channels within which they are moved, and so what their number is padded to.
+// two such pairs are a quad of adjacent channels, which the thread can store by itself. Channels
+// are reordered within groups of this size, so their number is padded to a multiple of it.
 inline constexpr int column_group = 16;
 
 constexpr int column_of_channel(int channel) {

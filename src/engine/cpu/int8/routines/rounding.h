@@ -42,7 +42,7 @@ HWY_INLINE Words add_bytes(Vector first, Vector second, const Addition& addition
                         addition.rounding);
 }
 
-// Parts of vectors are rare and take much code, so there is one copy of it.
+// Partial vectors are rare and need a lot of code, so these are not inlined.
 HWY_NOINLINE Words load_some_bytes(const uint8_t* from, int64_t count) {
   return hn::PromoteTo(words, hn::LoadN(word_lane_bytes, from, count));
 }
@@ -96,7 +96,7 @@ HWY_INLINE void for_each_row(const SumBlock& block, const Finish& finish) {
   }
 }
 
-// The next block is usually to the right, in rows that lie too far apart to be foreseen.
+// The next block is usually to the right, in rows too far apart for the hardware to prefetch.
 template <bool ResidualIsFirst>
 void requantise_and_add(const Conversion conversion, const SumBlock block) {
   auto* const output = static_cast<uint8_t*>(block.output);
@@ -143,9 +143,7 @@ void add(const Addition& arguments, const uint8_t* first, const uint8_t* second,
 }
 
 // A signed byte is an unsigned one, 128 higher, with its top bit flipped.
-HWY_INLINE int32_t flip_of(const Encoding& encoding) {
-  return encoding.type == graph::ElementType::int8 ? 128 : 0;
-}
+HWY_INLINE int32_t flip_of(const Encoding& encoding) { return encoding.traits().shift(); }
 
 // As in ONNX Runtime, a NaN becomes the lowest byte.
 void quantise(const Encoding& encoding, const float* input, uint8_t* output, int64_t total) {
