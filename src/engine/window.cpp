@@ -27,14 +27,6 @@ bool all_at_least(std::span<const int64_t> values, size_t count, int64_t least) 
          });
 }
 
-int64_t windows_rounding_up(const WindowAxis& axis) {
-  const int64_t room = axis.input + axis.pad_before + axis.pad_after - axis.span() + axis.stride;
-  if (room <= 0) return 0;
-  const int64_t count = divide_up(room, axis.stride);
-  // A window may not start in the padding after the image.
-  return axis.start(count - 1) >= axis.input ? count - 1 : count;
-}
-
 }  // namespace
 
 bool has_plain_window(const graph::Node& node, std::span<const int64_t> kernel) {
@@ -47,7 +39,8 @@ bool has_plain_window(const graph::Node& node, std::span<const int64_t> kernel) 
   if (window.pads != Integers{0, 0, 0, 0}) return false;
   if (!window.keeps_size()) return window.auto_pad == "VALID";
   // ONNX Runtime and the standard disagree on automatic padding with a dilation, or with gaps
-  // between the windows. Such nodes are left to the runtime, so that a model's results stay put.
+  // between the windows. Such nodes are left to the runtime, so that a model's results do not
+  // change.
   return window.dilations == Integers{1, 1} && window.strides[0] <= kernel[0] + 1 &&
          window.strides[1] <= kernel[1] + 1;
 }
@@ -70,10 +63,17 @@ std::array<WindowAxis, 2> slide_window(const graph::Node& node, std::span<const 
       axis.pad_before = window.auto_pad == "SAME_LOWER" ? (padding + 1) / 2 : padding / 2;
       axis.pad_after = padding - axis.pad_before;
     }
-    const bool rounds_up = node.attribute<int64_t>("ceil_mode", 0) != 0;
-    axis.output = rounds_up ? windows_rounding_up(axis) : axis.whole_windows();
+    axis.output = axis.whole_windows();
   }
   return axes;
+}
+
+int64_t pool_outputs(const WindowAxis& axis, bool rounds_up) {
+  // Like the runtime's, this division rounds a negative result towards zero.
+  if (!rounds_up || axis.room() < 0) return axis.room() / axis.stride + 1;
+  const int64_t count = divide_up(axis.room(), axis.stride) + 1;
+  // A window may not start in the padding after the image.
+  return axis.start(count - 1) >= axis.input ? count - 1 : count;
 }
 
 bool reads_in_order(const ConvShape& problem) {

@@ -208,19 +208,19 @@ def random_sum(net, image, shape):
     return net.add("Mul", image, total) if keeps_axes else total
 
 
-@pytest.mark.parametrize(
-    "make",
-    [
-        random_conv,
-        random_pool,
-        random_arithmetic,
-        random_activation,
-        random_resize,
-        random_movement,
-        random_part,
-        random_sum,
-    ],
-)
+RANDOM_OPERATORS = [
+    random_conv,
+    random_pool,
+    random_arithmetic,
+    random_activation,
+    random_resize,
+    random_movement,
+    random_part,
+    random_sum,
+]
+
+
+@pytest.mark.parametrize("make", RANDOM_OPERATORS)
 def test_random_operators_agree_with_the_runtime_in_either_layout(make, device):
     declined = []
     seeds = range(200 if device == "cpu" else 32)

@@ -1,8 +1,11 @@
 // Pooling, and sums over axes.
+#include <fmt/format.h>
+
 #include <algorithm>
 
 #include "engine/operators/operators.h"
 #include "engine/window.h"
+#include "platform/error.h"
 
 namespace layerprof::engine {
 namespace {
@@ -11,11 +14,12 @@ using graph::Graph;
 using graph::Node;
 using Integers = std::vector<int64_t>;
 
-// A maximum of bytes is one of them. Their average stays in integers if it is rounded to bytes too.
+// The maximum of quantised values keeps their encoding. Their average is computed in integers if
+// its result is quantised too.
 View emit_pool(Builder& builder, View image, const Pool& pool) {
   Encoding encoding = image.encoding;
   if (pool.kind != Pool::Kind::max && encoding.is_quantised()) {
-    constexpr int64_t most_taps = INT32_MAX / UINT8_MAX;
+    const int64_t most_taps = INT32_MAX / encoding.traits().highest;
     encoding = pool.y.kernel * pool.x.kernel <= most_taps ? builder.result_encoding() : Encoding();
     if (!encoding.is_quantised()) image = builder.convert(image, encoding);
   }
@@ -25,26 +29,67 @@ View emit_pool(Builder& builder, View image, const Pool& pool) {
                        .output = builder.allocate(shape, channels_last(4), encoding)});
 }
 
+// From this operator set on, ONNX Runtime has another implementation of AveragePool.
+constexpr int opset_of_new_average = 19;
+
+// Whether an average that counts its padding may have a window for which the runtime's divisor is
+// not the standard's. It then also depends on the runtime's version and on the number of channels.
+bool has_disputed_divisor(const Graph& graph, const Node& node, const Integers& kernel) {
+  if (node.attribute<int64_t>("count_include_pad", 0) == 0) return false;
+  const bool is_new = graph.opset >= opset_of_new_average;
+  const Integers pads = node.attribute("pads", Integers{0, 0, 0, 0});
+  const bool has_even_padding =
+      pads[1] == pads[2] && !node.attribute<std::string>("auto_pad", "").starts_with("SAME");
+  if (is_new && !has_even_padding) return true;
+
+  // The rest are windows that reach past the padding, which takes a stride.
+  const bool rounds_up = node.attribute<int64_t>("ceil_mode", 0) != 0;
+  const Shape image = known_rank(graph, node, 0) == 4 ? *graph.tensors[node.input(0)].shape
+                                                      : Shape(4, graph::unknown_size);
+  return std::ranges::any_of(slide_window(node, kernel, image), [&](WindowAxis axis) {
+    if (axis.stride == 1) return false;
+    const bool is_known = axis.input != graph::unknown_size;
+    if (rounds_up) return !is_known || axis.room() % axis.stride != 0;
+    if (!is_known) axis.input = 1;
+    return is_new && axis.room() < 0;
+  });
+}
+
 bool accepts_pool(const Graph& graph, const Node& node) {
   const Integers kernel = node.attribute("kernel_shape", Integers{});
-  if (!has_plain_window(node, kernel)) return false;
+  if (!has_plain_window(node, kernel) || has_disputed_divisor(graph, node, kernel)) return false;
   const Integers pads = node.attribute("pads", Integers{0, 0, 0, 0});
-  // From operator set 19, ONNX Runtime departs from the standard in counting uneven padding.
-  const bool is_even =
-      pads[1] == pads[2] && !node.attribute<std::string>("auto_pad", "").starts_with("SAME");
-  if (graph.opset >= 19 && node.attribute<int64_t>("count_include_pad", 0) != 0 && !is_even)
-    return false;
   return std::max(pads[0], pads[2]) < kernel[0] && std::max(pads[1], pads[3]) < kernel[1];
+}
+
+// Like the runtime, the pools take an empty batch but not an empty image.
+void check_not_empty(const Shape& image) {
+  if (image[0] > 0 && count_elements(image) == 0) {
+    throw Error(
+        fmt::format("cannot pool {}: only the batch may be empty", graph::format_shape(image)));
+  }
 }
 
 void lower_pool(Builder& builder, const Node& node) {
   const View image = as_image(builder, builder.input(0));
-  const auto [y, x] = slide_window(node, node.attribute("kernel_shape", Integers{}), image.shape);
+  check_not_empty(image.shape);
+  auto axes = slide_window(node, node.attribute("kernel_shape", Integers{}), image.shape);
+  for (WindowAxis& axis : axes) {
+    axis.output = pool_outputs(axis, node.attribute<int64_t>("ceil_mode", 0) != 0);
+    if (axis.output < 0) {
+      throw Error(fmt::format("the input, {}, is too small for the {}x{} window",
+                              graph::format_shape(image.shape), axes[0].span(), axes[1].span()));
+    }
+    // The runtime's older average counts all of a window that is larger than the input.
+    if (axis.room() < 0 && builder.graph().opset < opset_of_new_average) {
+      axis.pad_after -= axis.room();
+    }
+  }
   const bool counts_padding = node.attribute<int64_t>("count_include_pad", 0) != 0;
   const Pool::Kind kind = node.op == "MaxPool" ? Pool::Kind::max
                           : counts_padding     ? Pool::Kind::average_with_padding
                                                : Pool::Kind::average;
-  builder.set_result(emit_pool(builder, image, {kind, y, x}));
+  builder.set_result(emit_pool(builder, image, {kind, axes[0], axes[1]}));
 }
 
 bool accepts_global_pool(const Graph& graph, const Node& node) {
@@ -60,6 +105,7 @@ bool accepts_reduce_mean(const Graph& graph, const Node& node) {
 
 void lower_global_pool(Builder& builder, const Node& node) {
   const View image = as_image(builder, builder.input(0));
+  if (node.op != "ReduceMean") check_not_empty(image.shape);
   const auto whole = [](int64_t size) { return WindowAxis{.input = size, .kernel = size}; };
   const Pool::Kind kind = node.op == "GlobalMaxPool" ? Pool::Kind::max : Pool::Kind::average;
   View result = emit_pool(builder, image, {kind, whole(image.shape[2]), whole(image.shape[3])});

@@ -93,7 +93,10 @@ Taps find_taps(const Modes& modes, const Axis& axis) {
     if (modes.blending == "nearest") position = nearest(modes, position);
     position = std::clamp(position, 0.0F, static_cast<float>(last));
     const int64_t first = std::min(static_cast<int64_t>(position), last);
-    taps[index] = {first, std::min(first + 1, last), position - static_cast<float>(first)};
+    // As in the runtime, a linear blend reads its second pixel even if that has no weight, so that
+    // an infinity there gives a NaN.
+    const int64_t second = modes.blending == "nearest" ? first : std::min(first + 1, last);
+    taps[index] = {first, second, position - static_cast<float>(first)};
   }
   return taps;
 }

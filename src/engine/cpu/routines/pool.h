@@ -1,12 +1,19 @@
-// Pooling: one window, with a channel in each lane. And sums of adjacent values.
+// Pooling of one window, with a channel in each lane, and sums of adjacent values.
 
-// Rows are summed apart, which keeps the rounding error of a global average small.
+// Each row is summed separately, which keeps the rounding error of a global average small.
 template <bool IsMax, int Vectors>
 HWY_INLINE void pool_vectors(const PoolWindow& window, int64_t channel) {
-  const Vector neutral = splat(IsMax ? std::numeric_limits<float>::lowest() : 0);
+  // As in the runtime, the maximum of a window that is all padding is the lowest finite number.
+  using Limits = std::numeric_limits<float>;
+  const bool is_empty = window.rows == 0 || window.columns == 0;
+  const Vector neutral = splat(!IsMax ? 0 : is_empty ? Limits::lowest() : -Limits::infinity());
   Vector totals[Vectors];
+  hn::Mask<Tag> has_nan[Vectors];  // x86's maximum would drop a NaN.
   LAYERPROF_UNROLL
-  for (Vector& total : totals) total = neutral;
+  for (int vector = 0; vector < Vectors; ++vector) {
+    totals[vector] = neutral;
+    has_nan[vector] = hn::MaskFalse(tag);
+  }
   for (int64_t row = 0; row < window.rows; ++row) {
     Vector parts[Vectors];
     LAYERPROF_UNROLL
@@ -20,6 +27,7 @@ HWY_INLINE void pool_vectors(const PoolWindow& window, int64_t channel) {
       for (int vector = 0; vector < Vectors; ++vector) {
         const Vector value = load(pixel + vector * lanes);
         parts[vector] = IsMax ? hn::Max(parts[vector], value) : hn::Add(parts[vector], value);
+        if constexpr (IsMax) has_nan[vector] = hn::Or(has_nan[vector], hn::IsNaN(value));
       }
     }
     LAYERPROF_UNROLL
@@ -29,7 +37,8 @@ HWY_INLINE void pool_vectors(const PoolWindow& window, int64_t channel) {
   }
   LAYERPROF_UNROLL
   for (int vector = 0; vector < Vectors; ++vector, channel += lanes) {
-    const Vector result = IsMax ? totals[vector] : hn::Mul(totals[vector], splat(window.scale));
+    const Vector result = IsMax ? hn::IfThenElse(has_nan[vector], hn::NaN(tag), totals[vector])
+                                : hn::Mul(totals[vector], splat(window.scale));
     if (Vectors > 1 || channel + lanes <= window.channels) {
       store(result, window.output + channel);
     } else {

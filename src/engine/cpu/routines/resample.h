@@ -1,9 +1,12 @@
 // Resampling: one line of the output, with a channel in each lane.
 
-// A weight of zero takes the first as it is, whatever the second holds.
 HWY_INLINE Vector blend(Vector first, Vector second, float second_weight) {
-  if (second_weight == 0) return first;
   return hn::MulAdd(second, splat(second_weight), hn::Mul(first, splat(1 - second_weight)));
+}
+
+HWY_INLINE Vector blend_pixels(const float* line, int64_t left, int64_t right, float right_weight) {
+  if (left == right) return load(line + left);
+  return blend(load(line + left), load(line + right), right_weight);
 }
 
 void blend_line(const BlendLine& arguments) {
@@ -14,11 +17,9 @@ void blend_line(const BlendLine& arguments) {
     const int64_t left = column.first * line.channels;
     const int64_t right = column.second * line.channels;
     for (int64_t channel = 0; channel < line.channels; channel += lanes) {
-      Vector value = blend(load(line.upper + left + channel), load(line.upper + right + channel),
-                           column.second_weight);
-      if (line.lower_weight != 0) {
-        const Vector lower = blend(load(line.lower + left + channel),
-                                   load(line.lower + right + channel), column.second_weight);
+      Vector value = blend_pixels(line.upper + channel, left, right, column.second_weight);
+      if (line.lower != line.upper) {
+        const Vector lower = blend_pixels(line.lower + channel, left, right, column.second_weight);
         value = blend(value, lower, line.lower_weight);
       }
       // Lanes beyond this pixel's channels land on the next pixels, which are written later.

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cfloat>
+#include <cmath>
 
 #include "engine/cuda/kernels/image.h"
 
@@ -31,8 +32,9 @@ struct PoolKernel {
   LAYERPROF_KERNEL_CODE void join(Part& part, const Part& other) const {
     LAYERPROF_UNROLLED
     for (int lane = 0; lane < quad_size; ++lane) {
-      const float larger =
-          other.value[lane] > part.value[lane] ? other.value[lane] : part.value[lane];
+      const bool takes_other =
+          other.value[lane] > part.value[lane] || std::isnan(other.value[lane]);
+      const float larger = takes_other ? other.value[lane] : part.value[lane];
       part.value[lane] = kind == Kind::max ? larger : part.value[lane] + other.value[lane];
     }
     part.counted_taps += other.counted_taps;
@@ -43,7 +45,7 @@ struct PoolKernel {
   LAYERPROF_KERNEL_CODE Part gather(int item, int sharer) const {
     constexpr int batch = 3;
     const Spot spot = image.locate(item);
-    const float neutral = kind == Kind::max ? -FLT_MAX : 0;
+    const float neutral = kind == Kind::max ? -INFINITY : 0;
     const int taps = y.input > 0 && x.input > 0 ? y.kernel * x.kernel : 0;
     Part part{splat(neutral), 0};
     access(input, [&](auto source) {
@@ -78,6 +80,7 @@ struct PoolKernel {
 
   LAYERPROF_KERNEL_CODE void finish(int item, Part whole) const {
     const Spot spot = image.locate(item);
+    if (kind == Kind::max && whole.counted_taps == 0) whole.value = splat(-FLT_MAX);
     if (kind != Kind::max && kind != Kind::sum && whole.counted_taps > 0) {
       const float scale = 1 / static_cast<float>(whole.counted_taps);
       LAYERPROF_UNROLLED

@@ -23,11 +23,10 @@ struct ResampleKernel {
   Tensor input;
   Tensor output;
 
-  // A weight of zero takes the first as it is, whatever the second holds.
   template <typename Fetch>
   LAYERPROF_KERNEL_CODE static Quad blend(const Tap& tap, const Fetch& fetch) {
     Quad value = fetch(tap.first);
-    if (tap.second_weight == 0) return value;
+    if (tap.second == tap.first) return value;
     const Quad second = fetch(tap.second);
     LAYERPROF_UNROLLED
     for (int lane = 0; lane < quad_size; ++lane) {
