@@ -118,6 +118,7 @@ bench: install-for-tests bench-env browser
 	  --no-deps dist/layerprof-*.whl
 	$(BENCH_BIN)/python bench/engine.py
 	$(BENCH_BIN)/python bench/engine_layers.py
+	$(BENCH_BIN)/python bench/engine_shapes.py
 	$(BENCH_BIN)/python bench/engine_workloads.py
 
 fuzz: build-env

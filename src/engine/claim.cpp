@@ -3,8 +3,8 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <climits>
 #include <functional>
+#include <limits>
 #include <map>
 #include <numeric>
 
@@ -53,21 +53,21 @@ bool can_run(const Graph& graph, const Node& node, const std::vector<bool>& shap
   }
   const auto is_used = [](TensorId id) { return id != graph::no_tensor; };
   if (std::ranges::count_if(node.outputs, is_used) != 1 && node.op != "Split") return false;
-  // Only these two take bytes, and they see to the types of their inputs themselves.
+  // Only these two take quantised inputs, and they check the types themselves.
   if (quantises(node) || dequantises(node)) return found->accepts(graph, node);
   for (size_t index = 0; index < node.inputs.size(); ++index) {
     if (!is_used(node.inputs[index])) continue;
     const graph::Tensor& input = graph.tensors[node.inputs[index]];
     const bool suits = input.type == ElementType::float32
                            ? index < found->data_inputs || constant_shape(graph, node, index)
-                           : input.type == ElementType::int64 && index >= found->data_inputs &&
-                                 shape_derived[node.inputs[index]];
+                           : is_used_as(input.type, ElementUse::size) &&
+                                 index >= found->data_inputs && shape_derived[node.inputs[index]];
     if (!suits) return false;
   }
   return found->accepts == nullptr || found->accepts(graph, node);
 }
 
-// Of a node that can_run(). A GPU has no kernels for bytes, or for deformable convolutions.
+// For a node that can_run() accepts. A GPU has no quantised or deformable kernels.
 bool suits_gpu(const Graph& graph, const Node& node) {
   if (quantises(node) || dequantises(node) || node.op == "DeformConv") return false;
   for (size_t index = 0; index < node.inputs.size(); ++index) {
@@ -78,7 +78,7 @@ bool suits_gpu(const Graph& graph, const Node& node) {
   return std::max(weights[2], weights[3]) <= longest_gpu_window;
 }
 
-// A node's stage is the most times that a path to it passes from the runtime to the engine. A path
+// A node's stage is the largest number of times that a path to it enters the engine. A path
 // that leaves the engine therefore never comes back to the same stage.
 std::vector<int> find_stages(const Graph& graph, const std::vector<bool>& runnable) {
   std::vector<int> stages(graph.nodes.size(), 0);
@@ -94,12 +94,13 @@ std::vector<int> find_stages(const Graph& graph, const std::vector<bool>& runnab
   return stages;
 }
 
-// A quantised operator is a unit: the DequantizeLinear nodes before it and the QuantizeLinear
-// after. Either side can run a unit in integers only if it has all of it. So this hands back each
-// such node that `is_apart` from its operator, and says whether there was any.
-bool hand_back_strays(const Graph& graph, const Readers& readers,
-                      const std::function<bool(const std::vector<NodeId>&)>& is_apart,
-                      std::vector<bool>& runnable) {
+// A quantised operator forms a unit with the DequantizeLinear nodes before it and the
+// QuantizeLinear after it. The engine and the runtime can each run a unit in integers only if they
+// get all of it. So this leaves to the runtime each such node that `is_apart` from its operator.
+// Returns whether it found any.
+bool leave_split_units(const Graph& graph, const Readers& readers,
+                       const std::function<bool(const std::vector<NodeId>&)>& is_apart,
+                       std::vector<bool>& runnable) {
   bool has_changed = false;
   for (NodeId id = 0; id < graph.node_count(); ++id) {
     const Node& node = graph.nodes[id];
@@ -129,10 +130,10 @@ std::vector<int> find_stages_of_units(const Graph& graph, const Readers& readers
     return std::ranges::any_of(nodes, [&](NodeId id) { return stages[id] != stages[nodes[0]]; });
   };
   do {
-    while (hand_back_strays(graph, readers, has_one_left, runnable)) {
+    while (leave_split_units(graph, readers, has_one_left, runnable)) {
     }
     stages = find_stages(graph, runnable);
-  } while (hand_back_strays(graph, readers, differ_in_stage, runnable));
+  } while (leave_split_units(graph, readers, differ_in_stage, runnable));
   for (NodeId id = 0; id < graph.node_count(); ++id) {
     if (!runnable[id] || !dequantises(graph.nodes[id])) continue;
     for (const NodeId reader : readers[graph.nodes[id].outputs[0]]) stages[id] = stages[reader];
@@ -140,13 +141,13 @@ std::vector<int> find_stages_of_units(const Graph& graph, const Readers& readers
   return stages;
 }
 
-// For each node, one node that stands for all those of its stage to which it is connected.
+// For each node, the root of its connected component within its stage.
 std::vector<NodeId> find_components(const Graph& graph, const std::vector<bool>& runnable,
                                     const std::vector<int>& stages) {
-  std::vector<NodeId> leaders(graph.nodes.size());
-  std::iota(leaders.begin(), leaders.end(), 0);
-  const auto leader_of = [&](NodeId id) {
-    while (leaders[id] != id) id = leaders[id] = leaders[leaders[id]];
+  std::vector<NodeId> roots(graph.nodes.size());
+  std::iota(roots.begin(), roots.end(), 0);
+  const auto root_of = [&](NodeId id) {
+    while (roots[id] != id) id = roots[id] = roots[roots[id]];
     return id;
   };
   for (NodeId id = 0; id < graph.node_count(); ++id) {
@@ -154,12 +155,12 @@ std::vector<NodeId> find_components(const Graph& graph, const std::vector<bool>&
       const NodeId producer = producer_of(graph, input);
       if (producer != graph::no_node && runnable[id] && runnable[producer] &&
           stages[producer] == stages[id]) {
-        leaders[leader_of(id)] = leader_of(producer);
+        roots[root_of(id)] = root_of(producer);
       }
     }
   }
-  for (NodeId id = 0; id < graph.node_count(); ++id) leaders[id] = leader_of(id);
-  return leaders;
+  for (NodeId id = 0; id < graph.node_count(); ++id) roots[id] = root_of(id);
+  return roots;
 }
 
 // The runtime turns Div, Erf, Add, Mul, Mul into one Gelu, unless we take a part of them.
@@ -183,14 +184,15 @@ void leave_gelu_whole(const Graph& graph, const Readers& readers, std::vector<bo
   }
 }
 
-constexpr int least_merit = 3;
+constexpr int worthwhile_gain = 3;
 
-// How much a node does to repay the changes of layout around its group. A convolution that suits
-// Winograd's algorithm is enough. Any other is about as fast in the runtime, and gains only from
-// being one of several. On a GPU, any product is taken to repay the copies.
-int merit(const Graph& graph, const Node& node, DeviceKind device) {
-  if (device == DeviceKind::gpu) return node.op == "Conv" || node.op == "Gemm" ? least_merit : 0;
-  if (is_beyond_some_runtimes(node)) return least_merit;
+// A score for what the engine gains on a node, to set against the cost of converting a group's
+// inputs and outputs. One convolution that suits Winograd's algorithm is enough. Any other is about
+// as fast in the runtime, so several are needed. On a GPU, one product is assumed to be enough.
+int gain_of(const Graph& graph, const Node& node, DeviceKind device) {
+  if (device == DeviceKind::gpu)
+    return node.op == "Conv" || node.op == "Gemm" ? worthwhile_gain : 0;
+  if (is_beyond_some_runtimes(node)) return worthwhile_gain;
   if (node.op != "Conv") return 0;
   constexpr int64_t fewest_channels = 4;
   const Shape& weights = *constant_shape(graph, node, 1);
@@ -198,25 +200,54 @@ int merit(const Graph& graph, const Node& node, DeviceKind device) {
   const bool suits = weights[2] == 3 && weights[3] == 3 &&
                      node.attribute("strides", unit) == unit &&
                      std::min(weights[0], weights[1]) >= fewest_channels;
-  return suits ? least_merit : 1;
+  return suits ? worthwhile_gain : 1;
 }
 
-// As it loads a model, the runtime walks the whole graph once for each group. Real networks have a
-// few dozen. A group that the runtime may be unable to run is always kept.
-void keep_most_worthwhile(const Graph& graph, DeviceKind device,
-                          std::vector<std::vector<NodeId>>& groups) {
-  if (groups.size() <= most_groups) return;
-  std::multimap<int, std::vector<NodeId>, std::greater<>> by_merit;
+// An estimate for one run. An unknown batch counts as 1, and an unknown height or width as 32.
+double estimate_flops(const Graph& graph, const Node& node) {
+  constexpr int64_t usual_side = 32;
+  const Shape* const weights = constant_shape(graph, node, 1);
+  if (weights == nullptr || !takes_weights_at(node, 1)) return 0;
+  Shape output = graph.tensors[node.outputs[0]].shape.value_or(Shape());
+  output.resize(weights->size(), graph::unknown_size);
+  double flops = 2 * graph::element_count(*weights);
+  for (size_t axis = 0; axis < output.size(); ++axis) {
+    if (axis == 1) continue;  // The weights' size already counts the channels.
+    const int64_t fallback = axis == 0 ? 1 : usual_side;
+    flops *= static_cast<double>(output[axis] >= 0 ? output[axis] : fallback);
+  }
+  return flops;
+}
+
+// While it loads a model, the runtime sorts the whole graph twice for each group, which takes about
+// 3.5 microseconds a node. For hundreds of groups in a large graph, that is most of the loading
+// time. So beyond a number of groups that costs little, a group is taken only if its gain repays
+// that time within about a hundred runs. A group that the runtime may be unable to run is always
+// taken.
+void drop_groups_that_slow_loading(const Graph& graph, std::vector<std::vector<NodeId>>& groups) {
+  constexpr size_t cheap_node_visits = 64'000;
+  constexpr size_t fewest_groups = 8;
+  constexpr double repaying_flops_per_node = 10'000;
+  const size_t nodes = std::max<size_t>(graph.nodes.size(), 1);
+  const size_t cheap_groups = std::clamp(cheap_node_visits / nodes, fewest_groups, most_groups);
+  if (groups.size() <= cheap_groups) return;
+
+  constexpr double needed = std::numeric_limits<double>::infinity();
+  std::multimap<double, std::vector<NodeId>, std::greater<>> by_flops;
   for (std::vector<NodeId>& group : groups) {
-    int sum = 0;
-    for (const NodeId id : group) sum += merit(graph, graph.nodes[id], device);
-    const bool is_needed = std::ranges::any_of(
-        group, [&](NodeId id) { return is_beyond_some_runtimes(graph.nodes[id]); });
-    by_merit.emplace(is_needed ? INT_MAX : sum, std::move(group));
+    double flops = 0;
+    for (const NodeId id : group) {
+      const Node& node = graph.nodes[id];
+      flops += is_beyond_some_runtimes(node) ? needed : estimate_flops(graph, node);
+    }
+    by_flops.emplace(flops, std::move(group));
   }
   groups.clear();
-  for (auto& [sum, group] : by_merit) {
-    if (sum == INT_MAX || groups.size() < most_groups) groups.push_back(std::move(group));
+  for (auto& [flops, group] : by_flops) {
+    const bool repays = flops >= repaying_flops_per_node * static_cast<double>(nodes);
+    if (flops == needed || groups.size() < (repays ? most_groups : cheap_groups)) {
+      groups.push_back(std::move(group));
+    }
   }
 }
 
@@ -233,27 +264,28 @@ std::vector<std::vector<NodeId>> find_groups(const Graph& graph, ClaimRule rule,
   const Readers readers = graph::find_consumers(graph);
   leave_gelu_whole(graph, readers, runnable);
   const std::vector<int> stages = find_stages_of_units(graph, readers, runnable);
-  // With nothing left to the runtime there is no hand-over to repay, and any convolution will do.
+  // If the engine takes the whole model, there are no extra conversions, so any convolution is
+  // enough.
   const int threshold = rule == ClaimRule::everything              ? 0
                         : std::ranges::count(runnable, false) == 0 ? 1
-                                                                   : least_merit;
-  const std::vector<NodeId> leaders = find_components(graph, runnable, stages);
+                                                                   : worthwhile_gain;
+  const std::vector<NodeId> roots = find_components(graph, runnable, stages);
 
-  std::vector<int> merits(graph.nodes.size(), 0);
+  std::vector<int> gains(graph.nodes.size(), 0);
   for (NodeId id = 0; id < graph.node_count(); ++id) {
-    if (runnable[id]) merits[leaders[id]] += merit(graph, graph.nodes[id], device);
+    if (runnable[id]) gains[roots[id]] += gain_of(graph, graph.nodes[id], device);
   }
   // The components of one stage make one group: they often read the same inputs.
   std::map<int, std::vector<NodeId>> by_stage;
   for (NodeId id = 0; id < graph.node_count(); ++id) {
-    if (runnable[id] && merits[leaders[id]] >= threshold) {
+    if (runnable[id] && gains[roots[id]] >= threshold) {
       by_stage[stages[id]].push_back(id);
     }
   }
   std::vector<std::vector<NodeId>> groups;
   groups.reserve(by_stage.size());
   for (auto& [stage, nodes] : by_stage) groups.push_back(std::move(nodes));
-  if (rule == ClaimRule::worthwhile) keep_most_worthwhile(graph, device, groups);
+  if (rule == ClaimRule::worthwhile) drop_groups_that_slow_loading(graph, groups);
   return groups;
 }
 

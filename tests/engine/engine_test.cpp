@@ -282,17 +282,28 @@ TEST(Claim, AGeluIsLeftWhole) {
   EXPECT_EQ(find_groups(net.graph, ClaimRule::worthwhile), (Groups{{0}, {6}}));
 }
 
-TEST(Claim, TakesOnlyTheBestOfVeryManyGroups) {
+// Each convolution is a group. Those that `is_heavy` picks work on large images.
+Groups groups_of_chain(int convolutions, bool (*is_heavy)(int)) {
   Network net;
   TensorId last = net.input;
-  for (size_t group = 0; group < most_groups + 20; ++group) {
+  for (int index = 0; index < convolutions; ++index) {
     last = net.conv(last, 4, 4);
-    if (group >= most_groups) last = net.conv(last, 4, 4);
+    const int64_t side = is_heavy(index) ? 1000 : 8;
+    net.graph.tensors[last].shape = Shape{1, 4, side, side};
     last = net.add("Softsign", {last});
   }
-  const Groups groups = find_groups(net.graph, ClaimRule::worthwhile);
-  EXPECT_EQ(groups.size(), most_groups);
-  EXPECT_EQ(std::ranges::count(groups, 2, &std::vector<graph::NodeId>::size), 20);
+  return find_groups(net.graph, ClaimRule::worthwhile);
+}
+
+TEST(Claim, InALargeGraphTakesManyGroupsOnlyIfTheyRepayTheirLoading) {
+  const auto none = [](int) { return false; };
+  EXPECT_EQ(groups_of_chain(100, none).size(), 100);
+  EXPECT_EQ(groups_of_chain(3000, none).size(), 10);
+  EXPECT_EQ(groups_of_chain(3000, [](int) { return true; }).size(), most_groups);
+
+  const Groups groups = groups_of_chain(3000, [](int index) { return index % 50 == 49; });
+  EXPECT_EQ(groups.size(), 60);
+  for (const std::vector<graph::NodeId>& group : groups) EXPECT_EQ(group.at(0) / 2 % 50, 49);
 }
 
 TEST(Claim, GivesAGpuAnyConvolutionThatItHasAKernelFor) {
