@@ -15,6 +15,9 @@ if TYPE_CHECKING:
 PROVIDER = "LayerprofExecutionProvider"
 OLDEST_RUNTIME = (1, 24)
 
+# The entry of SessionOptions in which we note the provider options that we have set.
+_SET_OPTIONS = "layerprof.provider_options"
+
 _registering = threading.Lock()
 
 
@@ -34,7 +37,8 @@ def inference_session(
 
     `plan` is a file from `layerprof tune`. One that is damaged, or was made for another processor
     or number of threads, gives a warning and the default kernels. The provider is added to
-    `sess_options`, whose `intra_op_num_threads` sets the threads as usual.
+    `sess_options`, whose `intra_op_num_threads` sets the threads as usual. They can be used again:
+    each call has its own provider options, and the defaults for the rest.
 
     `device` is "cpu", "cuda" or "cuda:1". A GPU takes `precision="tf32"`, the default, or "fp16".
     """
@@ -49,7 +53,7 @@ def inference_session(
         **provider_options,
     }
     _add_provider(runtime, options, {key: str(value) for key, value in settings.items()})
-    # With its fallback, the runtime answers a mistake by quietly going on without the provider.
+    # With its fallback on, the runtime would hide an error by going on without the provider.
     return runtime.InferenceSession(model, options, enable_fallback=False)
 
 
@@ -75,19 +79,27 @@ def _devices(runtime: Any) -> list[Any]:
         return offered()[:1]
 
 
+def _entry(options: Any, key: str) -> str | None:
+    try:
+        return str(options.get_session_config_entry(key))
+    except RuntimeError:
+        return None
+
+
 def _add_provider(runtime: Any, options: Any, settings: dict[str, str]) -> None:
-    """Add the provider, or update it if `options` served an earlier session: it cannot be twice."""
+    """Add the provider to `options`, or update it if they served an earlier session.
+
+    SessionOptions cannot have a provider twice, or forget an entry. So the earlier session's
+    settings are overwritten with empty values, which the provider ignores.
+    """
     prefix = f"ep.{PROVIDER.lower()}."
-
-    def current(key: str) -> str | None:
-        try:
-            return str(options.get_session_config_entry(prefix + key))
-        except RuntimeError:
-            return None
-
-    if current("device") is None:
+    earlier = (_entry(options, _SET_OPTIONS) or "").split()
+    if _entry(options, prefix + "device") is None:
         options.add_provider_for_devices(_devices(runtime), settings)
-        return
-    for key, value in settings.items():
-        if current(key) != value:
-            options.add_session_config_entry(prefix + key, value)
+    entries = {
+        prefix + key: value for key, value in (dict.fromkeys(earlier, "") | settings).items()
+    }
+    entries[_SET_OPTIONS] = " ".join(sorted({*earlier, *settings}))
+    for key, value in entries.items():
+        if _entry(options, key) != value:  # The runtime logs each entry that is overwritten.
+            options.add_session_config_entry(key, value)

@@ -1,13 +1,13 @@
 """Quantised models in the engine: against integer arithmetic in NumPy, and against ONNX Runtime."""
 
 import itertools
+import types
+from functools import partial
 
-import export
 import numpy as np
 import onnx
 import program
 import pytest
-import torch
 from onnxruntime import quantization
 from plugin_support import Network, assignment, plugin_session, quiet_options, runtime_session
 
@@ -36,6 +36,8 @@ def rounded(net, value, scale_and_zero):
 
 
 def test_convolution_and_gemm_equal_integer_arithmetic_bit_for_bit():
+    import torch
+
     for seed in range(200):
         net = Network(seed)
         kind, weight_kind = net.pick(np.uint8, np.int8), net.pick(np.int8, np.int8, np.uint8)
@@ -146,8 +148,9 @@ def test_operators_on_quantised_values_give_what_the_standard_defines():
 def quantise(model, folder, shape, **settings):
     onnx.save(model, folder / "float.onnx")
     feeds = {"input0": np.random.default_rng(1).standard_normal(shape, np.float32)}
+    calibration = types.SimpleNamespace(get_next=partial(next, iter([feeds]), None))
     quantization.quantize_static(
-        folder / "float.onnx", folder / "int8.onnx", export.OneExample(feeds), **settings
+        folder / "float.onnx", folder / "int8.onnx", calibration, **settings
     )
     return folder / "int8.onnx", feeds
 
@@ -238,7 +241,7 @@ def test_no_plan_trades_exact_sums_for_a_faster_runtimes_saturating_ones(tmp_pat
     weights = net.add("DequantizeLinear", np.full((256, 256, 1, 1), 127, np.int8), np.float32(1))
     result = rounded(net, net.add("Conv", image, weights), (np.float32(40), np.uint8(0)))
     onnx.save(onnx.shape_inference.infer_shapes(net.model(result)), tmp_path / "a.onnx")
-    # With the oldest instructions, the engine is the slower by far.
+    # With the oldest instructions the engine is likely to be the slower, which tempts a veto.
     slow = {"instructions": "sse2"}
     layerprof.tune(tmp_path / "a.onnx", trials=1, threads=1, runs=10, provider_options=slow)
     options = quiet_options(1)

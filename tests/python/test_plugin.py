@@ -1,15 +1,16 @@
 """The plugin as a guest in a real ONNX Runtime: whole models, threads, plans and bad input."""
 
+import contextlib
 import json
 import subprocess
+import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
 import onnxruntime
 import pytest
-import torch
-import torchvision
 from onnx import TensorProto, helper
 from plugin_support import (
     PROVIDER,
@@ -61,6 +62,8 @@ def test_a_reference_network_runs_as_one_group_and_agrees(name, exported):
 
 def read_safetensors(path):
     """A length, that much JSON, and the tensors' bytes."""
+    import torch
+
     content = bytearray(path.read_bytes())
     start = 8 + int.from_bytes(content[:8], "little")
     tensors = {}
@@ -76,6 +79,9 @@ def read_safetensors(path):
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
 def test_trained_weights_agree(downloaded, tmp_path):
+    import torch
+    import torchvision
+
     file = downloaded("timm/resnet18.a1_in1k", "model.safetensors")
     model = torchvision.models.resnet18().eval()
     model.load_state_dict(read_safetensors(file))
@@ -164,12 +170,13 @@ def test_extreme_shapes(shape):
     assert_agrees(plugin_session(model), reference, {"input0": image(*shape)})
 
 
-def test_a_nan_is_not_hidden():
+def test_a_nan_reaches_its_own_windows_and_no_others():
     pixels = image(1, 3, 30, 30)
     pixels[0, 0, 4, 4] = np.nan
     (result,) = plugin_session(small_model()).run(None, {"input0": pixels})
-    assert np.isnan(result[0, :, 4, 4]).all()
-    assert np.isfinite(result[0, :, 20:, 20:]).all()
+    reached = np.zeros(result.shape, bool)
+    reached[0, :, 2:7, 2:7] = True  # Through two 3x3 windows.
+    np.testing.assert_array_equal(np.isnan(result), reached)
 
 
 def test_a_shape_that_does_not_fit_is_an_error_and_the_session_lives_on():
@@ -225,6 +232,79 @@ def test_session_options_can_serve_twice():
         session = layerprof.inference_session(small_model().SerializeToString(), options)
         assert isinstance(session, onnxruntime.InferenceSession)
         assert session.get_providers()[0] == PROVIDER
+
+
+@pytest.mark.parametrize(
+    "earlier",
+    [
+        {"device": "cuda:99", "precision": "fp16"},
+        {"plam": "a misspelt name"},
+        {"threads": "many", "band_bytes": "-1"},
+        {"claim": "everything"},
+    ],
+)
+def test_an_earlier_sessions_provider_options_are_forgotten(earlier):
+    net = Network()
+    model = net.model(net.add("Relu", net.input(4))).SerializeToString()
+    options = quiet_options()
+    with contextlib.suppress(Exception):
+        layerprof.inference_session(model, options, **earlier)
+    assert assignment(layerprof.inference_session(model, options)) == ([], ["Relu"])
+    again = layerprof.inference_session(model, options, claim="everything")
+    assert assignment(again) == ([["Relu"]], [])
+
+
+@pytest.mark.parametrize("mode", ["ORT_SEQUENTIAL", "ORT_PARALLEL"])
+def test_terminate_stops_a_run_inside_a_group(mode):
+    net = Network()
+    last, weights = (
+        net.input("batch", 64, 64, 64),
+        net.constant(net.floats(64, 64, 1, 1, scale=0.1)),
+    )
+    for _ in range(1000):
+        last = net.add("Conv", last, weights)
+    options = quiet_options()
+    options.execution_mode = getattr(onnxruntime.ExecutionMode, mode)
+    session = layerprof.inference_session(net.model(last).SerializeToString(), options)
+    assert len(assignment(session)[0]) == 1
+    run_options = onnxruntime.RunOptions()
+    run_options.log_severity_level = 4
+    pixels = image(32, 64, 64, 64)  # A trillion FLOPs.
+    with ThreadPoolExecutor(1) as pool:
+        start = time.process_time()
+        run = pool.submit(session.run, None, {"input0": pixels}, run_options)
+        while time.process_time() < start + 0.3 and not run.done():
+            time.sleep(0.01)
+        run_options.terminate = True
+        # The runtime names the node only if the error came from inside it.
+        with pytest.raises(Exception, match=f"{PROVIDER}.* terminate flag"):
+            run.result()
+    run_options.terminate = False
+    assert session.run(None, {"input0": pixels[:0]}, run_options)[0].shape == (0, 64, 64, 64)
+
+
+LARGE_REQUEST = """
+import pathlib, resource, sys
+import numpy as np
+import layerprof
+
+session = layerprof.inference_session(sys.argv[1])
+for side in (16, 1024, 16):
+    session.run(None, {"input0": np.ones((1, 1, side, side), np.float32)})
+    print(int(pathlib.Path("/proc/self/statm").read_text().split()[1]) * resource.getpagesize())
+"""
+
+
+def test_the_memory_of_a_rare_large_request_is_given_back(tmp_path):
+    net = Network()
+    wide = net.conv(net.input(1, 1, "side", "side"), 1, 64, 1)
+    model = net.model(net.add("GlobalMaxPool", wide))
+    (tmp_path / "a.onnx").write_bytes(model.SerializeToString())
+    printed = subprocess.check_output([sys.executable, "-c", LARGE_REQUEST, tmp_path / "a.onnx"])
+    before, large, after = map(int, printed.split())
+    map_bytes = 64 * 1024 * 1024 * 4
+    assert large - before > 0.9 * map_bytes
+    assert after - before < 0.1 * map_bytes
 
 
 def test_the_library_needs_only_what_every_system_has():

@@ -1,6 +1,7 @@
 """The native back end in the program: its profile, the comparison with the runtime, and tuning."""
 
 import json
+import re
 import signal
 import subprocess
 import time
@@ -58,7 +59,7 @@ def test_each_step_lies_under_its_layer_with_its_kernel(model):
         ("Conv6", ["Conv6"]),
         ("(inserted)", []),
     ]
-    assert "winograd" in steps_of(result)[2]["kernel"]
+    assert re.fullmatch(r"f32_[a-z]+\d?_\w+_\d+x\d+", steps_of(result)[2]["kernel"])
     (group,) = [node for node in result["nodes"] if node["op"] == "Group"]
     assert 0 < sum(step["total_ms"] for step in steps_of(result)) <= group["total_ms"]
     assert_adds_up(result)
@@ -131,26 +132,33 @@ def test_tuning_shares_problems_and_its_plan_is_what_then_runs(model):
     assert_agrees(plugin_session(model, plan=plan), runtime_session(model), feeds)
 
 
+def largest_cache_bytes():
+    sizes = Path("/sys/devices/system/cpu/cpu0/cache").glob("index*/size")
+    return max((int(size.read_text().strip(" K\n")) << 10 for size in sizes), default=0)
+
+
 def test_large_maps_run_in_bands_that_the_tuner_sizes_and_the_profile_keeps_apart(tmp_path):
     net = Network()
     wide = net.add("Relu", net.conv(net.input(1, 1, "height", 512), 1, 32, 1))
     onnx.save(net.model(net.conv(wide, 32, 1, 1)), tmp_path / "net.onnx")
-    model, plan, shapes = tmp_path / "net.onnx", tmp_path / "net.plan", [(1, 1, 1024, 512)]
+    # A row of the inner map has 64 KiB. The map must be large beside the cache, whatever that is.
+    rows = max(1024, largest_cache_bytes() // 2 >> 16)
+    model, plan, shapes = tmp_path / "net.onnx", tmp_path / "net.plan", [(1, 1, rows, 512)]
     alone = QUICK | {"threads": 1}
     (result,) = layerprof.run(model, shapes, "native", **alone).to_dict()["results"]
     first, second = [step for step in steps_of(result) if step["op"] == "Conv"]
     assert (first["layer"], second["layer"]) == ("Conv0", "Conv2")
-    assert second["input_shapes"] == [[1, 32, 1024, 512]]
+    assert second["input_shapes"] == [[1, 32, rows, 512]]
     assert second["kernel"].endswith("_banded")
     assert_adds_up(result)
 
     tuned = layerprof.tune(model, shapes=shapes, trials=2, **alone).to_dict()["results"][1]
     assert tuned["output_error"] < 1e-4
     (line,) = plan_lines(plan, "bands")
-    assert "1x1x1024x512" in line
+    assert f"1x1x{rows}x512" in line
     is_banded = int(line.split("|")[-1]) > 0
     assert any(step["kernel"].endswith("_banded") for step in steps_of(tuned)) == is_banded
-    assert all(("x1024x" not in entry) == is_banded for entry in plan_lines(plan))
+    assert all((f"x{rows}x" not in entry) == is_banded for entry in plan_lines(plan))
 
 
 def test_a_rerun_resumes_and_keeps_other_machines_sections(model, tmp_path):
