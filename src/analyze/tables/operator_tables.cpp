@@ -39,7 +39,7 @@ struct Group {
   Nanoseconds device_total = 0;
   SpanMemory memory;
   WorkSum work;
-  WorkSum carried_work;  // That which no other row has too.
+  WorkSum carried_work;  // Only the work that no other row counts too.
   profile::TrackId open_track = -1;
   Nanoseconds open_until = 0;
 };
@@ -123,7 +123,7 @@ class Grouper {
   void add_call(int32_t index, Group& calls) const {
     const profile::Span& span = timeline_.spans[index];
     const SpanMemory memory = costs_.memory(index);
-    if (!costs_.is_echo(index)) ++calls.calls;
+    if (!costs_.is_inside_same_operator(index)) ++calls.calls;
     calls.self += costs_.self(index);
     calls.self_in_run += costs_.self(index);
     calls.device_self += costs_.device_self(index);
@@ -217,7 +217,7 @@ void add_operator_tables(const Profile& profile, const Timeline& timeline, const
   const Grouper grouper(profile, timeline, tally, costs);
   result.ops = grouper.by_name();
   result.ops_by_shape = grouper.by_shape();
-  // Under a graph runtime's layers stand its nodes, which have a table of their own.
+  // A graph runtime's layers contain nodes, which have a table of their own.
   if (!has_framework_operators(profile)) return;
   result.layer_ops = grouper.by_layer();
   result.uncounted_ops = grouper.uncounted();

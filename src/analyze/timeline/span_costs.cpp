@@ -1,6 +1,8 @@
 #include "analyze/timeline/span_costs.h"
 
 #include <algorithm>
+#include <map>
+#include <utility>
 
 #include "platform/text.h"
 
@@ -31,12 +33,11 @@ bool has_framework_operators(const profile::Profile& profile) {
 SpanCosts::SpanCosts(const profile::Profile& profile, const Timeline& timeline, const Tally& tally)
     : profile_(profile),
       timeline_(timeline),
-      merges_echoes_(profile.context.source.is_python_package),
       times_(timeline.spans.size()),
       device_(timeline.has_device_work ? timeline.spans.size() : 0),
       memory_(profile.allocations.empty() ? 0 : timeline.spans.size()),
       is_inside_work_(timeline.spans.size(), false),
-      has_several_children_(timeline.spans.size(), false),
+      is_inside_same_operator_(timeline.spans.size(), false),
       long_call_lead_(profile.sites.size(), 0) {
   for (const KeptRun& run : tally.runs) {
     add_run(run);
@@ -44,6 +45,7 @@ SpanCosts::SpanCosts(const profile::Profile& profile, const Timeline& timeline, 
       long_call_lead_[timeline.spans[span].site] += is_long_call(span) ? 1 : -1;
     }
   }
+  find_operators_inside_themselves(tally);
   add_allocations(tally);
   add_children_to_totals();
 }
@@ -75,7 +77,6 @@ void SpanCosts::add_run(const KeptRun& run) {
     const int32_t parent = timeline_.nesting.parents[index];
     if (parent == no_span || timeline_.spans[parent].start < run.window.start) continue;
     times_[parent].self -= duration;
-    if (index > parent + 1) has_several_children_[parent] = true;
     is_inside_work_[index] = is_inside_work_[parent] || has_counted_work(site_of(parent));
   }
 }
@@ -116,11 +117,24 @@ void SpanCosts::add_children_to_totals() {
   }
 }
 
-bool SpanCosts::is_echo(int32_t span) const {
-  if (!merges_echoes_) return false;
-  const int32_t parent = timeline_.nesting.parents[span];
-  return parent != no_span && !has_several_children_[parent] &&
-         site_of(span).kind == SiteKind::op && site_of(parent).name == site_of(span).name;
+void SpanCosts::find_operators_inside_themselves(const Tally& tally) {
+  // For each operator, the track and the end of its latest outermost call.
+  using OpenCall = std::pair<profile::TrackId, Nanoseconds>;
+  std::map<profile::StringId, OpenCall> by_name;
+  std::vector<OpenCall*> by_site;
+  by_site.reserve(profile_.sites.size());
+  for (const profile::Site& site : profile_.sites) {
+    // The user's ranges are listed among the operators, and have no namespace.
+    const bool is_op = site.kind == SiteKind::op && contains(profile_.strings[site.name], "::");
+    by_site.push_back(is_op ? &by_name.try_emplace(site.name, -1, 0).first->second : nullptr);
+  }
+  for (int32_t index = 0; index < std::ssize(timeline_.spans); ++index) {
+    const Span& span = timeline_.spans[index];
+    OpenCall* const open = by_site[span.site];
+    if (open == nullptr || !tally.is_counted[index]) continue;
+    is_inside_same_operator_[index] = open->first == span.track && span.start < open->second;
+    if (!is_inside_same_operator_[index]) *open = {span.track, timeline_.nesting.ends[index]};
+  }
 }
 
 bool SpanCosts::carries_work(int32_t span) const {
@@ -146,7 +160,7 @@ bool SpanCosts::has_unknown_work(int32_t span) const {
   const std::string& name = profile_.strings[site.name];
   if (site.kind == SiteKind::node ? !contains(name, "_tem_") : !contains(name, "::")) return false;
   if (!device_.empty()) return device_self(span) > 0;
-  // Any call can be interrupted, but not most calls of one operator on the same shapes.
+  // One call can be long because it was interrupted, so most calls at its site must be long too.
   return site.kind != SiteKind::backward_op && is_long_call(span) &&
          long_call_lead_[timeline_.spans[span].site] > 0;
 }

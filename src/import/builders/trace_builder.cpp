@@ -24,10 +24,10 @@ TraceBuilder::TraceBuilder(std::string_view source, std::string runtime) {
 profile::SiteId TraceBuilder::site(SiteKind kind, std::string_view name,
                                    const TorchArguments& arguments) {
   key_.assign(1, static_cast<char>(kind)).append(arguments.shapes).append(arguments.types);
-  // Most values, such as a slice's bounds or a learning rate, would only multiply the sites.
-  if (!arguments.values.empty() && work_depends_on_values(name)) key_.append(arguments.values);
+  key_.append(TorchCalls::relevant_values(name, arguments.values));
   key_.append(1, arguments.is_sparse ? '\1' : '\0').append(name);
   if (const auto known = sites_.find(key_); known != sites_.end()) return known->second;
+  torch_calls_.note_site(static_cast<profile::SiteId>(profile_.sites.size()), name, arguments);
   const profile::StringId id = profile_.strings.intern(name);
   return sites_[key_] =
              profile_.add_site({.kind = kind,
@@ -82,6 +82,7 @@ int64_t TraceBuilder::link(int64_t process, int64_t correlation) {
 
 profile::Profile TraceBuilder::finish() && {
   profile::sort_for_nesting(profile_.spans, profile_.sites);
+  torch_calls_.correct_work(profile_);
   return std::move(profile_);
 }
 

@@ -5,7 +5,7 @@
 #include <string>
 #include <unordered_map>
 
-#include "import/pytorch/torch_work.h"
+#include "import/pytorch/torch_calls.h"
 #include "profile/profile.h"
 
 namespace layerprof::import {
@@ -37,6 +37,7 @@ class TraceBuilder {
 
  private:
   profile::Profile profile_;
+  TorchCalls torch_calls_;
   std::unordered_map<std::string, profile::SiteId> sites_;
   std::string key_;  // Kept, so that looking up a site allocates nothing.
   std::map<std::tuple<int64_t, int64_t, std::optional<int64_t>>, profile::TrackId> tracks_;

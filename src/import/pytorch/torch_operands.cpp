@@ -3,6 +3,7 @@
 #include <simdjson.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "graph/graph.h"
 #include "platform/text.h"
@@ -67,24 +68,27 @@ TorchOperands::TorchOperands(const TorchArguments& arguments) {
       } else if (sizes.size() > 0) {
         tensors.push_back(read_shape(sizes));
       }
-      if (!std::ranges::all_of(tensors, graph::is_concrete)) spoil();
+      if (!std::ranges::all_of(tensors, graph::is_concrete)) invalidate();
     }
     size_t place = 0;
     for (const std::string_view type : list(arguments.types)) {
-      if (element_bytes_ == 0 && rank(place++) > 0) element_bytes_ = bytes_of(type);
+      const double size = rank(place) > 0 ? bytes_of(type) : 0;
+      if (size > 0) operands_[place].element_bytes = size;
+      if (size > 0 && std::isnan(default_element_bytes_)) default_element_bytes_ = size;
+      ++place;
     }
     place = 0;
     for (const std::string_view value : list(arguments.values)) {
       if (place < operands_.size()) operands_[place++].values = read_values(value);
     }
   } catch (const simdjson::simdjson_error&) {
-    spoil();
+    invalidate();
   }
-  if (is_spoiled_) operands_.clear();
+  if (is_invalid_) operands_.clear();
 }
 
-double TorchOperands::spoil() {
-  is_spoiled_ = true;
+double TorchOperands::invalidate() {
+  is_invalid_ = true;
   return 1;
 }
 
@@ -109,14 +113,28 @@ double TorchOperands::elements(size_t place) const {
 
 double TorchOperands::extent(size_t place, int axis) {
   if (axis < 0) axis += rank(place);
-  if (axis < 0 || axis >= rank(place)) return spoil();
+  if (axis < 0 || axis >= rank(place)) return invalidate();
   return static_cast<double>(tensors(place).front()[axis]);
 }
 
-double TorchOperands::all_elements(size_t places) const {
-  double count = 0;
-  for (size_t place = 0; place < std::min(places, size()); ++place) count += elements(place);
-  return count;
+double TorchOperands::element_bytes(size_t place) const {
+  return at(place).element_bytes > 0 ? at(place).element_bytes : default_element_bytes_;
+}
+
+double TorchOperands::widest_element_bytes() const {
+  double widest = default_element_bytes_;
+  for (const Operand& operand : operands_) widest = std::max(widest, operand.element_bytes);
+  return widest;
+}
+
+double TorchOperands::bytes(size_t place) const {
+  return tensors(place).empty() ? 0 : elements(place) * element_bytes(place);
+}
+
+double TorchOperands::all_bytes(size_t places) const {
+  double sum = 0;
+  for (size_t place = 0; place < std::min(places, size()); ++place) sum += bytes(place);
+  return sum;
 }
 
 double TorchOperands::broadcast_elements() const {
@@ -137,7 +155,7 @@ const std::vector<double>& TorchOperands::values(size_t place) const { return at
 double TorchOperands::value(size_t place, size_t index) {
   const std::vector<double>& all = values(place);
   if (all.size() == 1) return all.front();
-  return index < all.size() ? all[index] : spoil();
+  return index < all.size() ? all[index] : invalidate();
 }
 
 }  // namespace layerprof::import

@@ -1,5 +1,5 @@
-// The arithmetic and traffic of a call of a PyTorch operator, from what Kineto records of its
-// arguments. The conventions are those of an ONNX model's nodes: see docs/measurement.md.
+// The FLOPs and bytes of one call of a PyTorch operator, from what Kineto records of its arguments.
+// They are counted as for an ONNX model's nodes: see docs/measurement.md.
 #pragma once
 
 #include <string_view>
@@ -13,16 +13,18 @@ struct TorchArguments {
   std::string_view shapes;  // [[2, 3], [], [[2], [2]]]
   std::string_view types;   // ["float", "Scalar", "TensorList"]
   std::string_view values;  // ["", "[1, 1]", "False"]
-  bool is_sparse = false;   // A matrix is, so its shape does not tell the work.
+  bool is_sparse = false;   // A matrix is sparse, so its shape does not give the work.
 };
 
-// Unknown if the operator has no formula, or an argument that it needs was not recorded. A view,
-// and whatever else does nothing itself, has no FLOPs and no bytes: both are 0.
+// Unknown if the operator has no formula, or an argument that it needs was not recorded. Both
+// figures are 0 for a view, and for an operator that leaves all its work to those that it calls.
 profile::Work count_torch_work(std::string_view name, const TorchArguments& arguments);
 
 bool has_integer_arithmetic(std::string_view name);
 
-// Whether calls on the same shapes can differ in their work, as by a stride.
+// Whether calls on the same shapes can differ in their work, because of an argument like a stride.
 bool work_depends_on_values(std::string_view name);
+
+bool is_matrix_product(std::string_view name);
 
 }  // namespace layerprof::import
