@@ -4,6 +4,7 @@
 #include <map>
 #include <tuple>
 
+#include "analyze/timeline/backward_pass.h"
 #include "platform/text.h"
 
 namespace layerprof::analyze {
@@ -45,7 +46,7 @@ Role role_of(SiteKind kind, std::string_view name) {
   if (name.starts_with("Optimizer.")) return {Role::outside, path_of(LayerRole::optimizer)};
   if (name.starts_with("enumerate(DataLoader)"))
     return {Role::outside, path_of(LayerRole::data_loading)};
-  if (name.starts_with("nccl") || name.starts_with("gloo:"))
+  if (name.starts_with("nccl") || name.starts_with("gloo:") || name.starts_with("mpi:"))
     return {Role::outside, path_of(LayerRole::communication)};
   if (kind == SiteKind::op) return {};
   if (name.starts_with(profile::module_prefix)) {
@@ -80,12 +81,9 @@ class Assigner {
   // Forward work comes first, so that a module that checkpointing calls again inside a backward
   // function is known already, and so are the operators that backward functions belong to.
   void assign() {
+    mark_backward_pass(profile_, timeline_);
     for (size_t index = 0; index < spans_.size(); ++index) {
-      if (is_on_device(index)) continue;
-      owners_[index].is_backward =
-          inherited(index).is_backward || roles_[spans_[index].site].kind == Role::backward;
-      timeline_.has_backward = timeline_.has_backward || owners_[index].is_backward;
-      if (!owners_[index].is_backward) assign_host(index);
+      if (!is_on_device(index) && !owners_[index].is_backward) assign_host(index);
     }
     if (timeline_.has_backward) index_forward_operators();
     if (timeline_.has_backward && !profile_.layers.empty()) find_loss();
