@@ -59,7 +59,7 @@ class CudaJob {
     if (!request_.demangle) std::ranges::for_each(profiles_, restore_mangled_names);
     report_ = analyze::analyze_profiles(profiles_);
     for (size_t index = 0; index < profiles_.size(); ++index) {
-      // Only lent: the profiles outlive every use of the report.
+      // A pointer that owns nothing: the profiles outlive every use of the report.
       report_.results[index].recording = {std::shared_ptr<void>(), &profiles_[index]};
     }
     for (const std::string& note : notes) say(program_id_, "========", "Warning: ", note);

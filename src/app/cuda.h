@@ -1,4 +1,4 @@
-// The job of `layerprof cuda`: trace a program, or read a profile, and report as nvprof would.
+// `layerprof cuda`: traces a program or reads a profile, and reports as nvprof would.
 #pragma once
 
 #include <optional>
@@ -35,7 +35,7 @@ struct CudaRequest {
 
 struct CudaOutcome {
   cupti::Ending ending;               // The program's.
-  std::vector<std::string> notes;     // What would have spoilt a report in our own layout.
+  std::vector<std::string> notes;     // Warnings, kept apart from a report in our own layout.
   std::vector<std::string> failures;  // What could not be written.
 };
 

@@ -1,4 +1,4 @@
-// Where `layerprof cuda` says what it has to say: a stream, a file, or a file for each process.
+// Where `layerprof cuda` prints: a stream, a file, or a file for each process.
 #pragma once
 
 #include <functional>
@@ -11,7 +11,7 @@
 
 namespace layerprof::app {
 
-// As --log-file has it.
+// The value of --log-file.
 struct LogTarget {
   bool is_standard_output = false;  // With neither, it is standard error.
   std::optional<FilePattern> file;
@@ -24,7 +24,7 @@ class CudaLog {
 
   void add(int64_t process, std::string_view text);
 
-  // Writes it all. What a file does not take goes to standard error. Returns why, for each such.
+  // Writes everything. Text that cannot be written goes to standard error. Returns the errors.
   std::vector<std::string> finish() &&;
 
  private:

@@ -1,4 +1,4 @@
-// Holds our spelling of CUPTI's binary interface against NVIDIA's headers. It is compiled once for
+// Checks our copy of CUPTI's binary interface against NVIDIA's headers. It is compiled once for
 // each release, and a difference fails the build.
 #include <cupti_driver_cbid.h>
 #include <cupti_runtime_cbid.h>

@@ -27,7 +27,8 @@ struct Buffer {
   size_t used = 0;
   size_t records = 0;
   bool is_full = false;
-  std::vector<std::pair<uint8_t*, uint64_t>> pending;  // The place of two times, and the second.
+  std::vector<std::pair<uint8_t*, uint64_t>>
+      pending;  // Where to write two times, and the end time.
 };
 
 struct State {

@@ -1,7 +1,7 @@
-// The double's records, and their way through a client's buffers.
+// How the double delivers its records in a client's buffers.
 //
 // It is as awkward as CUPTI may be. Each thread has buffers of its own, and the GPUs others. They
-// come back late, on another thread and last first. One that holds work which has not ended is
+// come back late, on another thread and reversed. One that holds work which has not ended is
 // kept, unless the flush is forced, and then that work has no times.
 //
 //   DOUBLE_BUFFER_RECORDS=N   a buffer counts as full with this many

@@ -78,7 +78,7 @@ Record make_copy(const Work& work) {
 
 class Cupti final : public Tool {
  public:
-  // Returns the name of the one who holds it, if it is not free.
+  // If CUPTI already has a subscriber, returns its name.
   const char* subscribe(CUpti_CallbackFunc callback, void* user, const char* name) {
     if (callback_ != nullptr) return holder_.c_str();
     callback_ = callback;
@@ -259,7 +259,7 @@ CUptiResult cuptiEnableCallback(uint32_t, CUpti_SubscriberHandle, CUpti_Callback
   return CUPTI_SUCCESS;
 }
 
-// It says what it was told where the traced program can read it.
+// Puts the value in the environment, where the traced program can check it.
 CUptiResult cuptiActivitySetAttribute(CUpti_ActivityAttribute attribute, size_t* size,
                                       void* value) {
   if (attribute != CUPTI_ACTIVITY_ATTR_DEVICE_BUFFER_SIZE || *size != sizeof(size_t)) {

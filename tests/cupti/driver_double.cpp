@@ -1,4 +1,4 @@
-// A double of libcuda, with two GPUs that compute nothing and keep time exactly.
+// A double of libcuda, with two GPUs that compute nothing, and whose times are exact.
 //
 // A kernel lasts as many nanoseconds as its first parameter says, as those of tests/gpu/driver.py
 // do on a real GPU. A copy or a fill lasts 1,000 ns, and one more for each byte.

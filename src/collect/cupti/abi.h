@@ -1,8 +1,8 @@
 // The part of CUPTI's binary interface that we use, which is the same from CUDA 12.0 to 13.
 //
 // It is spelled out here so that layerprof builds without CUDA. Newer versions of a record only
-// append fields, so each struct stops at the last one that we read. tests/cupti/abi_check.cpp holds
-// every number and offset against NVIDIA's headers of both releases.
+// append fields, so each struct stops at the last one that we read. tests/cupti/abi_check.cpp
+// checks every number and offset against NVIDIA's headers of both releases.
 #pragma once
 
 #include <cstddef>
@@ -39,7 +39,7 @@ enum class Overhead : uint32_t {
 
 // What cuptiGetVersion gives for CUDA 12.0. From 13.0 on it gives 130000 and up.
 inline constexpr uint32_t oldest_version = 18;
-inline constexpr uint32_t state_domain_version = 22;  // CUDA 12.4, by when that domain was there.
+inline constexpr uint32_t state_domain_version = 22;  // CUDA 12.4, which surely has that domain.
 inline constexpr uint32_t first_unknown_version = 140000;
 
 inline constexpr uint32_t forced_flush = 1;

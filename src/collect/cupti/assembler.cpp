@@ -33,7 +33,7 @@ void add_losses(const Losses& losses, std::vector<std::string> causes, profile::
     causes.push_back(fmt::format("{} {}", counted(static_cast<int64_t>(lost), noun), cause));
   };
   count("dropped_records", losses.dropped_records, "record",
-        "had no room in CUPTI; trace less, as with --profile-api-trace none.");
+        "had no room in CUPTI; trace less, for example with --profile-api-trace none.");
   count("unwritten_records", losses.unwritten_records, "record",
         "could not be written; set TMPDIR to a place with more room, or a faster one.");
   count("damaged_buffers", losses.damaged_buffers, "buffer", "could be read only in part.");
@@ -129,7 +129,8 @@ void Assembler::close_open_ranges() {
   }
 }
 
-// Making a context lasts from the start of the call that needed it. The call's own work follows.
+// Creating a context is taken to last from the start of the API call that needed it, until
+// CUPTI reports the context. The rest of the call is its own work.
 void Assembler::add_contexts() {
   for (const Place& made : contexts_) {
     Nanoseconds start = made.start;
@@ -142,7 +143,7 @@ void Assembler::add_contexts() {
   }
 }
 
-// What CUPTI does on threads of its own holds up nobody.
+// Only CUPTI's work on the program's threads counts, since its own threads delay nothing.
 void Assembler::add_overhead_warning() {
   constexpr double most_share = 0.1;
   constexpr Nanoseconds least = 10'000'000;

@@ -1,4 +1,4 @@
-// Puts one process's chunks together into a profile, in whatever order they came.
+// Assembles one process's chunks into a profile. They may arrive in any order.
 #pragma once
 
 #include <map>
@@ -15,8 +15,8 @@ class Assembler {
  public:
   void add(const Chunk& chunk);
 
-  // Whatever was lost becomes the profile's counters, and one `events-lost` warning. `causes` are
-  // sentences for that, of what the caller knows.
+  // The losses become the profile's counters and one `events-lost` warning. `causes` are further
+  // sentences for that warning.
   profile::Profile finish(const Losses& losses, std::vector<std::string> causes) &&;
 
  private:
@@ -25,7 +25,7 @@ class Assembler {
   struct Range {
     std::string name;
     std::string domain;
-    Place place;  // Its start or its end is 0 until that has come.
+    Place place;  // Its start or its end is 0 until that record has arrived.
   };
 
   void add(const Chunk& chunk, const Event& event);

@@ -9,16 +9,16 @@
 
 namespace layerprof::cupti {
 
-// Any thread may use it.
+// Thread-safe.
 class BufferPool {
  public:
-  // Some 4,000 launches. CUPTI keeps a buffer until all the work in it has ended, so a crash takes
-  // a small one's worth with it.
+  // Room for about 4,000 launches. CUPTI keeps a buffer until all the work in it has ended, so the
+  // smaller the buffer, the less a crash loses.
   static constexpr size_t buffer_bytes = 1 << 20;
 
   // Throws std::bad_alloc.
   uint8_t* lend();
-  // Leaves alone a buffer that another client of CUPTI made.
+  // Ignores a buffer that another client of CUPTI made.
   void take_back(uint8_t* buffer);
 
   // How many were ever lent, and how many of the first `loans` are still out.

@@ -13,7 +13,7 @@
 namespace layerprof::cupti {
 namespace {
 
-// Those that people and job schedulers send. Stopping and resizing reach the child by themselves.
+// The signals that people and job schedulers send. SIGTSTP and SIGWINCH reach the child anyway.
 constexpr int passed_signals[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM};
 
 // A key at the terminal signals the whole foreground group, and so does the child's own kill(0).
@@ -41,7 +41,7 @@ ChildProcess::ChildProcess(const std::vector<std::string>& command,
 
   const pid_t parent = getpid();
   id_ = fork();
-  if (id_ == 0) become(command, variables, parent, failure_pipe[1]);
+  if (id_ == 0) exec_in_child(command, variables, parent, failure_pipe[1]);
   int reason = id_ < 0 ? errno : 0;
   close(failure_pipe[1]);
   // A successful exec closes the pipe with nothing in it.
@@ -53,17 +53,17 @@ ChildProcess::ChildProcess(const std::vector<std::string>& command,
 }
 
 ChildProcess::~ChildProcess() {
-  // What came as the child ended was meant for it, and must not cost the report.
+  // A signal that arrived as the child ended was meant for the child. We still have to report.
   constexpr timespec at_once = {};
   while (sigtimedwait(&handled_, nullptr, &at_once) > 0) {
   }
   sigprocmask(SIG_SETMASK, &former_mask_, nullptr);
 }
 
-void ChildProcess::become(const std::vector<std::string>& command,
-                          const std::map<std::string, std::string>& variables, pid_t parent,
-                          int failure_pipe) const {
-  // SIGKILL cannot be passed on, but it can be followed.
+void ChildProcess::exec_in_child(const std::vector<std::string>& command,
+                                 const std::map<std::string, std::string>& variables, pid_t parent,
+                                 int failure_pipe) const {
+  // SIGKILL cannot be forwarded, so ask the kernel to kill the child when we die.
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   if (getppid() != parent) _exit(EXIT_FAILURE);
   // We ignore these two, as does the Python that starts us. A program expects them to end it.
@@ -87,9 +87,9 @@ void ChildProcess::send(int signal) const {
   if (!ending_) kill(id_, signal);
 }
 
-std::optional<Ending> ChildProcess::wait(std::chrono::milliseconds patience) {
+std::optional<Ending> ChildProcess::wait(std::chrono::milliseconds timeout) {
   using Clock = std::chrono::steady_clock;
-  const Clock::time_point deadline = Clock::now() + patience;
+  const Clock::time_point deadline = Clock::now() + timeout;
   while (!ending_) {
     if (int status = 0; waitpid(id_, &status, WNOHANG) == id_) {
       ending_ = WIFSIGNALED(status) ? Ending{.signal = WTERMSIG(status)}

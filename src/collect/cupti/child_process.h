@@ -1,4 +1,4 @@
-// Runs another program in our place: it has our input and output, and gets our signals.
+// Runs another program with our standard input and output, and forwards our signals to it.
 #pragma once
 
 #include <sys/types.h>
@@ -14,7 +14,7 @@
 
 namespace layerprof::cupti {
 
-// The program could not be started. `status` is a shell's for that: 126, or 127 if it is not there.
+// The program could not be started. `status` is as in a shell: 126, or 127 if it does not exist.
 class StartError : public Error {
  public:
   StartError(const std::string& what, int exit_status) : Error(what), status(exit_status) {}
@@ -41,13 +41,13 @@ class ChildProcess {
   pid_t id() const { return id_; }
   void send(int signal) const;
 
-  // Passes signals on meanwhile. Nothing if it is still running after `patience`.
-  std::optional<Ending> wait(std::chrono::milliseconds patience);
+  // Forwards signals while it waits. Returns nothing if the child outlasts `timeout`.
+  std::optional<Ending> wait(std::chrono::milliseconds timeout);
 
  private:
-  [[noreturn]] void become(const std::vector<std::string>& command,
-                           const std::map<std::string, std::string>& variables, pid_t parent,
-                           int failure_pipe) const;
+  [[noreturn]] void exec_in_child(const std::vector<std::string>& command,
+                                  const std::map<std::string, std::string>& variables, pid_t parent,
+                                  int failure_pipe) const;
 
   sigset_t handled_ = {};
   sigset_t former_mask_ = {};
@@ -57,7 +57,7 @@ class ChildProcess {
 };
 
 // Ends this process as the other one ended, so that whoever waits for us sees no difference.
-// Returns the exit status, unless it is a signal that does it.
+// Raises the signal if there was one, and otherwise returns the exit status.
 int end_like(const Ending& ending);
 
 }  // namespace layerprof::cupti

@@ -29,13 +29,13 @@ enum class EventKind : uint32_t {
 // Times are CUPTI's own, unchecked: it leaves them 0 where it could not take them.
 struct Event {
   EventKind kind = EventKind::call;
-  uint32_t name = 0;  // A place in the chunk's text.
+  uint32_t name = 0;  // An offset into the chunk's text.
   uint64_t start = 0;
   uint64_t end = 0;
   uint32_t id = 0;      // Shared by a call and its work on a GPU, or by a range's two ends.
   uint32_t thread = 0;  // Or the stream.
   uint32_t device = 0;
-  // Of work on a GPU, its place in the chunk's launches. Of a range or mark, its domain's name.
+  // For GPU work, its index in the chunk's launches. For a range or mark, its domain's name.
   uint32_t detail = 0;
 };
 
@@ -43,7 +43,7 @@ inline bool is_device_work(EventKind kind) {
   return kind == EventKind::kernel || kind == EventKind::memcpy || kind == EventKind::memset;
 }
 
-// Each has its own names, so that losing one chunk spoils no other, and no table of names grows.
+// Each chunk has its own names. Losing one then affects no other, and no shared table grows.
 struct Chunk {
   std::vector<Event> events;
   std::vector<profile::Launch> launches;
@@ -52,7 +52,7 @@ struct Chunk {
   std::string_view name_at(uint32_t place) const { return text.c_str() + place; }
 };
 
-// What was seen to go missing.
+// The losses that the recorder noticed.
 struct Losses {
   uint64_t dropped_records = 0;     // By CUPTI.
   uint64_t unwritten_records = 0;   // By us: the disk was full, or could not keep up.

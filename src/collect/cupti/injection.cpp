@@ -1,7 +1,7 @@
 // The recorder: the library that CUDA's driver and NVTX load into the traced program.
 //
-// It prints nothing, takes no signal, and whatever goes wrong lets the program run on. What it has
-// to say goes into its file.
+// It prints nothing and handles no signal. Whatever goes wrong, the program keeps running, and the
+// problem is written to the recorder's file.
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <fmt/format.h>
@@ -24,13 +24,13 @@ namespace {
 
 using std::chrono::milliseconds;
 
-std::optional<Orders> read_orders(const std::string& path) {
+std::optional<RecorderConfig> read_config(const std::string& path) {
   const int file = open(path.c_str(), O_RDONLY | O_CLOEXEC);
   if (file < 0) return std::nullopt;
-  Orders orders;
-  const bool is_whole = read(file, &orders, sizeof orders) == sizeof orders;
+  RecorderConfig config;
+  const bool is_whole = read(file, &config, sizeof config) == sizeof config;
   close(file);
-  return is_whole ? std::optional(orders) : std::nullopt;
+  return is_whole ? std::optional(config) : std::nullopt;
 }
 
 // It outlives a fork, as CUPTI's own state does.
@@ -39,9 +39,9 @@ std::atomic<Tracer*> tracer = nullptr;
 // The recording of this process. Never destroyed, since CUPTI calls back until the very end.
 class Recorder {
  public:
-  Recorder(const std::string& folder, std::string orders_path, const Orders& orders)
-      : writer_(folder), orders_path_(std::move(orders_path)), settings_(orders.settings) {
-    is_asked_ = settings_.child_processes || getppid() == orders.launcher;
+  Recorder(const std::string& folder, std::string config_path, const RecorderConfig& config)
+      : writer_(folder), config_path_(std::move(config_path)), settings_(config.settings) {
+    is_selected_ = settings_.child_processes || getppid() == config.launcher;
   }
 
   bool traces_children() const { return settings_.child_processes; }
@@ -53,20 +53,20 @@ class Recorder {
   // If it fails when NVTX starts, it is tried again when CUDA does: libcupti may be loaded by then.
   void start() {
     if (is_started_) return;
-    if (!is_asked_) {
+    if (!is_selected_) {
       if (Tracer* const inherited = tracer) inherited->pause();  // Nobody would flush it.
-      return set_state(RecorderState::not_asked);
+      return set_state(RecorderState::not_selected);
     }
     writer_.update([](FileHeader& header) { header.problem = {}; });
     try {
       if (Tracer* const inherited = tracer) {
-        inherited->start_afresh(writer_);
+        inherited->reset_after_fork(writer_);
       } else {
         tracer = &Tracer::attach(settings_, writer_);
       }
     } catch (const Error& error) {
       writer_.fail(error.what());
-      return set_state(RecorderState::stood_down);
+      return set_state(RecorderState::failed);
     }
     writer_.update([](FileHeader& header) {
       header.state = RecorderState::recording;
@@ -79,38 +79,38 @@ class Recorder {
 
   void finish() {
     if (!is_started_) return;
-    // CUPTI is taken apart after us, so the other thread must be out of it by then. But if that is
-    // stuck, the program should still end.
+    // CUPTI shuts down after this handler, so the flushing thread must have left it by then. If
+    // that thread is stuck, the program should still exit.
     const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(10);
-    for (Turn turn = Turn::free; !turn_.compare_exchange_strong(turn, Turn::last);
-         turn = Turn::free) {
-      if (turn == Turn::over || std::chrono::steady_clock::now() > deadline) return;
+    for (Flusher expected = Flusher::nobody;
+         !flusher_.compare_exchange_strong(expected, Flusher::last); expected = Flusher::nobody) {
+      if (expected == Flusher::finished || std::chrono::steady_clock::now() > deadline) return;
       std::this_thread::sleep_for(milliseconds(1));
     }
     tracer.load()->flush_all();
     set_state(RecorderState::finished);
-    turn_ = Turn::over;
+    flusher_ = Flusher::finished;
   }
 
  private:
-  // Who may flush: one thread at a time, and none after the last time.
-  enum class Turn { free, periodic, last, over };
+  // Who is flushing. Only one thread may at a time, and none after the last flush.
+  enum class Flusher { nobody, periodic, last, finished };
 
   void set_state(RecorderState state) {
     writer_.update([state](FileHeader& header) { header.state = state; });
   }
 
-  // A signal or _exit() skips the flush at exit, and loses only what came since the last of these.
+  // A signal or _exit() skips the flush at exit. Only the records since the last flush are lost.
   void flush_periodically() {
     for (;;) {
       std::this_thread::sleep_for(milliseconds(flush_period_ms));
-      Turn turn = Turn::free;
-      if (!turn_.compare_exchange_strong(turn, Turn::periodic)) return;
-      const bool is_called_off = access(orders_path_.c_str(), F_OK) != 0 && errno == ENOENT;
-      if (is_called_off) tracer.load()->pause();
+      Flusher expected = Flusher::nobody;
+      if (!flusher_.compare_exchange_strong(expected, Flusher::periodic)) return;
+      const bool is_told_to_stop = access(config_path_.c_str(), F_OK) != 0 && errno == ENOENT;
+      if (is_told_to_stop) tracer.load()->pause();
       tracer.load()->flush_complete();
-      turn_ = Turn::free;
-      if (is_called_off) return finish();
+      flusher_ = Flusher::nobody;
+      if (is_told_to_stop) return finish();
     }
   }
 
@@ -125,7 +125,7 @@ class Recorder {
       try {
         static_cast<Recorder*>(self)->flush_periodically();
       } catch (const std::exception&) {
-        static_cast<Recorder*>(self)->turn_ = Turn::free;  // The flush at exit is left.
+        static_cast<Recorder*>(self)->flusher_ = Flusher::nobody;  // The one at exit still runs.
       }
       return nullptr;
     };
@@ -134,14 +134,14 @@ class Recorder {
   }
 
   RecordWriter writer_;
-  std::string orders_path_;
+  std::string config_path_;
   Settings settings_;
-  bool is_asked_ = false;
+  bool is_selected_ = false;
   std::atomic<bool> is_started_ = false;
-  std::atomic<Turn> turn_ = Turn::free;
+  std::atomic<Flusher> flusher_ = Flusher::nobody;
 };
 
-// What CUPTI hands over in the child of a fork is the parent's, which has it too.
+// In a forked child CUPTI delivers copies of the parent's records, which the parent writes itself.
 class Discard final : public Sink {
   void take(Chunk) override {}
   void lose(const Losses&) override {}
@@ -152,7 +152,7 @@ Discard* const discard = new Discard;
 std::atomic<Recorder*> recorder = nullptr;
 std::atomic<bool> is_starting = false;
 std::atomic<bool> has_started_cuda = false;
-// Such a process cannot use CUDA, and may hang in CUPTI, whose threads did not come with it.
+// Such a process cannot use CUDA, and may hang in CUPTI, whose threads a fork does not copy.
 std::atomic<bool> was_forked_after_cuda = false;
 
 void finish_at_exit() noexcept {
@@ -170,17 +170,17 @@ void forget_parent() noexcept {
     mute_nvtx_clients();
   }
   without_exceptions([] {
-    if (Tracer* const inherited = tracer) inherited->start_afresh(*discard);
+    if (Tracer* const inherited = tracer) inherited->reset_after_fork(*discard);
   });
 }
 
 void make_recorder() {
   const char* const folder = std::getenv(folder_variable);
   if (folder == nullptr) return;
-  std::string orders_path = fmt::format("{}/{}", folder, orders_name);
-  const std::optional<Orders> orders = read_orders(orders_path);
-  if (!orders) return;
-  recorder = new Recorder(folder, std::move(orders_path), *orders);
+  std::string config_path = fmt::format("{}/{}", folder, config_name);
+  const std::optional<RecorderConfig> config = read_config(config_path);
+  if (!config) return;
+  recorder = new Recorder(folder, std::move(config_path), *config);
   static const int once = pthread_atfork(nullptr, nullptr, forget_parent);
   static_cast<void>(once);
 }

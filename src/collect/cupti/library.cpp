@@ -16,7 +16,7 @@ namespace {
 
 std::string_view folder_of(std::string_view path) { return path.substr(0, path.rfind('/')); }
 
-// Of the shared objects in this process, the first whose file name starts so.
+// The first loaded library whose file name has this prefix.
 std::string find_loaded(std::string_view prefix) {
   struct Search {
     std::string_view prefix;
@@ -44,7 +44,7 @@ std::string own_site_packages() {
   return fmt::format("{}/../../..", folder_of(path));
 }
 
-// An empty one stands for the loader's own search.
+// An empty folder means the loader's own search path.
 std::vector<std::string> list_folders() {
   std::vector<std::string> folders;
   if (const std::string runtime = find_loaded("libcudart"); !runtime.empty()) {
@@ -139,7 +139,7 @@ std::optional<Library> load_library(const std::string& name, std::string& proble
     library.path = place.dli_fname;
   }
   library.call.get_version(&library.version);
-  // A record of another release would be misread, and a name in it followed to nowhere.
+  // A record of another release would be misread, and its string pointers would be invalid.
   if (library.version < abi::oldest_version || library.version >= abi::first_unknown_version) {
     problem = fmt::format("{} is CUPTI version {}, whose records layerprof does not know; {}",
                           library.path, library.version, way_out);

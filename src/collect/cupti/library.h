@@ -26,7 +26,7 @@ struct Library {
 // already, is the only one: two copies cannot both trace.
 std::vector<std::string> find_libraries();
 
-// Nothing if it cannot be used. `problem` is then set, unless a mere guess at a name was wrong.
+// Returns nothing if it cannot be used, and sets `problem` unless the name was only a guess.
 std::optional<Library> load_library(const std::string& name, std::string& problem);
 
 // For when no library gave a `problem`.

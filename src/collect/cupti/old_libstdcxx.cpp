@@ -1,5 +1,5 @@
 // The one function that the recorder would need from a libstdc++ newer than that of RHEL 8 or
-// Ubuntu 20.04, which many GPU clusters run. The driver says nothing of a library that it cannot
+// Ubuntu 20.04, which many GPU clusters run. The driver silently skips a library that it cannot
 // load, so the program would just seem not to use CUDA.
 #include <memory>
 #include <new>

@@ -7,10 +7,10 @@
 namespace layerprof::cupti {
 
 // Connects the process's one tracer to the trace that is recording. Never destroyed.
-class OwnTrace::Switchboard final : public Sink {
+class OwnTrace::Router final : public Sink {
  public:
-  static Switchboard& get() {
-    static auto* const only = new Switchboard;
+  static Router& get() {
+    static auto* const only = new Router;
     return *only;
   }
 
@@ -55,19 +55,19 @@ class OwnTrace::Switchboard final : public Sink {
   OwnTrace* trace_ = nullptr;
 };
 
-OwnTrace::OwnTrace() { Switchboard::get().attach(); }
+OwnTrace::OwnTrace() { Router::get().attach(); }
 
 OwnTrace::~OwnTrace() {
-  if (Switchboard::get().is_connected_to(this)) stop_own_tracing();
+  if (Router::get().is_connected_to(this)) stop_own_tracing();
 }
 
-void OwnTrace::record() { Switchboard::get().connect(this); }
+void OwnTrace::record() { Router::get().connect(this); }
 
 profile::Profile OwnTrace::finish() && {
   stop_own_tracing();
   return std::move(assembler_).finish(losses_, std::move(problems_));
 }
 
-void stop_own_tracing() { OwnTrace::Switchboard::get().connect(nullptr); }
+void stop_own_tracing() { OwnTrace::Router::get().connect(nullptr); }
 
 }  // namespace layerprof::cupti

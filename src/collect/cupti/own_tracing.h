@@ -11,19 +11,19 @@ namespace layerprof::cupti {
 // are known by their kernel's ids. The GPU should be idle whenever recording starts or stops.
 class OwnTrace {
  public:
-  // Throws an Error that says why CUPTI cannot be had.
+  // Throws an Error that says why CUPTI is not available.
   OwnTrace();
   OwnTrace(const OwnTrace&) = delete;
   OwnTrace& operator=(const OwnTrace&) = delete;
   ~OwnTrace();
 
-  // Until another one does, or stop_own_tracing().
+  // Records until another OwnTrace starts to, or until stop_own_tracing().
   void record();
 
   profile::Profile finish() &&;
 
  private:
-  class Switchboard;
+  class Router;
   friend void stop_own_tracing();
 
   Assembler assembler_;
@@ -31,7 +31,8 @@ class OwnTrace {
   std::vector<std::string> problems_;
 };
 
-// So that what runs next is not slowed. It costs nothing if nothing is being recorded.
+// Stops recording, so that later runs are not slowed. It costs nothing if nothing is being
+// recorded.
 void stop_own_tracing();
 
 }  // namespace layerprof::cupti

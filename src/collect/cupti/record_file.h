@@ -1,7 +1,7 @@
-// How `layerprof cuda` and its recorder talk: through a private folder, and files that only one
-// build on one machine ever reads.
+// The files through which `layerprof cuda` and its recorder communicate. They are in a private
+// folder, and are written and read by the same build on the same machine.
 //
-//   orders              an Orders, which layerprof removes when recording is to end
+//   config              a RecorderConfig, which layerprof removes when recording is to end
 //   PID-XXXXXX.records  one for each process: a FileHeader, then chunks
 //
 // A chunk is a ChunkHeader, its events, its launches and its text.
@@ -18,13 +18,13 @@
 namespace layerprof::cupti {
 
 inline constexpr const char* folder_variable = "LAYERPROF_CUDA_FOLDER";
-inline constexpr std::string_view orders_name = "orders";
+inline constexpr std::string_view config_name = "config";
 inline constexpr std::string_view records_ending = ".records";
 
-// How often the recorder flushes, and looks whether its orders still stand.
+// How often the recorder flushes, and checks whether the config file is still there.
 inline constexpr int flush_period_ms = 100;
 
-struct Orders {
+struct RecorderConfig {
   Settings settings;
   int64_t launcher = 0;  // The process whose child is the program.
 };
@@ -32,8 +32,8 @@ struct Orders {
 enum class RecorderState : uint32_t {
   recording,
   finished,
-  not_asked,  // It is a descendant of the program, and those are not traced.
-  stood_down,
+  not_selected,  // It is a descendant of the program, and those are not traced.
+  failed,
 };
 
 // Written again in place whenever it changes, which works on a full disk too.
@@ -57,6 +57,6 @@ struct ChunkHeader {
 // None has padding, which would be written uninitialised.
 template <typename... Plain>
 inline constexpr bool are_plain = (std::has_unique_object_representations_v<Plain> && ...);
-static_assert(are_plain<Orders, FileHeader, ChunkHeader, Event, profile::Launch>);
+static_assert(are_plain<RecorderConfig, FileHeader, ChunkHeader, Event, profile::Launch>);
 
 }  // namespace layerprof::cupti

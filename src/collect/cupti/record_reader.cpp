@@ -19,7 +19,7 @@ bool read_plain(std::istream& file, Plain* items, size_t count = 1) {
   return file.read(reinterpret_cast<char*>(items), size).good();
 }
 
-bool is_sound(const Chunk& chunk) {
+bool is_consistent(const Chunk& chunk) {
   return std::ranges::all_of(chunk.events, [&chunk](const Event& event) {
     return event.name < chunk.text.size() &&
            event.detail < (is_device_work(event.kind) ? chunk.launches.size() : chunk.text.size());
@@ -37,13 +37,13 @@ bool read_chunk(std::istream& file, Chunk& chunk) {
   chunk.text.resize(sizes.text_bytes);
   return read_plain(file, chunk.events.data(), sizes.events) &&
          read_plain(file, chunk.launches.data(), sizes.launches) &&
-         read_plain(file, chunk.text.data(), sizes.text_bytes) && is_sound(chunk);
+         read_plain(file, chunk.text.data(), sizes.text_bytes) && is_consistent(chunk);
 }
 
-// From 13.0 on the number spells the release. Before, it counts them.
+// From CUDA 13.0 the number encodes the release, as 130000. Before that it is a serial number.
 std::string describe_version(uint32_t version) {
-  constexpr uint32_t first_spelled = 130000;
-  if (version < first_spelled) return "12";
+  constexpr uint32_t first_encoded = 130000;
+  if (version < first_encoded) return "12";
   return fmt::format("{}.{}", version / 10000, version / 100 % 100);
 }
 
@@ -82,8 +82,8 @@ profile::Profile read_records(const RecordFile& file) {
   const bool is_finished = file.header.state == RecorderState::finished;
   if (!is_finished) {
     causes.emplace_back(
-        "The process crashed, was killed or left through _exit, so its last records, and those of "
-        "work that was still under way, are missing.");
+        "The process crashed, was killed or called _exit, so its last records, and those of "
+        "work that was still running, are missing.");
   }
   profile::Profile profile = std::move(assembler).finish(losses, std::move(causes));
   if (!is_finished) profile.context.lost["final_flushes"] = 1;

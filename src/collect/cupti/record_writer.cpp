@@ -43,7 +43,7 @@ bool write_all(int file, uint64_t& place, std::string_view bytes) {
 
 RecordWriter::RecordWriter(const std::string& folder)
     : path_(fmt::format("{}/{}-XXXXXX{}", folder, getpid(), records_ending)) {
-  // The id alone is no name: a process keeps it across exec.
+  // The process id is not unique enough, since a process keeps it across exec.
   const int file = mkostemps(path_.data(), static_cast<int>(records_ending.size()), O_CLOEXEC);
   if (file < 0) throw Error("cannot make " + path_);
   close(file);

@@ -9,8 +9,8 @@
 
 namespace layerprof::cupti {
 
-// It keeps no descriptor open. A host that closed it, as daemons close all, would soon have our
-// records in a file of its own.
+// It keeps no descriptor open. A program may close all its descriptors, as daemons do, and we would
+// then write our records into the next file that it opened.
 class RecordWriter final : public Sink {
  public:
   // Throws Error if the file cannot be made.

@@ -11,11 +11,11 @@ struct Settings {
   bool runtime_calls = true;
   bool driver_calls = true;
   bool concurrent_kernels = true;  // If not, CUPTI runs kernels one at a time.
-  // Whether NVTX, start-up, cudaProfilerStart and cudaProfilerStop are heeded.
+  // Whether NVTX, start-up, cudaProfilerStart and cudaProfilerStop are handled.
   bool whole_program = true;
   bool from_start = true;  // If not, recording waits for cudaProfilerStart.
   bool child_processes = false;
-  // Stamps the records by CLOCK_REALTIME, and not by CUPTI's own, which differs between systems.
+  // Uses CLOCK_REALTIME for timestamps, rather than CUPTI's clock, which differs between systems.
   bool real_time_clock = false;
   uint64_t device_buffer_bytes = 0;  // With 0, CUPTI's own choice.
 };

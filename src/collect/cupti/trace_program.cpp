@@ -45,28 +45,28 @@ std::unique_ptr<TemporaryPath> prepare(const Settings& settings, Variables& vari
     throw Error(fmt::format("{} is missing; install layerprof again", recorder.string()));
   }
   std::unique_ptr<TemporaryPath> folder(new TemporaryPath(TemporaryPath::folder()));
-  const Orders orders{settings, getpid()};
-  write_file(folder->path() / orders_name, {reinterpret_cast<const char*>(&orders), sizeof orders});
+  const RecorderConfig config{settings, getpid()};
+  write_file(folder->path() / config_name, {reinterpret_cast<const char*>(&config), sizeof config});
   variables = {
       {cuda_injection, recorder}, {nvtx_injection, recorder}, {folder_variable, folder->path()}};
   return folder;
 }
 
-// Tells the recorders that are still at work to flush and stop, and gives them a moment.
-void call_off(const fs::path& folder) {
+// Tells the recorders that are still running to flush and stop, and waits up to 3 s for them.
+void stop_recorders(const fs::path& folder) {
   std::error_code ignored;
-  if (!fs::remove(folder / orders_name, ignored)) return;
-  const auto is_at_work = [](const RecordFile& file) {
+  if (!fs::remove(folder / config_name, ignored)) return;
+  const auto is_recording = [](const RecordFile& file) {
     return file.header.state == RecorderState::recording && kill(file.header.process, 0) == 0;
   };
   const Clock::time_point deadline = Clock::now() + 3s;
-  while (std::ranges::any_of(list_record_files(folder), is_at_work) && Clock::now() < deadline) {
+  while (std::ranges::any_of(list_record_files(folder), is_recording) && Clock::now() < deadline) {
     std::this_thread::sleep_for(polling_period);
   }
 }
 
-// Whether the program outlasts its timeout. With no recorder to tell when CUDA starts, that counts
-// from now.
+// Whether the program outlasts its timeout. That counts from when CUDA starts or, if there is no
+// recorder to report the start, from now.
 bool outlasts(ChildProcess& child, std::chrono::milliseconds timeout, const TemporaryPath* folder) {
   const auto has_started = [](const RecordFile& file) { return file.header.has_started_cuda != 0; };
   while (folder != nullptr &&
@@ -82,7 +82,7 @@ void run(const TraceRequest& request, const Variables& variables, const Temporar
   trace.program_id = child.id();
   if (request.timeout && outlasts(child, *request.timeout, folder)) {
     trace.problems.emplace_back("Execution timeout, stopping the application...");
-    if (folder != nullptr) call_off(folder->path());
+    if (folder != nullptr) stop_recorders(folder->path());
     child.send(SIGTERM);
     if (!child.wait(5s)) child.send(SIGKILL);
   }
@@ -136,9 +136,9 @@ void collect(const fs::path& folder, const Settings& settings, Trace& trace) {
   std::set<std::string> refusals;
   for (const RecordFile& file : list_record_files(folder)) {
     if (file.header.has_started_cuda == 0) continue;
-    if (file.header.state == RecorderState::not_asked) {
+    if (file.header.state == RecorderState::not_selected) {
       ++descendants;
-    } else if (file.header.state == RecorderState::stood_down) {
+    } else if (file.header.state == RecorderState::failed) {
       refusals.insert(to_valid_utf8(file.header.problem.data()));
     } else {
       add_process(file, settings, trace);
@@ -193,7 +193,7 @@ Trace trace_program(const TraceRequest& request) {
   run(request, variables, folder.get(), trace);
   clean_up_on_interrupt();
   if (!folder) return trace;
-  call_off(folder->path());
+  stop_recorders(folder->path());
   collect(folder->path(), request.settings, trace);
   return trace;
 }

@@ -32,7 +32,7 @@ struct Trace {
   std::vector<std::string> problems;
 };
 
-// Whatever keeps the program from being traced, it is still run. Throws StartError if it cannot be.
+// The program runs even if it cannot be traced. Throws StartError if it cannot be started.
 // It calls clean_up_on_interrupt() once the program has ended; nobody may have called that before.
 Trace trace_program(const TraceRequest& request);
 

@@ -18,12 +18,12 @@ using abi::Kind;
 using abi::Status;
 
 // Some versions of CUPTI crash when they are refused a buffer, so memory is bounded in other ways.
-// With this many out, those that wait for unfinished work are called in.
+// With this many lent out, we force a flush of those that wait for unfinished work.
 constexpr size_t most_waiting_buffers = 128;
 // With this many the sink is not keeping up, and records are counted and thrown away.
 constexpr size_t most_buffers = 256;
 
-// The buffer callbacks have no argument for it.
+// A global, because CUPTI's buffer callbacks take no user data.
 std::atomic<Tracer*> attached = nullptr;
 
 uint64_t real_time() {
@@ -67,7 +67,7 @@ Tracer& Tracer::attach(const Settings& settings, Sink& sink) {
                            : holder));
       }
       if (status == Status::success) {
-        // From here on CUPTI may call it, even if it is given up.
+        // From here on CUPTI may call it, even if configuring it fails.
         Tracer& subscribed = *(attached = tracer.release());
         status = subscribed.configure();
         if (status == Status::success) return subscribed;
@@ -100,7 +100,7 @@ Status Tracer::subscribe(std::string& holder) {
 
 Status Tracer::configure() {
   const abi::Functions& call = library_.call;
-  // By default a thread is known by half of its pthread_t, which nothing else knows it by.
+  // By default CUPTI identifies a thread by half of its pthread_t, which no other tool uses.
   Status status = call.set_thread_id_type(abi::system_thread_ids);
   if (status == Status::success && settings_.real_time_clock) {
     status = call.register_clock(real_time);
@@ -125,7 +125,7 @@ Status Tracer::configure() {
       });
   if (status != Status::success) return status;
 
-  // The trace is right without any of these.
+  // These are optional, so their failures are ignored.
   if (library_.version >= abi::state_domain_version) {
     call.enable_callback(1, subscriber_, Domain::state, abi::state_fatal_error);
   }
@@ -171,7 +171,7 @@ void Tracer::flush_all() {
   if (const size_t out = buffers_->count_out(loans)) sink_->lose({.unreturned_buffers = out});
 }
 
-void Tracer::start_afresh(Sink& sink) {
+void Tracer::reset_after_fork(Sink& sink) {
   // CUPTI may still write to the parent's buffers, so they are never freed.
   [[maybe_unused]] const BufferPool* const abandoned = buffers_.release();
   buffers_ = std::make_unique<BufferPool>();
@@ -187,8 +187,8 @@ void Tracer::note(EventKind kind) {
 void Tracer::on_call(Domain domain, uint32_t id, const void* data) {
   if (domain == Domain::state) {
     const auto& state = *static_cast<const abi::StateData*>(data);
-    sink_->fail(fmt::format("{} gave up ({}){}{}", library_.path, library_.describe(state.status),
-                            state.message == nullptr ? "" : ": ",
+    sink_->fail(fmt::format("{} stopped recording ({}){}{}", library_.path,
+                            library_.describe(state.status), state.message == nullptr ? "" : ": ",
                             state.message == nullptr ? "" : state.message));
   } else if (domain == Domain::resource) {
     if (is_recording_) note(EventKind::context_created);

@@ -1,4 +1,4 @@
-// A process's one connection to CUPTI: turns its activity records on and off, and hands them on.
+// A process's one connection to CUPTI: turns its activity records on and off, and passes them on.
 //
 // CUPTI calls back on any thread, with locks of its own held. So we hold none across a call into
 // it, and no exception leaves a callback.
@@ -16,8 +16,8 @@
 
 namespace layerprof::cupti {
 
-// For code that C calls. What can fail there is memory, and there is nowhere to say so; the loss
-// shows as dropped records or an unfinished file.
+// For callbacks from C. Only an allocation can fail there, and there is no caller to tell. The loss
+// shows up as dropped records or an unfinished file.
 void without_exceptions(const auto& action) noexcept {
   try {
     action();
@@ -47,13 +47,13 @@ class Tracer {
   void resume();
   void pause();
 
-  // Hands on the buffers whose work has all ended. Call it often, to bound the memory in use.
+  // Delivers the buffers whose work has all ended. Call it often, to bound the memory in use.
   void flush_complete();
-  // Hands on everything. Work that has not ended comes with no times.
+  // Delivers everything. Work that has not ended comes with no times.
   void flush_all();
 
   // For the child of a fork, where another thread may have held our locks.
-  void start_afresh(Sink& sink);
+  void reset_after_fork(Sink& sink);
 
  private:
   Tracer(Library library, const Settings& settings, Sink& sink);

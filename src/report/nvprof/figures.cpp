@@ -17,13 +17,13 @@ bool is_written_whole(const Scale& scale, double value, size_t unit) {
   return scale.is_whole && unit == 0 && value < 1000;
 }
 
-// A half goes up, where printf would go to the even digit.
+// Rounds a half up, where printf would round to the even digit.
 double round_to(double number, int decimals) {
   const double factor = std::pow(10, decimals);
   return std::round(number * factor) / factor;
 }
 
-// With as many decimals as fit in `room`. The wider the column, the later it takes an exponent.
+// With as many decimals as fit in `room`. A wider column changes to an exponent later.
 std::string fit(double number, int room, int column_width) {
   if (number >= std::pow(10, column_width / 2 - 1) || (number > 0 && number < 0.01)) {
     const int decimals = std::max(room - 6, 0);

@@ -7,13 +7,13 @@
 
 namespace layerprof::report::nvprof {
 
-// A kind of quantity, and the units that it may be written in. Values are in the first.
+// A kind of quantity, and the units that it may be written in. Values are given in the first unit.
 struct Scale {
   std::span<const std::string_view> units;
   double step = 1000;
-  bool is_whole = true;  // In its first unit.
+  bool is_whole = true;  // A value in the first unit is an integer.
 
-  // The place in `units` of the first one in which it is under a thousand.
+  // The index of the first unit in which the value is under a thousand.
   size_t unit_for(double value) const;
   double in_unit(double value, size_t unit) const;
 };

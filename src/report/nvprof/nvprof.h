@@ -29,7 +29,7 @@ std::string prefix_for(std::optional<int64_t> process);
 
 std::string write_warnings(const analyze::Result& result, std::string_view prefix);
 
-// Its warnings, its tables and, in text, what nvprof did not say. `result` is its analysis.
+// The warnings, the tables and, unless it is CSV, our own remarks. `result` analyses `profile`.
 // Throws Error for a trace, or a table for each GPU, of a profile that has only totals.
 std::string write(const profile::Profile& profile, const analyze::Result& result,
                   const Layout& layout, std::string_view prefix);

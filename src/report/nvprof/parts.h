@@ -13,7 +13,7 @@ void write_summary(const profile::Profile& profile, const Layout& layout, std::s
 
 void write_trace(const profile::Profile& profile, const Layout& layout, std::string& out);
 
-// Ours, below nvprof's. Each line has the prefix, which is how scripts know what is no row.
+// Our additions below nvprof's tables. Each line has the prefix, so scripts know it is not a row.
 void write_remarks(const analyze::Result& result, std::string_view prefix, std::string& out);
 
 inline constexpr std::string_view no_kernels = "No kernels were profiled";

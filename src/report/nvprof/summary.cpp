@@ -102,7 +102,7 @@ void write_table(const Profile& profile, const Summary& summary, const Layout& l
   const std::vector<Row> api = rows_of(summary.api, layout.api, "API calls:");
 
   TableWriter table({{"Type", 16},
-                     {"Time(%)", 7},
+                     {.heading = "Time(%)", .width = 7, .is_percent = true},
                      {"Time", 8, &time_scale},
                      {"Calls", 8},
                      {"Avg", 8, &time_scale},

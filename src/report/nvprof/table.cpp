@@ -9,7 +9,7 @@
 namespace layerprof::report::nvprof {
 namespace {
 
-// nvprof leaves a quote in a name as it is, which no reader of CSV can follow.
+// nvprof leaves a quote in a name as it is, which is not valid CSV.
 std::string quote(std::string_view text) {
   std::string quoted = "\"";
   for (const char character : text) quoted.append(character == '"' ? 2 : 1, character);
@@ -51,7 +51,7 @@ void TableWriter::write_headings() {
   if (!has_unit_row()) return;
   write_line([&](size_t column) -> std::string_view {
     if (const Scale* const scale = columns_[column].scale) return scale->units[units_[column]];
-    return columns_[column].heading.ends_with("(%)") ? "%" : "";
+    return columns_[column].is_percent ? "%" : "";
   });
 }
 

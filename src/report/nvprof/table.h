@@ -14,13 +14,14 @@ struct Column {
   std::string_view heading;
   int width = 8;
   const Scale* scale = nullptr;
+  bool is_percent = false;
 };
 
 struct Percent {
   double value = 0;
 };
 
-// Nothing, a quantity on its column's scale, a share, a count, or a text, which CSV quotes.
+// Empty, a quantity on its column's scale, a percentage, a count, or a text (quoted in CSV).
 using Cell = std::variant<std::monostate, double, Percent, int64_t, std::string>;
 using Row = std::vector<Cell>;
 
@@ -28,7 +29,7 @@ class TableWriter {
  public:
   TableWriter(std::vector<Column> columns, const Layout& layout, std::string& out);
 
-  // Each column takes the unit that suits the largest of its cells in the rows that this has seen.
+  // Call it for each row first. Each column then gets the unit that suits its largest value.
   void choose_units_by(const Row& row);
 
   void write_headings();

@@ -19,7 +19,7 @@ using profile::Site;
 using profile::SiteKind;
 using profile::Span;
 
-// These explain nvprof's headings in its own words, since scripts look for them to find the end.
+// These explain nvprof's headings in its own words, since scripts use them to find the end.
 constexpr std::string_view kernel_legend =
     "\nRegs: Number of registers used per CUDA thread. This number includes registers used "
     "internally by the CUDA driver and/or tools and can be more than what the compiler shows.\n"
