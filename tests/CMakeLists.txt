@@ -7,7 +7,7 @@ layerprof_test(graph SOURCES graph/cost_test.cpp graph/layers_test.cpp USES laye
 layerprof_test(profile SOURCES profile/lprof_test.cpp USES layerprof::profile)
 layerprof_test(import SOURCES import/import_test.cpp USES layerprof::analyze layerprof::import)
 layerprof_test(collect SOURCES collect/inputs_test.cpp USES layerprof::collect_onnx)
-layerprof_test(torch SOURCES collect/torch_test.cpp USES layerprof::collect_torch)
+layerprof_test(torch SOURCES collect/torch_test.cpp USES layerprof::analyze layerprof::collect_torch)
 layerprof_test(analyze
   SOURCES
     analyze/adding_up_test.cpp analyze/compare_test.cpp analyze/findings_test.cpp

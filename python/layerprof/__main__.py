@@ -36,13 +36,13 @@ def parse_arguments() -> argparse.Namespace:
         formatter_class=argparse.RawDescriptionHelpFormatter,
         allow_abbrev=False,
     )
-    parser.add_argument("--no-ops", action="store_true", help="layer times alone, of the whole run")
+    parser.add_argument("--no-ops", action="store_true", help="only layer times, for the whole run")
     parser.add_argument("--memory", action="store_true", help="record what each layer allocates")
     parser.add_argument(
         "--time",
         type=float,
         metavar="SECONDS",
-        help="record for this long; by default, 10 s or 20,000 layer calls",
+        help="record for this long, apart from compiling; default: 10 s or 20,000 layer calls",
     )
     report = parser.add_argument_group("report", "as for `layerprof show`")
     report.add_argument("-o", "--output", action="append", default=[], metavar="FILE")
@@ -56,7 +56,7 @@ def parse_arguments() -> argparse.Namespace:
     if sys.argv[-len(options.arguments) - 1] == "--":  # argparse drops it, and it is the script's.
         options.arguments.insert(0, "--")
     if not options.script.is_file():
-        parser.error(f"there is no script {options.script}; for the other jobs run `layerprof`")
+        parser.error(f"there is no script {options.script}; for other commands run `layerprof`")
     if options.memory and options.no_ops:
         parser.error("memory is recorded with the operators; leave out --no-ops")
     if options.time is not None and not options.time > 0:
@@ -102,10 +102,13 @@ def present(report: Report, options: argparse.Namespace, folder: Path) -> None:
     outputs = [folder / name_for_rank(name, rank) for name in names]
     result = _program.call(["show", *report_flags(options, outputs), "-"], report._profile)
     try:
-        sys.stdout.flush()
+        if not sys.stdout.closed:
+            sys.stdout.flush()
         if not rank:
-            print(result.stdout.decode(), end="", file=sys.__stdout__, flush=True)
-    except BrokenPipeError:  # The reader has gone. Python would try again as it exits.
+            # As bytes, like the `layerprof` command: the script's encoding may lack a character.
+            with open(1, "wb", closefd=False) as standard_output:
+                standard_output.write(result.stdout)
+    except BrokenPipeError:  # The reader has gone. Python would try to flush again as it exits.
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
     if result.returncode != 0:
         raise _program.failure(result)
@@ -115,8 +118,8 @@ def present(report: Report, options: argparse.Namespace, folder: Path) -> None:
 
 def main() -> int | str | None:
     options = parse_arguments()
-    folder, process = Path.cwd(), os.getpid()  # The script may change the one, and fork the other.
-    # A wrong flag is to be found now, and not after hours of training.
+    folder, process = Path.cwd(), os.getpid()  # The script may change directory, or fork.
+    # Find a wrong flag now, rather than after hours of training.
     trial = _program.call(["torch", "check", *report_flags(options, options.output)])
     if trial.returncode != 0:
         sys.stderr.write(trial.stderr.decode(errors="replace"))
@@ -153,7 +156,7 @@ def main() -> int | str | None:
         finally:
             signal.raise_signal(number)
 
-    if signal.getsignal(signal.SIGTERM) == signal.SIG_DFL:  # It is how schedulers end a job.
+    if signal.getsignal(signal.SIGTERM) == signal.SIG_DFL:  # Job schedulers stop a job with it.
         signal.signal(signal.SIGTERM, finish_and_die)
     ImportHook("torch", start)  # The script may first set variables that torch reads as it loads.
     status = run_script(options.script, options.arguments)

@@ -1,7 +1,8 @@
-"""Acts on a module once somebody else has imported it, so that we never import it ourselves."""
+"""Acts on a module when other code imports it, so that we never have to import it ourselves."""
 
 from __future__ import annotations
 
+import contextlib
 import importlib.util
 import sys
 from collections.abc import Callable
@@ -11,10 +12,19 @@ from typing import Any
 
 
 class ImportHook:
-    """Calls `action` with the module: at once if it is there, else when it has been imported."""
+    """Calls `action` with the module: now if it is already imported, else right after its import.
 
-    def __init__(self, name: str, action: Callable[[Any], None]) -> None:
+    That import runs inside the context manager that `around` returns.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        action: Callable[[Any], None],
+        around: Callable[[], contextlib.AbstractContextManager[object]] = contextlib.nullcontext,
+    ) -> None:
         self._name = name
+        self._around = around
         self._action = action
         if name in sys.modules:
             action(sys.modules[name])
@@ -28,7 +38,7 @@ class ImportHook:
     def find_spec(self, name: str, path: object, target: object = None) -> ModuleSpec | None:
         if name != self._name:
             return None
-        # We stay in place, since a library may look for the module without importing it.
+        # The hook is put back, since a library may look for the module without importing it.
         self.cancel()
         try:
             spec = importlib.util.find_spec(name)
@@ -41,7 +51,8 @@ class ImportHook:
 
         def execute_and_act(module: ModuleType) -> None:
             del loader.exec_module
-            execute(module)
+            with self._around():
+                execute(module)
             if self in sys.meta_path:
                 self.cancel()
                 self._action(module)

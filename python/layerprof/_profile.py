@@ -30,15 +30,15 @@ def profile(
     time: float | None = None,
     ops: bool = True,
 ) -> Report:
-    """Warm the model up, then time plain and profiled runs of it in turns.
+    """Warm the model up, then time alternating plain and profiled runs of it.
 
     A tuple of `inputs` is the model's arguments, a mapping its keyword arguments, and anything else
     its one argument. Without `backward` it runs under `no_grad`. With it, `loss` is given the
     model's output; by default the loss is the output's `loss`, or else the mean of its tensors.
     Giving a `loss` or an `optimizer` implies `backward`.
 
-    `runs`, `warmup` and `time` (seconds) are as for `layerprof run`. With `ops=False` there are
-    only layers' times. Weights, buffers, gradients, the optimizer and random state are put back.
+    `runs`, `warmup` and `time` (seconds) are as for `layerprof run`. `ops=False` records only layer
+    times. Weights, buffers, gradients, the optimizer and the random state are restored afterwards.
     """
     from layerprof._torch import repeat
 
@@ -56,8 +56,8 @@ class Profile:
     """Profiles whatever the model does inside a `with` block. It takes torchprof's arguments.
 
     `paths` are tuples such as `("AlexNet", "features", "3")`; only their rows are then filled in
-    `display` and `raw`. With `ops=False` there are only the layers' times, which cost next to
-    nothing and take no more memory however long the block lasts.
+    `display` and `raw`. `ops=False` records only layer times, with almost no overhead and in
+    constant memory.
     """
 
     def __init__(
@@ -85,7 +85,7 @@ class Profile:
         if not self.enabled:
             return self
         if self.entered:
-            raise RuntimeError("a Profile is for one use; make another")
+            raise RuntimeError("a Profile is for one use only; create a new one")
         from layerprof._torch.interrupts import interrupts_held
         from layerprof._torch.recording import Recording
 
@@ -134,10 +134,12 @@ class Profile:
             "--cuda": self.use_cuda,
             "--memory": self.profile_memory,
         }
-        return self._ask("table", [flag for flag, is_chosen in choices.items() if is_chosen])
+        return self._output_of_job(
+            "table", [flag for flag, is_chosen in choices.items() if is_chosen]
+        )
 
     def raw(self) -> tuple[tuple[Trace, ...], dict[Path, list[Any]]] | None:
-        """Each module; and by its path, a `torch.autograd.EventList` for each of its calls.
+        """The modules, and a dictionary from path to a `torch.autograd.EventList` for each call.
 
         An operator is listed once, under the innermost module that is among `paths`.
         """
@@ -155,7 +157,7 @@ class Profile:
         for path in unwrapped if self.paths is None else self.paths:
             keys.setdefault(self._recording.modules.path_of(self._module_at(path)), path)
         events = defaultdict(list)
-        for call in json.loads(self._ask("calls", [])):
+        for call in json.loads(self._output_of_job("calls", [])):
             if call["path"] in keys:
                 events[keys[call["path"]]].append(
                     make_event_list(
@@ -206,7 +208,7 @@ class Profile:
             finally:
                 self._recording.unpatch()
 
-    def _ask(self, job: str, flags: list[str]) -> str:
+    def _output_of_job(self, job: str, flags: list[str]) -> str:
         if self.paths is not None:
             layers = [self._recording.modules.path_of(self._module_at(path)) for path in self.paths]
             flags = [

@@ -24,21 +24,21 @@ ORT_VARIABLE = "LAYERPROF_ORT_LIBRARY"
 
 
 class Error(RuntimeError):
-    """Bad input or a failed run. The message names the cause and the way out."""
+    """Bad input or a failed run. The message gives the cause and what to do about it."""
 
 
 class TemporaryFolder:
     """A private folder, removed at the latest when Python ends.
 
-    It is marked as the program marks its own (see src/platform/cleanup.cpp), so if Python is killed
-    the program removes it in a later run.
+    It holds the same marker file as the program's own folders (see src/platform/cleanup.cpp), so if
+    Python is killed, a later run of the program removes it.
     """
 
     def __init__(self) -> None:
         self.path = Path(tempfile.mkdtemp(prefix="layerprof-"))
         descriptors: list[int] = []
         self.remove = weakref.finalize(self, self._remove, self.path, os.getpid(), descriptors)
-        with contextlib.suppress(OSError):  # It serves as well with no mark.
+        with contextlib.suppress(OSError):  # The folder is still usable without the marker.
             draft = self.path / ".mark"
             descriptors.append(os.open(draft, os.O_RDWR | os.O_CREAT, 0o600))
             fcntl.flock(descriptors[0], fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -54,7 +54,7 @@ class TemporaryFolder:
     def _remove(path: Path, owner: int, descriptors: list[int]) -> None:
         for descriptor in descriptors:
             os.close(descriptor)
-        if os.getpid() == owner:  # And not a child that it forked.
+        if os.getpid() == owner:  # A forked child must not remove it.
             shutil.rmtree(path, ignore_errors=True)
 
 
@@ -74,12 +74,16 @@ def environment() -> dict[str, str]:
     return variables
 
 
-def call(arguments: Sequence[StrPath], given: bytes = b"") -> subprocess.CompletedProcess[bytes]:
+def call(
+    arguments: Sequence[StrPath], given: bytes = b"", folder: Path | None = None
+) -> subprocess.CompletedProcess[bytes]:
     """Run the program with `given` as its standard input, and collect what it writes."""
     command = [PROGRAM, *arguments]
     pipe = subprocess.PIPE
-    variables = {**environment(), "LAYERPROF_CALLER": str(os.getpid())}  # It ends when we do.
-    with subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=pipe, env=variables) as process:
+    variables = {**environment(), "LAYERPROF_CALLER": str(os.getpid())}  # It exits if we die.
+    with subprocess.Popen(
+        command, stdin=pipe, stdout=pipe, stderr=pipe, env=variables, cwd=folder
+    ) as process:
         try:
             output, errors = process.communicate(given)
         except BaseException:
@@ -99,19 +103,21 @@ def failure(result: subprocess.CompletedProcess[bytes]) -> Error:
     return Error(message or f"the layerprof program ended with status {result.returncode}")
 
 
-def bytes_from(arguments: Sequence[StrPath], given: bytes = b"") -> bytes:
-    result = call(arguments, given)
+def bytes_from(
+    arguments: Sequence[StrPath], given: bytes = b"", folder: Path | None = None
+) -> bytes:
+    result = call(arguments, given, folder)
     if result.returncode != 0:
         raise failure(result)
     return result.stdout
 
 
 def output_of(arguments: Sequence[StrPath], given: bytes = b"") -> str:
-    return bytes_from(arguments, given).decode()
+    return bytes_from(arguments, given).decode(errors="replace")
 
 
 def profile_from(command: str, arguments: Sequence[StrPath]) -> bytes:
-    """The .lprof that a command saves. One that fails in part, as a sweep can, still saves one."""
+    """The .lprof that a command saves. A sweep saves one even if some of its shapes fail."""
     with TemporaryFolder() as folder:
         saved = folder / "profile.lprof"
         result = call([command, "-o", saved, *arguments])

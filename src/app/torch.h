@@ -8,7 +8,7 @@
 namespace layerprof::app {
 
 struct TorchRequest {
-  // "assemble" makes an .lprof of a recording's manifest. Of an .lprof, "table" makes torchprof's
+  // "assemble" turns a manifest into an .lprof. From an .lprof, "table" makes torchprof's
   // table, and "calls" a JSON list of the layers' forward calls, each with its operators.
   std::string job;
   report::TorchprofOptions table;

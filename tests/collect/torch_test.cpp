@@ -3,6 +3,7 @@
 
 #include <random>
 
+#include "analyze/tables/clock_rows.h"
 #include "collect/torch/assemble.h"
 #include "collect/torch/compiled_kernels.h"
 #include "collect/torch/layer_clock.h"
@@ -66,7 +67,8 @@ TEST(ClockRows, DropADisturbedRunWhole) {
   for (const double own : {10, 12, 14, 12, 9000}) {
     manifest.clock_runs.push_back({static_cast<int64_t>(own) + 1000, {{1, 900, 0}, {2, own, 0}}});
   }
-  const profile::Profile profile = assemble_recording(manifest);
+  auto [profile, clock_runs] = assemble_recording(manifest);
+  analyze::add_clock_rows(clock_runs, profile);
   EXPECT_EQ(profile.context.totals.dropped_runs, 1);
   EXPECT_EQ(profile.context.totals.run_time, 1012);
   EXPECT_EQ(profile.summary_rows[0].total, 912);
@@ -75,8 +77,9 @@ TEST(ClockRows, DropADisturbedRunWhole) {
 }
 
 TEST(Manifest, ThatIsNotWholeIsRefused) {
-  EXPECT_THROW(read_manifest(R"({"context": {}, "modules": [)"), Error);
-  EXPECT_THROW(read_manifest(R"({"context": {}, "modules": [{"path": 3}]})"), Error);
+  EXPECT_THROW(read_manifest(R"({"context": {}, "uses_gpu": false, "modules": [)"), Error);
+  EXPECT_THROW(read_manifest(R"({"context": {}, "uses_gpu": false, "modules": [{"path": 3}]})"),
+               Error);
 }
 
 class Kernels : public ::testing::Test {

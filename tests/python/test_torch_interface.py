@@ -1,6 +1,7 @@
 """`Profile` as torchprof's users know it, and what `profile` leaves behind."""
 
 import copy
+import ctypes
 import itertools
 import os
 import random
@@ -8,6 +9,7 @@ import re
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 import traceback
 
@@ -289,7 +291,7 @@ def test_a_shared_module_can_be_chosen_by_its_second_name():
 def test_threads_that_train_all_the_while_outlive_many_profiles():
     script = """
 import threading, time, torch, layerprof._torch.threads
-layerprof._torch.threads.PATIENCE_S = 300  # A busy machine may keep a thread waiting.
+layerprof._torch.threads.LONGEST_WAIT_S = 300  # A busy machine may keep a thread waiting.
 model, x, done = torch.nn.Sequential(torch.nn.Linear(8, 8), torch.nn.Tanh()), torch.rand(4, 8), []
 def train():
     while not done:
@@ -301,7 +303,7 @@ for _ in range(60):
     with layerprof.Profile(model):
         time.sleep(0.005)
 done.append(True)
-print(layerprof._torch.threads.Gate.has_ever_failed)
+print(layerprof._torch.threads.Gate.has_timed_out)
 """
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "False\n"
 
@@ -382,3 +384,32 @@ assert "torch._inductor.graph" not in sys.modules
         # With or without us, conda's PyTorch fails after a wheel has loaded the system's libstdc++.
         variables["LD_LIBRARY_PATH"] = f"{sys.prefix}/lib"
     assert b"Tanh" in subprocess.check_output([sys.executable, "-c", script], env=variables)
+
+
+def test_kinetos_usdt_lines_are_hidden_and_no_other_output_is(capfd, monkeypatch):
+    """Only the newest PyTorch logs them, so this test also writes one as Kineto does."""
+    library = ctypes.CDLL("libstdc++.so.6")
+    cerr = ctypes.byref(ctypes.c_char.in_dll(library, "_ZSt4cerr"))
+
+    def log(message):  # std::cerr << message << std::endl
+        library._ZStlsISt11char_traitsIcEERSt13basic_ostreamIcT_ES5_PKc(cerr, message)
+        library._ZSt4endlIcSt11char_traitsIcEERSt13basic_ostreamIT_T0_ES6_(cerr)
+
+    def noisy(original):
+        def call(*arguments):
+            log(b"USDT:2026-01-01 1:1 Handler.cpp:39] profiler")
+            log(b"ERROR: from Kineto")
+            other = threading.Thread(target=log, args=[b"USDT: from another thread"])
+            other.start()
+            other.join()
+            return original(*arguments)
+
+        return call
+
+    kineto = torch.autograd.profiler.profile
+    for name in ("__enter__", "__exit__"):
+        monkeypatch.setattr(kineto, name, noisy(getattr(kineto, name)))
+    with layerprof.Profile(Block()):
+        log(b"USDT: from the block")
+    around = ["ERROR: from Kineto", "USDT: from another thread"]
+    assert capfd.readouterr().err.splitlines() == [*around, "USDT: from the block", *around]

@@ -1,7 +1,6 @@
 """`python -m layerprof`, alone and under torchrun."""
 
 import json
-import re
 import subprocess
 import sys
 
@@ -40,13 +39,10 @@ def train():
 """
 
 
-def run(folder, body, *flags, arguments=(), launcher=()):
-    (folder / "train.py").write_text(TRAINING + body)
+def run(folder, body, *flags, arguments=(), launcher=(), start=TRAINING):
+    (folder / "train.py").write_text(start + body)
     command = [sys.executable, *launcher, "-m", "layerprof", *flags, "train.py", *arguments]
-    finished = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
-    # The newest PyTorch prints these itself, whoever starts its profiler.
-    finished.stderr = re.sub(r"(?m)^USDT:.*\] profiler_(start|stop)\n", "", finished.stderr)
-    return finished
+    return subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
 
 
 def result_in(finished):
@@ -121,6 +117,39 @@ assert type(vars(nn.Module)["_call_impl"]).__name__ == "function"
     assert "Only the first" in warnings_of(result)["events-lost"]
 
 
+def test_compiling_does_not_use_up_the_recording_time(tmp_path):
+    """Each kind of compilation advances the script's clock by an hour, twice the limit."""
+    body = """
+import importlib.abc, time
+real_clock, hours = time.perf_counter_ns, []
+time.perf_counter_ns = lambda: real_clock() + len(hours) * 3600 * 10**9
+
+class SlowImport(importlib.abc.MetaPathFinder):
+    def find_spec(self, name, path, target=None):
+        if name == "torch._dynamo.eval_frame":
+            hours.append("import")
+
+def compiler(graph, inputs):
+    hours.append("graph")
+    return torch._functorch.aot_autograd.make_boxed_func(graph)
+
+sys.meta_path.insert(0, SlowImport())
+net = torch.nn.Sequential(torch.nn.Linear(8, 8))
+net(torch.rand(4, 8))
+from torch._dynamo.backends.common import aot_autograd
+compiled = torch.compile(net, backend=aot_autograd(fw_compiler=compiler, bw_compiler=compiler))
+for _ in range(3):
+    compiled(torch.rand(4, 8)).sum().backward()
+print(*hours, file=sys.stderr)
+"""
+    start = "import sys, torch\n"
+    finished = run(tmp_path, body, "--time", "1800", "--format", "json", start=start)
+    assert finished.stderr.splitlines()[-1] == "import graph graph"
+    result = result_in(finished)
+    assert layers_of(result)[""]["calls"] == 4
+    assert "events-lost" not in warnings_of(result)
+
+
 @pytest.mark.parametrize(
     ("flags", "status", "message"),
     [(["--view", "nonsense"], 2, "--view"), (["-o", "no/such/a.lprof"], 1, "no/such/a.lprof")],
@@ -158,7 +187,7 @@ torch.distributed.destroy_process_group()
             assert_adds_up(result)
             assert (result["rank"], layers_of(result)["head"]["calls"]) == (rank, calls)
             assert layers_of(result)[""]["calls"] == calls
-            assert "(communication)" in layers_of(result)
+            assert layers_of(result)["(communication)"]["backward_self_ms"] > 0
 
 
 @pytest.mark.parametrize(

@@ -39,6 +39,8 @@ def as_our_recording(name, folder):
     manifest = {
         "context": {"subject": "Model", "source": "torch", "device": "GPU"},
         "modules": [{**module, "path": path} for path in numbers],
+        "uses_gpu": True,
+        "compiler": None,
         "traces": [str(folder / "trace.json")],
         **{key: [] for key in ("graphs", "clock_runs", "plain_run_times")},
     }

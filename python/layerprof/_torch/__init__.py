@@ -1,1 +1,1 @@
-"""What only Python can do to profile PyTorch. Importing any module in here imports torch."""
+"""The parts of PyTorch profiling that must be in Python. Most modules in here import torch."""

@@ -1,7 +1,7 @@
-"""Puts a range around each kernel that a compiled graph calls, and leaves the kernels as they are.
+"""Puts a Kineto range around each kernel that a compiled graph calls, and changes no kernel.
 
-Inductor runs a graph by a Python function, which calls its kernels one after another. While we
-record, that function has other code: its own statements, those calls each inside a `with`.
+Inductor generates a Python function for each graph, which calls its kernels one after another.
+While we record, that function's code is replaced by a copy with each such call inside a `with`.
 """
 
 from __future__ import annotations
@@ -128,7 +128,7 @@ class CompiledGraphs:
         self._code: dict[ModuleType, TimedCode] = {}
         self._weights: dict[TimedCode, dict[str, Any]] = {}  # Of the graphs that have run.
         self._owners: dict[int, int] = {}
-        self._takers_of_gradients: set[TimedCode] = set()
+        self._given_gradients: set[TimedCode] = set()
 
     def add_loaded(self) -> None:
         for module in inductor.loaded_code():
@@ -138,7 +138,7 @@ class CompiledGraphs:
         if module not in _timed_code:
             try:
                 _timed_code[module] = TimedCode(module)
-            except OSError:  # Its file has been cleared away. The report says what that costs.
+            except OSError:  # Its file has been deleted. The report warns of the missing layers.
                 return
         code = _timed_code[module]
         if sources is not None:
@@ -160,7 +160,7 @@ class CompiledGraphs:
             self._patches.add(function, "__code__", code.functions[function.__code__.co_name])
 
     def release(self) -> None:
-        """A call that is under way still needs its ranges, but nothing more."""
+        """Drop the reference to this recording. A call in progress still needs its ranges."""
         for module in self._code:
             vars(module)["_layerprof_on_call"] = len
 
@@ -183,12 +183,12 @@ class CompiledGraphs:
         }
         given = {id(argument) for argument in arguments if isinstance(argument, torch.Tensor)}
         if any(isinstance(one, nn.Parameter) and id(one.grad) in given for one in arguments):
-            self._takers_of_gradients.add(code)
+            self._given_gradients.add(code)
 
     def _describe(self, code: TimedCode) -> dict[str, Any]:
         sources = code.sources or inductor.Sources()
         numbers = [self._innermost(origin) for origin in sources.origins]
-        # It may have been compiled for another instance of the model, which we know nothing of.
+        # It may have been compiled for another instance of the model, one that we do not profile.
         has_modules = any(origin.modules for origin in sources.origins)
         if has_modules and all(number is None for number in numbers):
             sources = inductor.Sources()
@@ -200,7 +200,7 @@ class CompiledGraphs:
             ],
             "origins_of_buffer": sources.origins_of_buffer,
             "weights": self._weights.get(code, {}),
-            "takes_gradients": code in self._takers_of_gradients,
+            "takes_gradients": code in self._given_gradients,
         }
 
     def _innermost(self, origin: inductor.Origin) -> int | None:

@@ -1,4 +1,4 @@
-"""torchprof's raw form: a tree of modules, and PyTorch's own lists of events."""
+"""What `Profile.raw` returns, as torchprof did: the modules, and PyTorch's lists of events."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from torch import nn
 
 
 def walk_paths(model: nn.Module) -> Iterator[tuple[tuple[str, ...], nn.Module]]:
-    """Each module under each of its names, the root's being that of its class."""
+    """Each module with its path, which starts with the root's class name."""
     waiting: list[tuple[tuple[str, ...], nn.Module]] = [((model._get_name(),), model)]  # type: ignore[no-untyped-call]
     while waiting:
         path, module = waiting.pop()
@@ -19,7 +19,7 @@ def walk_paths(model: nn.Module) -> Iterator[tuple[tuple[str, ...], nn.Module]]:
 
 
 class _Event(torch.autograd.profiler_util.FunctionEvent):
-    """With the names that PyTorch had for a GPU's figures when torchprof was written."""
+    """Adds the old `cuda_*` attribute names, which scripts for torchprof use."""
 
     cuda_time_total = property(lambda event: event.device_time_total)
     self_cuda_time_total = property(lambda event: event.self_device_time_total)

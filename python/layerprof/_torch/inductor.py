@@ -1,6 +1,6 @@
-"""The private names of torch.compile's that we use, and what Inductor knows of a kernel's sources.
+"""Our uses of torch.compile's private names, and Inductor's record of each kernel's sources.
 
-Nothing here imports the compiler, which takes seconds: it is patched once somebody else has.
+Importing the compiler takes seconds, so it is only patched once other code has imported it.
 """
 
 from __future__ import annotations
@@ -10,6 +10,7 @@ import gc
 import importlib
 import re
 import sys
+import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from types import ModuleType
@@ -21,11 +22,19 @@ import torch
 from torch import nn
 
 from layerprof._import_hook import ImportHook
+from layerprof._torch.compile_clock import CompileClock
 from layerprof._torch.patches import Patches
 
-PARTS = "layerprof_parts"  # In the notes of a node that replaced several: those.
+PARTS = "layerprof_parts"  # The key in `node.meta` for the nodes that this node replaced.
 LOOK_UPS = ("embedding", "gather", "index", "_unsafe_index")  # They read only what they return.
 PRODUCT = re.compile(r"conv(?!ert)|linear|mm|attention")
+# The modules that compile or tune outside Dynamo's tracing, each inside a `dynamo_timed` block.
+LATE_COMPILERS = (
+    "torch._functorch._aot_autograd.runtime_wrappers",  # A backward graph, at its first use.
+    "torch._inductor.compile_fx",  # Also when it is called directly, as by AOTInductor.
+    "torch._inductor.runtime.triton_heuristics",  # A Triton kernel, at its first launch.
+    "torch._inductor.cudagraph_trees",
+)
 GRAPH_CACHES = {
     "torch._inductor.config": ("fx_graph_cache", "fx_graph_remote_cache"),
     "torch._functorch.config": ("enable_autograd_cache", "enable_remote_autograd_cache"),
@@ -39,9 +48,9 @@ class Origin:
     name: str
     op: str
     elements: int  # Of its largest tensor; 0 if it is only a view.
-    node: int  # Its place in the graph, which those that a pattern matched together share.
-    modules: list[ref[nn.Module]] = field(default_factory=list)  # It was in these, outermost first.
-    exported_path: str = ""  # In a model that was exported first, the module that it was in before.
+    node: int  # Its index in the graph. Operators that one pattern replaced share an index.
+    modules: list[ref[nn.Module]] = field(default_factory=list)  # Around it, outermost first.
+    exported_path: str = ""  # For a model from torch.export: the module that it was originally in.
     exported_type: str = ""
 
 
@@ -54,26 +63,65 @@ class Sources:
 
 
 def watch_tracing(patches: Patches, trace: Callable[..., Any]) -> ImportHook:
-    """Have `trace(function, *args, **kwargs)` make each call in which Dynamo traces a frame."""
+    """Route each call in which Dynamo traces a frame through `trace(function, *args, **kwargs)`."""
 
     def through_trace(function: Callable[..., Any]) -> Callable[..., Any]:
         return lambda *args, **kwargs: trace(function, *args, **kwargs)
 
     def patch(frames: ModuleType) -> None:
-        for name in ("_compile", "compile_frame"):  # torch.export takes only the second.
+        for name in ("_compile", "compile_frame"):  # torch.export calls only the second.
             if hasattr(frames, name):
                 patches.add(frames, name, through_trace(getattr(frames, name)))
 
     return ImportHook("torch._dynamo.convert_frame", patch)
 
 
+def watch_compile_time(patches: Patches, clock: CompileClock) -> list[ImportHook]:
+    """Run the clock during the compiler's work that `watch_tracing` does not see."""
+
+    def patch_timed_blocks(module: ModuleType) -> None:
+        if (original := getattr(module, "dynamo_timed", None)) is None:
+            return
+
+        @contextlib.contextmanager
+        def dynamo_timed(*args: Any, **kwargs: Any) -> Iterator[Any]:
+            with clock.running(), original(*args, **kwargs) as value:
+                yield value
+
+        patches.add(module, "dynamo_timed", dynamo_timed)
+
+    def patch_compiled_autograd(module: ModuleType) -> None:
+        capture = module.AutogradCompilerInstance
+        begin, end = capture.begin_capture, capture.end_capture
+        started_ns = time.perf_counter_ns()
+
+        def begin_capture(*args: Any, **kwargs: Any) -> Any:
+            nonlocal started_ns
+            started_ns = time.perf_counter_ns()
+            return begin(*args, **kwargs)
+
+        def end_capture(*args: Any, **kwargs: Any) -> Any:
+            clock.add(time.perf_counter_ns() - started_ns)
+            with clock.running():
+                return end(*args, **kwargs)
+
+        patches.add(capture, "begin_capture", begin_capture)
+        patches.add(capture, "end_capture", end_capture)
+
+    return [
+        ImportHook("torch._dynamo", lambda _: None, around=clock.running),
+        ImportHook("torch._dynamo.compiled_autograd", patch_compiled_autograd),
+        *(ImportHook(name, patch_timed_blocks, around=clock.running) for name in LATE_COMPILERS),
+    ]
+
+
 def watch_lowering(
     patches: Patches, on_code: Callable[[ModuleType, Sources | None], None]
 ) -> list[ImportHook]:
-    """Tell `on_code` of the Python module that Inductor writes for each graph.
+    """Call `on_code` with the Python module that Inductor writes for each graph.
 
-    A graph that comes from a cache has lost its sources, so those two caches are passed over. The
-    same code is then made again, and its kernels still come from theirs.
+    A cached graph has lost its sources, so the two graph caches are bypassed. Inductor then writes
+    the same code again, and still takes the compiled kernels from the kernel cache.
     """
 
     def patch(lowering: ModuleType) -> None:
@@ -82,7 +130,7 @@ def watch_lowering(
         def compile_to_module(graph: Any) -> Any:
             code = original(graph)
             sources = None
-            # If a later PyTorch has changed, the user still gets a model, and a warning from us.
+            # If a later PyTorch differs here, the model must still compile. The report warns.
             with contextlib.suppress(AttributeError, TypeError, KeyError, ValueError):
                 sources = _find_sources(graph)
             on_code(code, sources)
@@ -92,12 +140,12 @@ def watch_lowering(
 
     def patch_patterns(matcher: ModuleType) -> None:
         for kind in matcher.PatternEntry.__subclasses__():
-            patches.add(kind, "apply", _noting_parts(kind.apply))
+            patches.add(kind, "apply", _recording_parts(kind.apply))
 
     def patch_compiler(compiler: ModuleType) -> None:
-        for name in ("compile_fx", "_compile_fx_inner"):  # A backward graph takes only the second.
+        for name in ("compile_fx", "_compile_fx_inner"):  # A backward graph calls only the second.
             if hasattr(compiler, name):
-                patches.add(compiler, name, _caches_passed_over()(getattr(compiler, name)))
+                patches.add(compiler, name, _caches_bypassed()(getattr(compiler, name)))
 
     return [
         ImportHook("torch._inductor.graph", patch),
@@ -113,7 +161,7 @@ def loaded_code() -> list[ModuleType]:
 
 
 @contextlib.contextmanager
-def _caches_passed_over() -> Iterator[None]:
+def _caches_bypassed() -> Iterator[None]:
     """Only for one compilation, so that the user's code sees and keeps its own settings."""
     with contextlib.ExitStack() as stack:
         for module, switches in GRAPH_CACHES.items():
@@ -127,28 +175,29 @@ def _parts(node: Any) -> list[Any]:
     return node.meta.get(PARTS) or [node]
 
 
-def _noting_parts(apply: Callable[..., Any]) -> Callable[..., Any]:
-    """What replaces a pattern gets one node's notes, so a convolution would pass for its ReLU."""
+def _recording_parts(apply: Callable[..., Any]) -> Callable[..., Any]:
+    """Record all the nodes that a pattern replaces. PyTorch keeps the metadata of only one of them,
+    so a fused convolution could be mistaken for its ReLU."""
 
-    def apply_and_note(entry: Any, match: Any, graph: Any, last: Any) -> Any:
+    def apply_and_record(entry: Any, match: Any, graph: Any, last: Any) -> Any:
         matched = sorted(node for node in match.nodes if node.op == "call_function")
         created = []
         create_node = graph.create_node
 
-        def create_and_note(*args: Any, **kwargs: Any) -> Any:
+        def create_and_record(*args: Any, **kwargs: Any) -> Any:
             created.append(create_node(*args, **kwargs))
             return created[-1]
 
-        with mock.patch.object(graph, "create_node", create_and_note):
+        with mock.patch.object(graph, "create_node", create_and_record):
             result = apply(entry, match, graph, last)
         replaced = [part for node in matched if not node.users for part in _parts(node)]
         calls = [node for node in created if node.op == "call_function"]
         for node in calls:
-            is_chief = len(calls) == 1 or PRODUCT.search(node.name)
-            node.meta[PARTS] = replaced if is_chief else []
+            is_main = len(calls) == 1 or PRODUCT.search(node.name)
+            node.meta[PARTS] = replaced if is_main else []
         return result
 
-    return apply_and_note
+    return apply_and_record
 
 
 def _find_sources(graph: Any) -> Sources:

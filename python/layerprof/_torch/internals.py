@@ -1,4 +1,4 @@
-"""The private names of PyTorch's that profiling needs. inductor.py has the compiler's."""
+"""The private PyTorch names that profiling needs. Those of the compiler are in inductor.py."""
 
 from __future__ import annotations
 
@@ -27,9 +27,9 @@ BACKWARD = (torch.autograd, "_engine_run_backward")
 KINETO_STARTS = [
     (torch.autograd.profiler, name) for name in ("_prepare_profiler", "_enable_profiler")
 ]
-# On a module: what its compile() made.
+# The attribute in which Module.compile() stores the compiled function.
 COMPILED_CALL = "_compiled_call_impl"
-# The child of a module that only wraps it.
+# The attributes in which wrapper modules keep the module that they wrap.
 WRAPPED_CHILDREN = ("_orig_mod", "_fsdp_wrapped_module", "_checkpoint_wrapped_module")
 
 original_call = _find("torch.nn.Module._call_impl")
@@ -54,7 +54,7 @@ def is_kineto_running() -> bool:
 
 
 def make_kineto(*, cuda: bool, memory: bool, all_threads: bool) -> Any:
-    """It records no memory if it follows all threads."""
+    """Kineto records no memory when it follows all threads."""
     options = {"profile_all_threads": True} if all_threads else {}
     return torch.autograd.profiler.profile(  # type: ignore[no-untyped-call]
         use_kineto=True,

@@ -1,4 +1,4 @@
-"""Puts Ctrl-C off while PyTorch is half changed: Kineto, for one, would run on for good."""
+"""Delays Ctrl-C while we patch or restore PyTorch. It could otherwise leave Kineto running."""
 
 from __future__ import annotations
 
@@ -12,9 +12,9 @@ from types import CodeType, FrameType
 
 @contextlib.contextmanager
 def interrupts_held(unless_in: CodeType | None = None) -> Iterator[Callable[[], None]]:
-    """An interrupt waits for the end of the block, or for a call of the function that is yielded.
+    """Delay an interrupt until the block ends, or until the yielded function is called.
 
-    It does not wait while the code `unless_in` is running, nor if it is the third.
+    There is no delay while the code `unless_in` is running, or on the third Ctrl-C.
     """
     handler = signal.getsignal(signal.SIGINT)
     waiting: list[FrameType | None] = []
@@ -22,7 +22,7 @@ def interrupts_held(unless_in: CodeType | None = None) -> Iterator[Callable[[], 
     def let_through() -> None:
         if waiting and callable(handler):
             handler(signal.SIGINT, waiting[-1])
-            waiting.clear()  # Not if it raised: Python ignores what is raised in a finalizer.
+            waiting.clear()  # If it raised, it stays pending: a finalizer may swallow the error.
 
     def hold(_: int, frame: FrameType | None) -> None:
         waiting.append(frame)

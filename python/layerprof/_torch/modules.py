@@ -12,6 +12,7 @@ import torch
 from torch import nn
 
 from layerprof._torch import internals
+from layerprof._torch.names import escaped
 
 LOSS = "(loss)"
 OTHERS = "(other modules)"
@@ -30,7 +31,7 @@ class Row:
 
 
 def wrapped_by(module: nn.Module) -> nn.Module | None:
-    """The module of which this one is only a wrapper, if it is one."""
+    """The module that this one wraps, or None if it is not a wrapper."""
     if isinstance(module, (nn.DataParallel, nn.parallel.DistributedDataParallel)):
         inner: nn.Module = module.module
         return inner
@@ -50,8 +51,8 @@ def type_name(module: nn.Module) -> str:
     return type(module).__name__
 
 
-def _packed_facts(module: Any) -> tuple[tuple[int, ...], tuple[tuple[int, ...], ...]]:
-    """A quantised module's weight's shape; and a convolution's stride, padding and dilation."""
+def _packed_shapes(module: Any) -> tuple[tuple[int, ...], tuple[tuple[int, ...], ...]]:
+    """A quantised module's weight shape, and a convolution's stride, padding and dilation."""
     quantized = torch.ao.nn.quantized
     if isinstance(module, quantized.Linear):
         return (module.out_features, module.in_features), ()
@@ -75,18 +76,20 @@ def walk(model: nn.Module) -> Iterator[tuple[str, nn.Module]]:
             waiting.append((path, inner))
         elif not isinstance(module, torch.jit.ScriptModule):
             prefix = f"{path}." if path else ""
-            waiting += reversed([(prefix + name, child) for name, child in module.named_children()])
+            waiting += reversed(
+                [(f"{prefix}{name}", child) for name, child in module.named_children()]
+            )
 
 
 def _describe(path: str, module: nn.Module, model: int | None) -> Row:
     is_wrapper = wrapped_by(module) is not None
-    return Row(path, type_name(module), is_wrapper, model, *_packed_facts(module))
+    return Row(escaped(path), type_name(module), is_wrapper, model, *_packed_shapes(module))
 
 
 class Modules:
-    """With no model given, every module that is called from outside any other is taken for one.
+    """The modules being profiled. If no model is given, each outermost module called is a model.
 
-    It keeps no module alive, and forgets one that dies, whose id() another may then get.
+    It holds only weak references, and forgets a freed module, since its id() can be reused.
     """
 
     def __init__(self, model: nn.Module | None) -> None:
@@ -94,7 +97,7 @@ class Modules:
         self._rows: list[Row] = []
         self._brackets: dict[str, int] = {}
         self._references: dict[int, weakref.ref[nn.Module]] = {}
-        self._adopts = model is None
+        self._finds_models = model is None
         self.scripted: list[str] = []  # The types of TorchScript modules that have others inside.
         if model is not None:
             self._add_model(model)
@@ -104,7 +107,7 @@ class Modules:
             if (module := reference()) is not None:
                 yield module, self.numbers[key]
 
-    def bracket(self, path: str) -> int:
+    def number_of_bracketed(self, path: str) -> int:
         if path not in self._brackets:
             self._brackets[path] = self._add_row(Row(path))
         return self._brackets[path]
@@ -127,15 +130,15 @@ class Modules:
             row = self._rows[self.numbers[id(inner)]]
             self.give_number(module, self._add_row(Row(row.path, row.type, True, row.model)))
         elif isinstance(inner, internals.Loss) or type_name(inner).endswith("Loss"):
-            return self.bracket(LOSS)
-        elif self._adopts and _is_model(inner) and not self._is_slice(inner):
+            return self.number_of_bracketed(LOSS)
+        elif self._finds_models and _is_model(inner) and not self._is_slice(inner):
             self._add_model(module)
         else:
-            return self.bracket(OTHERS)
+            return self.number_of_bracketed(OTHERS)
         return self.numbers[id(module)]
 
     def add_child(self, parent: nn.Module, name: str, child: nn.Module | None) -> None:
-        """For a module that is put into a known one while we record."""
+        """Number a module that is added to a known one during the recording."""
         number = self.numbers.get(id(parent))
         if number is None or child is None or self._rows[number].is_wrapper:
             return
@@ -146,7 +149,7 @@ class Modules:
                 self.give_number(module, self._add_row(_describe(whole_path, module, above.model)))
 
     def model_names(self) -> dict[int, str]:
-        """By the number of its root: each model's class, and a count if it has a namesake."""
+        """Each model's class name, by its root's number. A repeated name gets _2, _3 and so on."""
         names = {}
         seen: Counter[str] = Counter()
         for row in self._rows:
@@ -156,7 +159,7 @@ class Modules:
         return names
 
     def describe(self) -> list[dict[str, Any]]:
-        """Of several models, each is under its name."""
+        """The rows of the manifest. With several models, each path starts with its model's name."""
         names = self.model_names()
         rows = []
         for row in self._rows:
@@ -180,10 +183,10 @@ class Modules:
     def _add_model(self, model: nn.Module) -> None:
         root = len(self._rows)
         members = list(walk(model))
-        # A model that was called by itself before may turn out to be a part of this one.
+        # A module that we took for a model earlier may turn out to be a part of this one.
         known = [self.numbers[id(module)] for _, module in members if id(module) in self.numbers]
         parts = {self._rows[number].model for number in known if not self._rows[number].path}
-        # And one that has gone was only a slice of it.
+        # An earlier model that shared these layers and has been freed was a temporary slice.
         gone = {self._rows[number].model for number in known} - set(self.numbers.values())
         for number in gone:
             if number is not None:
@@ -201,7 +204,7 @@ class Modules:
 
 
 def _is_model(module: nn.Module) -> bool:
-    """An image transform or an activation is a module too, but has nothing of its own."""
+    """Image transforms and PyTorch's activations are modules too, but they are not models."""
     is_transform = type(module).__module__.startswith("torchvision.transforms")
     is_pytorchs = type(module).__module__.startswith("torch.")
     has_content = any(True for _ in module.parameters()) or any(True for _ in module.children())

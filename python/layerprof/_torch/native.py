@@ -6,27 +6,27 @@ import importlib
 from collections.abc import Callable
 from typing import Any, Protocol
 
-# Runs once, and returns nanoseconds. It is told whether its time is kept, or it only warms up.
+# Runs the model once and returns nanoseconds. Its argument is False for a warm-up run.
 Contender = Callable[[bool], int]
 
 
 class Interceptor(Protocol):
-    """Stands in for `Module._call_impl`, and times each module that has a number."""
+    """Replaces `Module._call_impl`, and times each module that has a number."""
 
     def run(self, number: int, is_backward: bool, function: Any, /, *args: Any, **kw: Any) -> Any:
         """Call any function as if it were the module of that number."""
 
     def take(self) -> list[tuple[int, float, float]]:
-        """By number: calls, and own forward and backward nanoseconds, since the last time."""
+        """Each number's calls and own forward and backward nanoseconds. Resets them to zero."""
 
     def use_ranges(self, make_range: Callable[[str], Any] | None) -> None:
-        """Also put each call in a range of Kineto's."""
+        """Also wrap each call in a Kineto range."""
 
     def set_alarm(self, calls: int) -> None:
-        """From this many calls on, tell `on_outermost` of every outermost call."""
+        """After this many calls, call `on_outermost` for known modules too."""
 
     def count_calls(self) -> tuple[int, int]:
-        """All calls, and the outermost ones on other threads than that which made this."""
+        """The count of all calls, and of outermost calls on threads other than the creator's."""
 
 
 class Extension(Protocol):
@@ -38,8 +38,11 @@ class Extension(Protocol):
         set_eval_frame: Callable[[Any], Any],
         /,
     ) -> Interceptor:
-        """`on_outermost` numbers a module that is called from outside any other, if it is
-        unknown or the thread is not the one that made this."""
+        """`on_outermost` returns the number of a module that is called from outside any other. It
+        is called only for an unknown module, or on a thread other than the creator's."""
+
+    def call_without_usdt_lines(self, function: Callable[[], Any], /) -> Any:
+        """Call the function, and drop the `USDT:` lines that Kineto prints meanwhile."""
 
     def warm_up(self, contender: Contender, runs: int | None, /) -> int | None:
         """The time of the last run, if there was one."""

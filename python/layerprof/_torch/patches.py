@@ -1,4 +1,4 @@
-"""Changes to other people's objects, which are undone together."""
+"""A set of replaced attributes of PyTorch's objects, which are restored together."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from typing import Any
 
 
 class Patches:
-    """They are in place while they are switched on and nobody has lifted them."""
+    """The patches are in place while they are switched on, except inside a `lifted` block."""
 
     def __init__(self) -> None:
         self._changes: list[tuple[Any, str, Any, Any]] = []

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import json
 import os
 import time
 from collections.abc import Callable
@@ -17,7 +16,8 @@ from layerprof import _program
 from layerprof._import_hook import ImportHook
 from layerprof._program import Error
 from layerprof._report import Report
-from layerprof._torch import inductor, internals, modules
+from layerprof._torch import inductor, internals, modules, names
+from layerprof._torch.compile_clock import CompileClock
 from layerprof._torch.compiled import CompiledGraphs
 from layerprof._torch.native import extension
 from layerprof._torch.patches import Patches
@@ -48,7 +48,8 @@ def check_model(model: object) -> None:
 
 
 class Recording:
-    """Between `patch` and `unpatch` come windows, in which we record; and in those, runs."""
+    """A recording lasts from `patch` to `unpatch`. Within it, modules are timed and Kineto runs
+    only from `open_window` to `close_window`. Each window holds one or more runs."""
 
     def __init__(self, model: nn.Module | None, *, ops: bool, cuda: bool, memory: bool) -> None:
         if cuda and not torch.cuda.is_available():
@@ -60,7 +61,7 @@ class Recording:
         self.modules = modules.Modules(model)
         self.context: dict[str, Any] = {"warnings": []}
         self.plain_run_times: list[int] = []
-        self.compile_ns = 0
+        self.compile_clock = CompileClock()
         self.interceptor = extension.Interceptor(
             internals.original_call,
             self.modules.numbers,
@@ -68,7 +69,7 @@ class Recording:
             internals.set_eval_frame,
         )
         self._hooks: list[ImportHook] = []
-        self._watching = Patches()  # These cost nothing, and stay between windows.
+        self._watching = Patches()  # These add no time to a run, so they stay between windows.
         self._timing = Patches()
         self._graphs = CompiledGraphs(self.modules, self._timing, self.on_compiled_call)
         self._kineto: Any = None
@@ -81,6 +82,7 @@ class Recording:
         self._runs_before_window = 0
         self._run_start = 0
         self._is_tracing = False
+        self._compiler_number: int | None = None  # Set at the first compilation.
         self._manifest = b""
         self._rank: int | None = None
 
@@ -97,16 +99,18 @@ class Recording:
     def warn(self, kind: str, text: str) -> None:
         self.context["warnings"].append({"kind": kind, "text": text})
 
-    def timed(self, path: str, function: Callable[..., Any]) -> Callable[..., Any]:
-        """The function, with its time under a row in brackets."""
-        number = self.modules.bracket(path)
-        return functools.partial(self.interceptor.run, number, path == modules.BACKWARD, function)
+    def timed(
+        self, path: str, function: Callable[..., Any], *, is_backward: bool = False
+    ) -> Callable[..., Any]:
+        """Wrap the function, so that its time goes to the bracketed row `path`."""
+        number = self.modules.number_of_bracketed(path)
+        return functools.partial(self.interceptor.run, number, is_backward, function)
 
     def patch(self) -> None:
         global _current
         if _current is not None:
             raise Error(
-                "layerprof is already profiling, and one profile cannot lie inside another; for "
+                "layerprof is already profiling, and cannot start a profile inside another; for "
                 "several models, profile a torch.nn.ModuleDict of them"
             )
         if self.ops:
@@ -137,12 +141,12 @@ class Recording:
         if self.ops:
             _refuse_other_profiler()
             self._graphs.add_loaded()
-            can_follow = internals.can_follow_threads and not Gate.has_ever_failed
+            can_follow = internals.can_follow_threads and not Gate.has_timed_out
             self._follows_threads = can_follow and not self.memory
             kineto = internals.make_kineto(
                 cuda=self.cuda, memory=self.memory, all_threads=self._follows_threads
             )
-            self._kineto = kineto.__enter__()
+            self._kineto = extension.call_without_usdt_lines(kineto.__enter__)
             self.interceptor.use_ranges(internals.Range)
         self._runs_before_window = len(self._clock_runs)
         self.time_modules(on=True)
@@ -167,7 +171,7 @@ class Recording:
         self._run_start = time.perf_counter_ns()
 
     def end_run(self) -> int:
-        """Its time."""
+        """Returns the duration of the run, in nanoseconds."""
         self.synchronize()
         duration = time.perf_counter_ns() - self._run_start
         self._mark("layerprof:end")
@@ -175,32 +179,37 @@ class Recording:
         return duration
 
     def finish(self, subject: str | None = None) -> None:
-        """Note down all that the report needs, while the modules are still there to ask."""
+        """Collect everything that the report needs, before the modules can be changed or freed."""
         self._add_warnings()
+        uses_gpu = self.cuda and bool(_devices_in_use())
         context = {
             "subject": subject or next(iter(self.modules.model_names().values()), "PyTorch"),
             "source": "torch",
             "backend": "torch",
             "runtime": "PyTorch",
             "runtime_version": str(torch.__version__),
-            "device": torch.cuda.get_device_name() if self.cuda and _devices_in_use() else "CPU",
+            "device": torch.cuda.get_device_name() if uses_gpu else "CPU",
             "threads": torch.get_num_threads(),
             "rank": find_rank(),
             **self.context,
         }
         manifest = {
             "context": context,
+            "uses_gpu": uses_gpu,
             "modules": self.modules.describe(),
+            "compiler": self._compiler_number,
             "graphs": self._graphs.describe(),
             "traces": self._traces,
             "clock_runs": self._clock_runs,
             "plain_run_times": self.plain_run_times,
         }
         self._rank = context["rank"]
-        self._manifest = json.dumps(manifest).encode()
+        self._manifest = names.to_json(manifest)
 
     def report(self) -> Report:
-        profile = _program.bytes_from(["torch", "assemble"], self._manifest)
+        # The manifest names the traces relative to their folder, whose path need not be UTF-8.
+        folder = self._folder.path if self._traces and self._folder else None
+        profile = _program.bytes_from(["torch", "assemble"], self._manifest, folder)
         self.remove_traces()
         return Report(profile, rank=self._rank)
 
@@ -212,7 +221,8 @@ class Recording:
         self._timing.add(*internals.CALL, self.interceptor)
         if not self.ops:
             backward = getattr(*internals.BACKWARD)
-            self._timing.add(*internals.BACKWARD, self.timed(modules.BACKWARD, backward))
+            timed = self.timed(modules.BACKWARD, backward, is_backward=True)
+            self._timing.add(*internals.BACKWARD, timed)
         for module, number in self.modules:
             self._time_compiled_call(module, number)
 
@@ -235,44 +245,47 @@ class Recording:
         self._watching.add(*internals.REPLICATE, replicate_with_number)
         self._watching.add(nn.Module, "compile", compile_unpatched)
         self._hooks.append(inductor.watch_tracing(self._watching, self._trace_unpatched))
+        self._hooks += inductor.watch_compile_time(self._watching, self.compile_clock)
         if self.ops:
             self._hooks += inductor.watch_lowering(self._watching, self._graphs.add)
             for start in internals.KINETO_STARTS:
-                self._watching.add(*start, functools.partial(self._make_way, getattr(*start)))
+                replacement = functools.partial(self._stop_before_other_profiler, getattr(*start))
+                self._watching.add(*start, replacement)
 
     def _stop_kineto(self) -> Any:
         self.interceptor.use_ranges(None)
         kineto, self._kineto = self._kineto, None
         if kineto is not None:
             with self._gate.closed() if self._follows_threads else contextlib.nullcontext():
-                kineto.__exit__(None, None, None)
+                extension.call_without_usdt_lines(lambda: kineto.__exit__(None, None, None))
         return kineto
 
-    def _make_way(self, start: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-        """Two users of Kineto at once spoil each other's traces, or crash the process."""
+    def _stop_before_other_profiler(
+        self, start: Callable[..., Any], /, *args: Any, **kwargs: Any
+    ) -> Any:
+        """Two users of Kineto at once corrupt each other's traces, or crash the process."""
         if self._stop_kineto() is not None:
-            self.fall_back_on_clock("Another profiler took Kineto over")
+            self.fall_back_to_layer_times("Another profiler took Kineto over")
         return start(*args, **kwargs)
 
     def _time_compiled_call(self, module: nn.Module, number: int) -> None:
-        """A module that was compiled in place goes past `_call_impl`."""
+        """A module that was compiled in place bypasses `_call_impl`, so it needs its own patch."""
         if (compiled := vars(module).get(internals.COMPILED_CALL)) is not None:
             timed = functools.partial(self.interceptor.run, number, False, compiled)
             self._timing.add(module, internals.COMPILED_CALL, timed)
 
     def _trace_unpatched(self, trace: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-        """The compiler sees PyTorch as it is, and so makes what it would have made."""
+        """Lift our patches while Dynamo traces, so that it makes the same graphs as without us."""
         if self._is_tracing:
             return trace(*args, **kwargs)
         self.on_compile()
-        start = time.perf_counter_ns()
         self._is_tracing = True
+        self._compiler_number = self.modules.number_of_bracketed(modules.COMPILING)
         try:
-            with self._timing.lifted():
+            with self.compile_clock.running(), self._timing.lifted():
                 return self.timed(modules.COMPILING, trace)(*args, **kwargs)
         finally:
             self._is_tracing = False
-            self.compile_ns += time.perf_counter_ns() - start
 
     def _mark(self, name: str) -> None:
         if self._kineto is not None:
@@ -283,17 +296,17 @@ class Recording:
         try:
             self._folder = self._folder or _program.TemporaryFolder()
             trace = self._folder.path / f"{len(self._traces)}.json"
-            kineto.export_chrome_trace(str(trace))
+            kineto.export_chrome_trace(os.fsencode(trace))
             trace.stat()  # Kineto only logs its failures.
         except OSError as error:
-            self.fall_back_on_clock(f"Kineto's trace could not be written ({error.strerror})")
+            self.fall_back_to_layer_times(f"Kineto's trace could not be written ({error.strerror})")
         else:
-            self._traces.append(str(trace))
+            self._traces.append(trace.name)
 
-    def fall_back_on_clock(self, cause: str) -> None:
+    def fall_back_to_layer_times(self, cause: str) -> None:
         self.ops = False
         self._traces.clear()
-        self.warn("events-lost", f"{cause}, so there are only the layers' times, and no operators.")
+        self.warn("events-lost", f"{cause}, so the report has layer times but no operators.")
 
     def _add_warnings(self) -> None:
         if self.modules.scripted:
@@ -304,11 +317,11 @@ class Recording:
                 "scripting or tracing it, for its layers.",
             )
         is_compiled = any(internals.is_compiled(module) for module, _ in self.modules)
-        if not self.ops and (is_compiled or self.compile_ns > 0):
+        if not self.ops and (is_compiled or self._compiler_number is not None):
             self.warn(
                 "no-layers",
-                "Compiled code calls no modules, so its time is under the one that was compiled. "
-                "Leave ops on to see the layers in it.",
+                "Compiled code calls no modules, so all its time goes to the module that was "
+                "compiled. To see the layers in it, leave out ops=False or --no-ops.",
             )
         is_on_gpu = internals.is_cuda_started() and any(
             weight.is_cuda for module, _ in self.modules for weight in module.parameters(False)
@@ -316,8 +329,8 @@ class Recording:
         if is_on_gpu and not (self.cuda and self.ops):
             self.warn(
                 "host-times-only",
-                "The model is on a GPU, and these are only the times that its layers took to "
-                "queue their work. The GPU's own need the operators, and use_cuda=True.",
+                "The model is on a GPU, but these are only the times that its layers took to "
+                "queue their work. For GPU times, give use_cuda=True and leave out ops=False.",
             )
 
 
@@ -330,6 +343,6 @@ def _refuse_other_profiler() -> None:
 
 
 def _devices_in_use() -> list[int]:
-    """Waiting for any other would start CUDA on it, and take its memory."""
+    """Synchronising with any other GPU would start CUDA on it, which takes memory."""
     devices = range(torch.cuda.device_count())
     return [device for device in devices if torch.cuda.memory_reserved(device) > 0]

@@ -1,4 +1,4 @@
-"""The job of `layerprof.profile`: plain and profiled runs of a model, in turns."""
+"""Implements `layerprof.profile`: it alternates plain and profiled runs of a model."""
 
 from __future__ import annotations
 
@@ -20,8 +20,8 @@ from layerprof._torch.native import extension
 from layerprof._torch.recording import Recording, check_model, find_rank
 from layerprof._torch.snapshot import is_lazy, named_tensors, state_kept
 
-# The ranks of a job wait for each other, so all must make the same runs, whatever their clocks say.
-AGREED_WARMUP, AGREED_RUNS, AGREED_RUN_NS = 3, 20, 25_000_000
+# The ranks of a job wait for each other, so they must all make the same number of runs.
+RANK_WARMUP, RANK_RUNS, RANK_RUN_NS = 3, 20, 25_000_000
 
 
 @dataclass
@@ -69,7 +69,7 @@ class Step:
         self.arguments = arguments if type(arguments) is tuple else (arguments,)
         self.keywords = dict(inputs) if isinstance(inputs, Mapping) else {}
         if any(tensor.grad_fn for _, tensor in named_tensors(inputs)):
-            # What made an input is no part of the model, and could be gone through only once.
+            # The graph behind an input is not part of the model, and allows only one backward pass.
             self.arguments, self.keywords = internals.map_leaves(
                 torch.Tensor,
                 lambda tensor: tensor.detach().requires_grad_(tensor.requires_grad),
@@ -92,25 +92,25 @@ class Step:
         return list(named_tensors({**dict(zip(names, self.arguments)), **self.keywords}))
 
 
-class Turns:
-    """The two contenders. Each profiled turn is a window of its own, which keeps Kineto small."""
+class Runs:
+    """Plain and profiled runs. Kineto restarts for each profiled batch, which limits its memory."""
 
     def __init__(
         self,
         step: Step,
         recording: Recording,
-        learners: list[torch.Tensor],
+        trainable: list[torch.Tensor],
         let_interrupt_through: Callable[[], None],
     ) -> None:
         self._let_interrupt_through = let_interrupt_through
-        self._step, self._recording, self._learners = step, recording, learners
+        self._step, self._recording, self._trainable = step, recording, trainable
         self._timed_loss = recording.timed(modules.LOSS, step.loss)
         self._is_window_open = False
 
     def plain(self, is_measured: bool) -> int:
         self.close_window()
         self._let_interrupt_through()
-        self._forget_gradients()
+        self._clear_gradients()
         self._recording.synchronize()
         start = time.perf_counter_ns()
         self._step(self._step.loss)
@@ -122,7 +122,7 @@ class Turns:
 
     def profiled(self, is_measured: bool) -> int:
         self._let_interrupt_through()
-        self._forget_gradients()
+        self._clear_gradients()
         if not self._is_window_open:
             self._recording.open_window()
             self._is_window_open = True
@@ -139,29 +139,34 @@ class Turns:
             self._is_window_open = False
             self._recording.close_window()
 
-    def _forget_gradients(self) -> None:
-        for tensor in self._learners if self._step.backward else ():
+    def _clear_gradients(self) -> None:
+        for tensor in self._trainable if self._step.backward else ():
             tensor.grad = None
 
 
-def _measure(turns: Turns, recording: Recording, budget: Budget, *, backward: bool) -> None:
+def _measure(model_runs: Runs, recording: Recording, budget: Budget, *, backward: bool) -> None:
     # The first run also shows whether the model calls its layers on threads of its own. A GPU's
     # backward pass has one, which Kineto follows anyway.
     recording.time_modules(on=True)
-    first_ns = recording.context["first_run_time"] = turns.plain(False)
+    first_ns = recording.context["first_run_time"] = model_runs.plain(False)
     recording.time_modules(on=False)
     if recording.interceptor.count_calls()[1] > 0 and not (backward and recording.cuda):
         recording.memory = False
 
-    is_agreed = find_rank() is not None and budget.seconds is None
-    warmup = AGREED_WARMUP if is_agreed and budget.warmup is None else budget.warmup
-    runs = AGREED_RUNS if is_agreed and budget.runs is None else budget.runs
-    run_ns = extension.warm_up(turns.plain, warmup) or first_ns
+    has_fixed_runs = find_rank() is not None and budget.seconds is None
+    warmup = RANK_WARMUP if has_fixed_runs and budget.warmup is None else budget.warmup
+    runs = RANK_RUNS if has_fixed_runs and budget.runs is None else budget.runs
+    run_ns = extension.warm_up(model_runs.plain, warmup) or first_ns
     if warmup != 0:
-        run_ns = max(run_ns, turns.profiled(False))
+        run_ns = max(run_ns, model_runs.profiled(False))
     time_ns = None if budget.seconds is None else int(budget.seconds * 1e9)
     recording.context["stop_reason"], recording.context["waiting_share"] = extension.take_turns(
-        turns.plain, turns.profiled, AGREED_RUN_NS if is_agreed else run_ns, warmup, runs, time_ns
+        model_runs.plain,
+        model_runs.profiled,
+        RANK_RUN_NS if has_fixed_runs else run_ns,
+        warmup,
+        runs,
+        time_ns,
     )
 
 
@@ -190,10 +195,10 @@ def repeat(step: Step, budget: Budget, *, ops: bool) -> Report:
         if any(map(is_lazy, model.modules())):
             with state_kept(model, given, None), torch.no_grad():
                 model(*step.arguments, **step.keywords)
-        learners = stack.enter_context(state_kept(model, given, step.optimizer))
+        trainable = stack.enter_context(state_kept(model, given, step.optimizer))
         stack.enter_context(torch.set_grad_enabled(step.backward))
-        turns = Turns(step, recording, learners, let_through)
-        stack.callback(turns.close_window)
-        _measure(turns, recording, budget, backward=step.backward)
+        model_runs = Runs(step, recording, trainable, let_through)
+        stack.callback(model_runs.close_window)
+        _measure(model_runs, recording, budget, backward=step.backward)
     recording.finish()
     return recording.report()

@@ -1,4 +1,4 @@
-"""The recording of a script that knows nothing of us."""
+"""Records an unedited script, for `python -m layerprof`."""
 
 from __future__ import annotations
 
@@ -19,12 +19,12 @@ MOST_SECONDS = 10.0
 
 
 class ScriptRecording(Recording):
-    """One run, from the first call of a module until the script ends or we have seen enough."""
+    """One run, from the first call of a module until the script ends or reaches a limit."""
 
     def __init__(self, *, ops: bool, memory: bool, seconds: float | None) -> None:
         super().__init__(None, ops=ops, cuda=False, memory=memory)
         self._seconds = seconds
-        self._thread: threading.Thread | None = None  # That which began the run.
+        self._thread: threading.Thread | None = None  # The thread that began the run.
         self._start_ns = 0
         self._first_module: int | None = None
         self._has_ended = False
@@ -37,15 +37,15 @@ class ScriptRecording(Recording):
         self._begin()
         if self._first_module is None:
             self._first_module = number
-        # If it can, it ends where it began, so that it holds whole steps.
-        self._end_if_enough(patience=1 if number == self._first_module else 2)
+        # To record whole steps, end at the module that began the run. Others wait twice as long.
+        self._end_if_past_limit(limit_factor=1 if number == self._first_module else 2)
         return -1 if self._has_ended else number
 
     def on_compile(self) -> None:
         self._begin()
 
     def on_compiled_call(self) -> None:
-        self._end_if_enough(patience=2)
+        self._end_if_past_limit(limit_factor=2)
 
     def end(self, subject: str) -> Report | None:
         """The report, if any module was called."""
@@ -60,34 +60,41 @@ class ScriptRecording(Recording):
         if self._thread is not None:
             return
         self._thread = threading.current_thread()
-        self.cuda = self.ops and torch.cuda.is_available()  # The script may yet start to use it.
+        self.cuda = self.ops and torch.cuda.is_available()  # The script may use the GPU later.
         if self.ops and internals.is_kineto_running():
-            self.fall_back_on_clock("The script runs a profiler of its own")
+            self.fall_back_to_layer_times("The script runs a profiler of its own")
         if self._thread is not threading.main_thread():
-            self.memory = False  # Or else Kineto could be stopped only by this thread.
+            self.memory = False  # With memory on, only this thread could stop Kineto.
             if self.ops and not internals.can_follow_threads:
-                self.fall_back_on_clock("This PyTorch cannot follow the thread that ran the model")
+                self.fall_back_to_layer_times(
+                    "This PyTorch cannot follow the thread that ran the model"
+                )
         if not self.ops and self._seconds is None:
             self.interceptor.set_alarm(2**62)
         self.open_window()
         self.begin_run()
-        self._start_ns = time.perf_counter_ns()
+        self._start_ns = self._now_without_compiling_ns()
 
-    def _end_if_enough(self, patience: int) -> None:
+    def _now_without_compiling_ns(self) -> int:
+        return time.perf_counter_ns() - self.compile_clock.elapsed_ns()
+
+    def _end_if_past_limit(self, limit_factor: int) -> None:
         if self._has_ended or threading.current_thread() is not self._thread:
             return
-        seconds = (time.perf_counter_ns() - self._start_ns - self.compile_ns) / 1e9
+        seconds = (self._now_without_compiling_ns() - self._start_ns) / 1e9
         calls, _ = self.interceptor.count_calls()
         if self._seconds is not None:
-            is_enough = seconds >= patience * self._seconds
+            is_past_limit = seconds >= limit_factor * self._seconds
         else:
-            is_enough = self.ops and max(seconds / MOST_SECONDS, calls / MOST_CALLS) >= patience
-        if not is_enough or calls == 0:
+            is_past_limit = (
+                self.ops and max(seconds / MOST_SECONDS, calls / MOST_CALLS) >= limit_factor
+            )
+        if not is_past_limit or calls == 0:
             return
         self._end()
         self.warn(
             "events-lost",
-            f"Only the first {seconds:.1f} s were recorded, and the script then ran on by itself. "
+            f"Only the first {seconds:.1f} s were recorded, and the rest ran unprofiled. "
             "--time SECONDS records for longer, and --no-ops all of it, in constant memory.",
         )
 

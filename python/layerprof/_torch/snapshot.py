@@ -1,4 +1,4 @@
-"""Puts back all that running a model changes."""
+"""Saves and restores everything that running a model can change."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from torch import nn
 
 from layerprof._program import TemporaryFolder
 
-MOST_BYTES_IN_MEMORY = 1 << 30  # A larger copy goes to a file, lest the model no longer fit.
+MOST_BYTES_IN_MEMORY = 1 << 30  # A larger copy goes to a file, so that the model still fits.
 
 
 def named_tensors(value: object, name: str = "") -> Iterator[tuple[str, torch.Tensor]]:
@@ -37,7 +37,7 @@ def named_tensors(value: object, name: str = "") -> Iterator[tuple[str, torch.Te
 @contextlib.contextmanager
 def _values_kept(tensors: list[torch.Tensor]) -> Iterator[None]:
     with contextlib.ExitStack() as stack:
-        # `.data`, because a tensor's version is to stay too: a graph that uses it may be pending.
+        # `.data` leaves a tensor's version alone, which a pending backward pass may check.
         views = [tensor.data for tensor in tensors]
         if sum(view.numel() * view.element_size() for view in views) <= MOST_BYTES_IN_MEMORY:
             copies = [view.to("cpu", copy=True) for view in views]
@@ -50,13 +50,13 @@ def _values_kept(tensors: list[torch.Tensor]) -> Iterator[None]:
         finally:
             for tensor, view, values in zip(tensors, views, copies):
                 with torch.inference_mode(view.is_inference()), torch.no_grad():
-                    _put_back(tensor, view, values)
+                    _restore(tensor, view, values)
 
 
-def _put_back(tensor: torch.Tensor, view: torch.Tensor, values: torch.Tensor) -> None:
+def _restore(tensor: torch.Tensor, view: torch.Tensor, values: torch.Tensor) -> None:
     if tensor.shape != view.shape or (_is_dense(tensor) and tensor.data_ptr() != view.data_ptr()):
         tensor.data = view
-    # What has not changed may be read-only, or an expanded view that cannot be written.
+    # Only changed tensors are written: the others may be read-only, or expanded views.
     if not (_is_dense(view) and torch.equal(view, values.to(view.device))):
         view.copy_(values)
 
@@ -113,7 +113,7 @@ def state_kept(
     gradients = [(one, one.grad) for one in tensors if one.is_leaf and one.requires_grad]
     devices = sorted({tensor.device.index for tensor in tensors if tensor.is_cuda})
     copyable = [one for one in tensors if not (one.is_meta or one.is_mkldnn or one.is_nested)]
-    # A module may bind a name anew, and keep a flag or a length that goes with its tensors.
+    # A module may reassign an attribute, such as a flag or a length that goes with its tensors.
     names: list[dict[Any, Any]] = [
         entries
         for module in model.modules()

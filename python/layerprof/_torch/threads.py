@@ -1,4 +1,4 @@
-"""Holds other threads back while Kineto stops: one that is inside an operator can crash on it."""
+"""Pauses other threads while Kineto stops, which can crash a thread that is inside an operator."""
 
 from __future__ import annotations
 
@@ -13,14 +13,15 @@ from types import FrameType
 
 import torch
 
-PATIENCE_S = 1.0
+LONGEST_WAIT_S = 1.0
 TORCH_FOLDER = str(Path(torch.__file__).parent)
 WAITING_MODULES = ("threading", "queue", "selectors", "concurrent.futures.thread")
 
 
 class Gate:
-    # Once a thread may have been left inside an operator, a later Kineto must not follow it.
-    has_ever_failed = False
+    # A thread may have been inside an operator as Kineto stopped. Later recordings then follow only
+    # their own thread.
+    has_timed_out = False
 
     def __init__(self) -> None:
         self._is_open = threading.Event()
@@ -28,7 +29,7 @@ class Gate:
         self._callers: set[int] = set()
 
     def pass_through(self) -> None:
-        """For a thread that is about to call a model."""
+        """Called by a thread that is about to call a model. Blocks while the gate is closed."""
         self._callers.add(threading.get_ident())
         self._is_open.wait()
 
@@ -37,10 +38,10 @@ class Gate:
         """Waits until each thread that uses PyTorch has come to the gate, or is idle."""
         self._is_open.clear()
         try:
-            deadline = time.monotonic() + PATIENCE_S
+            deadline = time.monotonic() + LONGEST_WAIT_S
             while self._is_any_busy():
                 if time.monotonic() > deadline:
-                    Gate.has_ever_failed = True
+                    Gate.has_timed_out = True
                     break
                 time.sleep(0.001)
             yield

@@ -7,7 +7,6 @@
 #include <unordered_set>
 #include <utility>
 
-#include "collect/torch/clock_rows.h"
 #include "collect/torch/compiled_kernels.h"
 #include "collect/torch/packed_work.h"
 #include "import/pytorch/kineto.h"
@@ -60,7 +59,7 @@ Meaning meaning_of(std::string_view name, const Manifest& manifest) {
     return place < parts.size() ? parse_number<size_t>(parts[place]).value_or(SIZE_MAX) : SIZE_MAX;
   };
   if (name.starts_with(module_range) && number(2) < manifest.modules.size()) {
-    if (manifest.modules[number(2)].path == compiling_path) return {Meaning::compiling};
+    if (manifest.compiler == static_cast<ModuleId>(number(2))) return {Meaning::compiling};
     return {Meaning::module, number(2)};
   }
   if (name.starts_with(kernel_range) && number(2) < manifest.graphs.size() &&
@@ -94,7 +93,7 @@ class Assembler {
   }
 
  private:
-  // A span that is still open, and what holds for those inside it.
+  // A span that is still open, and what applies to the spans inside it.
   struct Scope {
     Nanoseconds end = 0;
     LayerId layer = no_layer;
@@ -154,7 +153,7 @@ class Assembler {
     const Meaning& meaning = meanings_[span.site];
     if (run_at(span.start) == nullptr) return no_site;
     if (meaning.kind == Meaning::module) ++module_calls_;
-    // What the compiler runs as it works, on tensors with no data, is no part of the model.
+    // While it traces, the compiler runs operators on fake tensors. They are not the model's work.
     if (outer.is_compiling) return no_site;
 
     Scope& scope = scopes.emplace_back(outer);
@@ -162,7 +161,7 @@ class Assembler {
     has_compiled_calls_ = has_compiled_calls_ || meaning.kind == Meaning::compiled_call;
     if (meaning.kind == Meaning::compiling) {
       scope.is_compiling = true;
-      return layer_site(layers_.of_path(std::string(compiling_path)));
+      return layer_site(layers_.of_path(std::string(path_of(profile::LayerRole::compiling))));
     }
     if (meaning.kind == Meaning::module) {
       scope.layer = layers_.of_module(static_cast<ModuleId>(meaning.number));
@@ -173,7 +172,7 @@ class Assembler {
     }
     if (meaning.kind == Meaning::kernel) return kernel_site(meaning, outer.layer);
 
-    // A compiled backward graph has the caller that its forward graph had.
+    // A compiled backward graph belongs to the layer that called its forward graph.
     const std::string& name = profile_.strings[traced_sites_[span.site].name];
     if (name == "CompiledFunction") callers_[profile::link_number(span.link)] = outer.layer;
     if (name == "CompiledFunctionBackward") {
@@ -249,7 +248,7 @@ class Assembler {
     return known->second = profile_.add_site(std::move(site));
   }
 
-  // The peak is that of the GPU's memory if it was used, over what was held when the run began.
+  // The peak is of GPU memory if any was used, and counts only what a run added.
   void keep_allocations_of_runs() {
     std::vector<profile::Allocation>& allocations = profile_.allocations;
     std::erase_if(allocations, [this](const auto& one) { return run_at(one.time) == nullptr; });
@@ -284,24 +283,24 @@ class Assembler {
           {profile::WarningKind::unmapped,
            "The model was compiled before profiling began, so its kernels are placed by the "
            "weights that they read, and layers with no weights are counted with their neighbours. "
-           "For "
-           "exact sources call torch.compiler.reset() first, and let it compile while profiled."});
+           "For exact layers, call torch.compiler.reset() first and let the model compile while it "
+           "is profiled."});
     }
   }
 
-  // The clock counts every forward call, whichever threads Kineto watches.
+  // The clock counts every forward call, even on threads that Kineto does not record.
   void warn_of_missed_calls() {
     int64_t missed = -module_calls_;
-    for (const ClockRun& run : manifest_.clock_runs) {
-      for (size_t module = 0; module < run.modules.size(); ++module) {
-        if (manifest_.modules[module].path != compiling_path) missed += run.modules[module].calls;
+    for (const ModuleRun& run : manifest_.clock_runs) {
+      for (ModuleId module = 0; module < std::ssize(run.modules); ++module) {
+        if (manifest_.compiler != module) missed += run.modules[module].calls;
       }
     }
     if (missed <= 0) return;
     profile_.context.lost["layer_calls"] = missed;
     profile_.context.warnings.push_back(
         {profile::WarningKind::events_lost,
-         fmt::format("{} had no record, being on another thread or unfinished. PyTorch follows "
+         fmt::format("{} went unrecorded: unfinished, or on another thread. PyTorch records "
                      "other threads only from version 2.7, and while it does not record memory; "
                      "ops=False always does.",
                      counted(missed, "layer call"))});
@@ -322,17 +321,30 @@ class Assembler {
   bool has_compiled_calls_ = false;
 };
 
+// A row in brackets becomes a layer only if it has a call or some time.
+TorchRecording assemble_clock_runs(const Manifest& manifest) {
+  TorchRecording recording{.profile = {.context = manifest.context}};
+  ModuleLayers layers(manifest.modules, recording.profile);
+  for (const ModuleRun& run : manifest.clock_runs) {
+    profile::ClockRun& kept = recording.clock_runs.emplace_back(profile::ClockRun{run.duration});
+    for (ModuleId module = 0; module < std::ssize(run.modules); ++module) {
+      const ModuleTimes& times = run.modules[module];
+      if (times.calls == 0 && times.forward_ns == 0 && times.backward_ns == 0) continue;
+      kept.readings.push_back({layers.of_module(module), manifest.modules[module].is_wrapper,
+                               times.calls, times.forward_ns, times.backward_ns});
+    }
+  }
+  return recording;
+}
+
 }  // namespace
 
-Profile assemble_recording(const Manifest& manifest) {
-  Profile profile{.context = manifest.context};
-  if (manifest.traces.empty()) {
-    add_clock_rows(manifest, profile);
-  } else {
-    profile = Assembler(manifest).assemble();
-  }
-  profile.plain_run_times = manifest.plain_run_times;
-  return profile;
+TorchRecording assemble_recording(const Manifest& manifest) {
+  TorchRecording recording = manifest.traces.empty()
+                                 ? assemble_clock_runs(manifest)
+                                 : TorchRecording{Assembler(manifest).assemble()};
+  recording.profile.plain_run_times = manifest.plain_run_times;
+  return recording;
 }
 
 }  // namespace layerprof::collect

@@ -10,29 +10,29 @@ namespace {
 
 using profile::LayerId;
 using profile::no_layer;
-using Origins = std::vector<size_t>;  // Rising.
+using Origins = std::vector<size_t>;  // Indices, in ascending order.
 
 // A matrix product does far more for each element than whatever is fused with it.
 constexpr double product_weight = 100;
 constexpr int64_t least_filter_rank = 3;
 constexpr std::string_view optimizer_path = "(optimizer)";
 
-// For each kernel, the origins of each buffer that it makes: those that no kernel named before it.
-std::vector<std::vector<Origins>> find_products(const CompiledGraph& graph) {
-  std::vector<std::vector<Origins>> products;
+// For each kernel, the origins of each buffer that it writes: one that no earlier kernel names.
+std::vector<std::vector<Origins>> find_outputs(const CompiledGraph& graph) {
+  std::vector<std::vector<Origins>> outputs;
   std::set<std::string_view> named;
   for (const CompiledGraph::Kernel& kernel : graph.kernels) {
-    products.emplace_back();
+    outputs.emplace_back();
     for (const std::string& value : kernel.values) {
       const auto buffer = graph.origins_of_buffer.find(value);
       if (buffer == graph.origins_of_buffer.end() || buffer->second.empty()) continue;
-      if (named.insert(value).second) products.back().push_back(buffer->second);
+      if (named.insert(value).second) outputs.back().push_back(buffer->second);
     }
   }
-  return products;
+  return outputs;
 }
 
-// The layer whose operators touch the most elements, and of equals the first.
+// The layer whose operators touch the most elements. The first wins a tie.
 LayerId costliest(std::span<const KernelSource> sources, std::span<const double> costs) {
   std::map<LayerId, double> sums;
   for (size_t index = 0; index < sources.size(); ++index)
@@ -54,18 +54,18 @@ bool is_product(std::string_view op) {
          (contains(op, "linear") && !contains(op, "upsample")) || op.ends_with("mm");
 }
 
-// The compiler also counts among a buffer's origins the call of a library that asked for it. That
-// call's work is done elsewhere, so it has no cost here, and is listed only if it is all there is
-// (a filter laid out anew) or has already run (its bias, added afterwards). Likewise a call of a
-// library is only the last of its buffer's origins.
+// A buffer's origins also include the library call that consumes it. That call does its work
+// elsewhere, so it has no cost in a generated kernel. It is listed as a source only if it is the
+// sole origin (the kernel reorders its filter) or has already run (the kernel adds its bias). For a
+// library call, in turn, only the last of its buffer's origins is its own work.
 std::vector<KernelPlace> place_by_origins(const CompiledGraph& graph, LayerId caller,
                                           ModuleLayers& layers) {
-  const std::vector<std::vector<Origins>> products = find_products(graph);
+  const std::vector<std::vector<Origins>> outputs = find_outputs(graph);
   const auto node_of = [&graph](size_t origin) { return graph.origins[origin].node; };
   std::map<int64_t, size_t> library_call_of;  // By node.
   for (size_t kernel = 0; kernel < graph.kernels.size(); ++kernel) {
     if (graph.kernels[kernel].is_generated) continue;
-    for (const Origins& origins : products[kernel]) {
+    for (const Origins& origins : outputs[kernel]) {
       library_call_of.emplace(node_of(origins.back()), kernel);
     }
   }
@@ -73,7 +73,7 @@ std::vector<KernelPlace> place_by_origins(const CompiledGraph& graph, LayerId ca
   std::vector<KernelPlace> places(graph.kernels.size());
   for (size_t kernel = 0; kernel < graph.kernels.size(); ++kernel) {
     std::map<size_t, double> cost_of;
-    for (const Origins& origins : products[kernel]) {
+    for (const Origins& origins : outputs[kernel]) {
       const int64_t last_node = node_of(origins.back());
       for (const size_t index : origins) {
         const CompiledGraph::Origin& origin = graph.origins[index];
@@ -98,7 +98,8 @@ std::vector<KernelPlace> place_by_origins(const CompiledGraph& graph, LayerId ca
   return places;
 }
 
-// What reads no weights, such as attention, lies in the block that holds both of its neighbours.
+// A kernel that reads no weights, such as attention, goes to the innermost layer that contains the
+// kernels before and after it.
 void place_between_neighbours(const ModuleLayers& layers, std::vector<KernelPlace>& places) {
   LayerId before = no_layer;
   auto next = places.begin();
@@ -115,8 +116,8 @@ void place_between_neighbours(const ModuleLayers& layers, std::vector<KernelPlac
   }
 }
 
-// A generated kernel that reads convolutions' filters only lays them out anew. Gives, for each
-// buffer that a convolution takes for its filter, the weight that it was made of.
+// A generated kernel that reads convolutions' filters only changes their layout. Returns, for each
+// buffer that a convolution uses as its filter, the weight that it was copied from.
 std::map<std::string_view, std::string_view> find_laid_out_filters(const CompiledGraph& graph) {
   std::set<std::string_view> unexplained;
   for (const CompiledGraph::Kernel& kernel : graph.kernels) {

@@ -18,7 +18,7 @@ struct KernelPlace {
   std::vector<KernelSource> sources;
 };
 
-// Whether the graph updates weights. Its work is then no part of the layers that own them.
+// Whether the graph updates weights. Its work then does not go to the layers that own them.
 bool is_optimizer(const CompiledGraph& graph);
 
 // One for each kernel: by the compiler's own record if the graph has it, else by the weights that

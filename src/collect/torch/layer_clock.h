@@ -9,13 +9,13 @@
 namespace layerprof::collect {
 
 struct ModuleTimes {
-  int64_t calls = 0;  // Forward ones: checkpointing's second calls are part of backward.
+  int64_t calls = 0;  // Forward calls only. Checkpointing's repeats count as backward.
   double forward_ns = 0;
   double backward_ns = 0;
 };
 
-// An instant is shared equally among the threads that are in a module then. Calls must be made one
-// at a time and in the order of their times, as Python's lock has it.
+// Each instant is shared equally among the threads that are inside a module. Calls must be made one
+// at a time and in time order, which Python's global lock ensures.
 class LayerClock {
  public:
   static constexpr int32_t nowhere = -1;
@@ -43,7 +43,8 @@ class LayerClock {
 
   void leave(Thread& thread, Place outer, measure::Nanoseconds now) { move(thread, outer, now); }
 
-  // By module, since the last time. A module that is open has only what its last child left it.
+  // Returns the times by module, and resets them. A module that is still running has its time only
+  // up to its last call of a child.
   std::vector<ModuleTimes> take() {
     std::vector<ModuleTimes> taken(modules_.size());
     taken.swap(modules_);
@@ -52,21 +53,22 @@ class LayerClock {
 
  private:
   void move(Thread& thread, Place place, measure::Nanoseconds now) {
-    // While no thread is at work nothing refers to the reading, so it need not grow for ever.
-    reading_ = at_work_ == 0 ? 0 : reading_ + static_cast<double>(now - read_at_) / at_work_;
+    // While no thread is in a module nothing refers to the reading, so it can restart from 0.
+    reading_ =
+        active_threads_ == 0 ? 0 : reading_ + static_cast<double>(now - read_at_) / active_threads_;
     read_at_ = now;
     if (thread.place.module != nowhere) {
       ModuleTimes& times = modules_[thread.place.module];
       (thread.place.is_backward ? times.backward_ns : times.forward_ns) += reading_ - thread.since;
-      --at_work_;
+      --active_threads_;
     }
-    if (place.module != nowhere) ++at_work_;
+    if (place.module != nowhere) ++active_threads_;
     thread = {place, reading_};
   }
 
   std::vector<ModuleTimes> modules_;
-  int at_work_ = 0;
-  double reading_ = 0;  // It runs at 1/n of real time while n threads are at work.
+  int active_threads_ = 0;
+  double reading_ = 0;  // It runs at 1/n of real time while n threads are active.
   measure::Nanoseconds read_at_ = 0;
 };
 

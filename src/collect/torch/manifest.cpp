@@ -65,7 +65,7 @@ CompiledGraph read_graph(element json, size_t module_count) {
   return graph;
 }
 
-ClockRun read_clock_run(element json) {
+ModuleRun read_clock_run(element json) {
   return {integer(json["duration"]), list(json["modules"], [](element times) {
             return ModuleTimes{integer(times.at(0)), times.at(1).get_double(),
                                times.at(2).get_double()};
@@ -79,13 +79,18 @@ Manifest read_manifest(std::string_view json) {
     simdjson::dom::parser parser;
     const element root = parser.parse(json.data(), json.size());
     Manifest manifest{.context = profile::read_context(simdjson::minify(root["context"].value()))};
+    manifest.uses_gpu = root["uses_gpu"].get_bool();
     manifest.modules = list(root["modules"], read_module);
+    if (!root["compiler"].is_null()) {
+      manifest.compiler =
+          static_cast<ModuleId>(index_below(root["compiler"], manifest.modules.size()));
+    }
     manifest.graphs = list(
         root["graphs"], [&](element graph) { return read_graph(graph, manifest.modules.size()); });
     manifest.traces = list(root["traces"], text);
     manifest.clock_runs = list(root["clock_runs"], read_clock_run);
     manifest.plain_run_times = list(root["plain_run_times"], integer);
-    for (ClockRun& run : manifest.clock_runs) run.modules.resize(manifest.modules.size());
+    for (ModuleRun& run : manifest.clock_runs) run.modules.resize(manifest.modules.size());
     return manifest;
   } catch (const simdjson::simdjson_error& error) {
     throw Error(

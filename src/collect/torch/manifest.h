@@ -1,5 +1,5 @@
-// What the Python package recorded, as it hands it over. Both sides are of one build, so the form
-// is no file format: python/layerprof/_torch/recording.py writes it.
+// What the Python package recorded, as python/layerprof/_torch/recording.py passes it to us. Both
+// sides come from one build, so this format may change freely.
 #pragma once
 
 #include <map>
@@ -14,13 +14,11 @@ namespace layerprof::collect {
 
 using ModuleId = int32_t;  // An index into Manifest::modules.
 
-// The ranges that we put into Kineto's trace. A number or two follows the last two.
+// The ranges that we put into Kineto's trace. The last two are followed by numbers.
 inline constexpr std::string_view run_begin_range = "layerprof:begin";
 inline constexpr std::string_view run_end_range = "layerprof:end";
-inline constexpr std::string_view module_range = "layerprof:m:";       // Too short to be allocated.
+inline constexpr std::string_view module_range = "layerprof:m:";  // Short, to avoid allocating.
 inline constexpr std::string_view kernel_range = "layerprof:kernel:";  // Graph, colon, kernel.
-
-inline constexpr std::string_view compiling_path = "(compiling)";
 
 struct Module {
   std::string path;
@@ -36,7 +34,7 @@ struct CompiledGraph {
   // A statement of its code that does work.
   struct Kernel {
     std::string name;
-    bool is_generated = false;        // Or else a call of a library.
+    bool is_generated = false;        // Otherwise it calls a library.
     std::vector<std::string> values;  // The buffers and arguments that it names.
     std::string second_argument;      // Of a convolution, its filter.
   };
@@ -44,12 +42,13 @@ struct CompiledGraph {
   struct Origin {
     std::string name;
     std::string op;
-    std::optional<ModuleId> module;  // None in the code of the module that was compiled.
-    // Or else, in a model that was exported first, the module that it was in before.
+    std::optional<ModuleId> module;  // None if it is in the compiled module's own code.
+    // For a model from torch.export: the module that it was originally in.
     std::string exported_path;
     std::string exported_type;
     double elements = 0;  // Of its largest tensor; 0 if it is only a view.
-    int64_t node = 0;  // Its place in the graph, which those that a pattern matched together share.
+    int64_t node =
+        0;  // Its index in the graph. Operators that one pattern replaced share an index.
   };
   struct Weight {
     ModuleId module = 0;
@@ -61,20 +60,22 @@ struct CompiledGraph {
   std::vector<Origin> origins;
   std::map<std::string, std::vector<size_t>> origins_of_buffer;
   std::map<std::string, Weight> weights;  // By the name of the argument.
-  bool takes_gradients = false;           // Those of weights, as an optimizer does.
+  bool takes_gradients = false;           // Its arguments include weights' gradients.
 };
 
-struct ClockRun {
+struct ModuleRun {
   profile::Nanoseconds duration = 0;
   std::vector<ModuleTimes> modules;
 };
 
 struct Manifest {
   profile::Context context;
+  bool uses_gpu = false;
   std::vector<Module> modules;
+  std::optional<ModuleId> compiler;  // The entry of `modules` that times torch.compile.
   std::vector<CompiledGraph> graphs;
   std::vector<std::string> traces;  // Kineto's files; with none, the clock's times are used.
-  std::vector<ClockRun> clock_runs;
+  std::vector<ModuleRun> clock_runs;
   std::vector<profile::Nanoseconds> plain_run_times;
 };
 

@@ -1,4 +1,4 @@
-// The layers of a profile, made of the paths of its modules.
+// Creates a profile's layers from the paths of its modules.
 #pragma once
 
 #include <map>
@@ -15,14 +15,14 @@ class ModuleLayers {
 
   profile::LayerId of_module(ModuleId module);
   profile::LayerId of_path(const std::string& path);
-  // A module that an export has dissolved into the code of `parent`.
+  // A module that torch.export has inlined into the code of `parent`.
   profile::LayerId of_exported(profile::LayerId parent, const std::string& path,
                                std::string_view type);
 
   profile::LayerId common_ancestor(profile::LayerId first, profile::LayerId second) const;
 
   // Modules of one class share their compiled code, which names the layers of the first to run it.
-  // Gives the layer that is to `caller` what `layer` is to that first one.
+  // Returns the layer under `caller` that corresponds to `layer` under that first module.
   profile::LayerId as_seen_from(profile::LayerId caller, profile::LayerId layer) const;
 
  private:

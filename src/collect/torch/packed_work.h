@@ -7,7 +7,7 @@ namespace layerprof::collect {
 
 bool uses_packed_weight(std::string_view op, const Module& module);
 
-// As that of the plain operator on the same shapes, with a byte for each number.
+// The work of the float operator on the same shapes, with one byte for each element.
 profile::Work count_packed_work(const profile::Shape& input, const Module& module);
 
 }  // namespace layerprof::collect

@@ -1,7 +1,8 @@
-// What stands in for torch.nn.Module._call_impl while we profile.
+// The replacement for torch.nn.Module._call_impl while we profile. Hooks would not do: they turn
+// off PyTorch's fused paths, and break compiled graphs.
 //
-// It is no Python function, so it costs a tenth of one, leaves tracebacks and warnings as they
-// were, and gives torch.compile no frame to trace. Seen from the class it is the original.
+// It is not a Python function, so it costs a tenth as much, adds nothing to tracebacks and
+// warnings, and gives torch.compile no frame to trace. Looked up on the class, it is the original.
 #include <fmt/format.h>
 
 #include <thread>
@@ -31,7 +32,7 @@ struct State {
 
   LayerClock clock;
   int64_t calls = 0;
-  int64_t alarm = INT64_MAX;  // From this many calls on, on_outermost is told of known modules too.
+  int64_t alarm = INT64_MAX;  // After this many calls, on_outermost gets known modules too.
   std::thread::id home = std::this_thread::get_id();
   int64_t calls_from_other_threads = 0;
 };
@@ -43,7 +44,7 @@ struct Interceptor {
 
 State& state_of(PyObject* self) { return *reinterpret_cast<Interceptor*>(self)->state; }
 
-// A thread that is still in a call of an earlier interceptor is in none of this one's.
+// A thread may still be inside a call of an earlier interceptor, which does not count for this one.
 struct Position {
   const State* state = nullptr;
   LayerClock::Thread thread;
@@ -66,7 +67,7 @@ std::unique_ptr<Range> open_range(State& state, int32_t module) {
   return range;
 }
 
-// The error of the call inside, if there is one, is what the caller must see.
+// If the wrapped call raised an error, the caller must see that one.
 void close_range(State& state, int32_t module, std::unique_ptr<Range> range) {
   const PendingError pending;
   Py_XDECREF(PyObject_CallObject(range->exit.get(), state.no_exception.get()));
@@ -212,7 +213,7 @@ PyObject* create(PyTypeObject* type, PyObject* arguments, PyObject*) {
   });
 }
 
-// The callback is a method of what holds us, so the collector has to see it.
+// The callback is a method of our owner, which makes a cycle that the garbage collector must see.
 int traverse(PyObject* self, visitproc visit, void* arg) {
   Py_VISIT(Py_TYPE(self));
   const State* const state = reinterpret_cast<Interceptor*>(self)->state;

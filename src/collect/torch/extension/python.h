@@ -51,8 +51,8 @@ class PendingError {
   PyObject* traceback_ = nullptr;
 };
 
-// Runs the body of a function that Python calls. Python ends a daemon thread by unwinding it, and
-// that alone must pass.
+// Runs the body of a function that Python calls. Python ends a daemon thread by unwinding it, so
+// this must not catch everything.
 PyObject* guarded(const auto& body) {
   try {
     return body().release();
@@ -64,9 +64,10 @@ PyObject* guarded(const auto& body) {
   }
 }
 
-// Defined in the files of the same names.
+// Defined in interceptor.cpp, turns.cpp and usdt_filter.cpp.
 PyObject* make_interceptor_type();
 PyObject* warm_up(PyObject* module, PyObject* arguments);
+PyObject* call_without_usdt_lines(PyObject* module, PyObject* function);
 PyObject* take_turns(PyObject* module, PyObject* arguments);
 
 }  // namespace layerprof::collect::python

@@ -1,4 +1,4 @@
-// The rules of warming up and taking turns, for contenders that are Python's functions.
+// Offers measure/interleave.h to Python: warming up, and alternating plain and profiled runs.
 #include "collect/torch/extension/python.h"
 #include "measure/interleave.h"
 #include "platform/processor.h"

@@ -1,12 +1,11 @@
-#include "collect/torch/clock_rows.h"
+#include "analyze/tables/clock_rows.h"
 
 #include <algorithm>
 #include <cmath>
 
-#include "collect/torch/module_layers.h"
 #include "measure/statistics.h"
 
-namespace layerprof::collect {
+namespace layerprof::analyze {
 namespace {
 
 using profile::LayerId;
@@ -20,7 +19,7 @@ struct LayerSeries {
   measure::Moments backward_ns;
 };
 
-// Downwards, so that the rows never come to more than the run.
+// Rounds down, so that the rows never add up to more than the run.
 Nanoseconds whole(double nanoseconds) { return static_cast<Nanoseconds>(nanoseconds); }
 
 std::optional<Nanoseconds> spread_of(const measure::Moments& series) {
@@ -28,22 +27,18 @@ std::optional<Nanoseconds> spread_of(const measure::Moments& series) {
   return spread ? std::optional(whole(*spread)) : std::nullopt;
 }
 
-// A wrapper and the module in it are one layer, and one call of it may pass through both.
-void add_run(const Manifest& manifest, const ClockRun& run, std::span<const LayerId> layer_of,
-             const profile::Profile& profile, std::vector<LayerSeries>& series) {
-  std::vector<ModuleTimes> sums(series.size());
+void add_run(const profile::ClockRun& run, const profile::Profile& profile,
+             std::vector<LayerSeries>& series) {
+  std::vector<profile::ClockReading> sums(series.size());
   std::vector<int64_t> wrapper_calls(series.size(), 0);
-  for (size_t module = 0; module < run.modules.size(); ++module) {
-    const LayerId layer = layer_of[module];
-    if (layer == profile::no_layer) continue;
-    const ModuleTimes& times = run.modules[module];
-    if (manifest.modules[module].is_wrapper) {
-      wrapper_calls[layer] = std::max(wrapper_calls[layer], times.calls);
+  for (const profile::ClockReading& reading : run.readings) {
+    if (reading.is_of_wrapper) {
+      wrapper_calls[reading.layer] = std::max(wrapper_calls[reading.layer], reading.calls);
     } else {
-      sums[layer].calls += times.calls;
+      sums[reading.layer].calls += reading.calls;
     }
-    sums[layer].forward_ns += times.forward_ns;
-    sums[layer].backward_ns += times.backward_ns;
+    sums[reading.layer].forward_ns += reading.forward_ns;
+    sums[reading.layer].backward_ns += reading.backward_ns;
   }
   std::vector<double> totals(series.size(), 0);
   for (size_t layer = series.size(); layer-- > 0;) {
@@ -58,20 +53,13 @@ void add_run(const Manifest& manifest, const ClockRun& run, std::span<const Laye
 
 }  // namespace
 
-void add_clock_rows(const Manifest& manifest, profile::Profile& profile) {
-  ModuleLayers layers(manifest.modules, profile);
-  std::vector<LayerId> layer_of(manifest.modules.size(), profile::no_layer);
+void add_clock_rows(std::span<const profile::ClockRun> runs, profile::Profile& profile) {
   std::vector<double> durations;
   bool has_backward = false;
-  for (const ClockRun& run : manifest.clock_runs) {
+  for (const profile::ClockRun& run : runs) {
     durations.push_back(static_cast<double>(run.duration));
-    for (ModuleId module = 0; module < std::ssize(run.modules); ++module) {
-      const ModuleTimes& times = run.modules[module];
-      has_backward = has_backward || times.backward_ns > 0;
-      const bool is_used = times.calls > 0 || times.forward_ns + times.backward_ns > 0;
-      if (is_used && layer_of[module] == profile::no_layer) {
-        layer_of[module] = layers.of_module(module);
-      }
+    for (const profile::ClockReading& reading : run.readings) {
+      has_backward = has_backward || reading.backward_ns > 0;
     }
   }
 
@@ -83,7 +71,7 @@ void add_clock_rows(const Manifest& manifest, profile::Profile& profile) {
       ++profile.context.totals.dropped_runs;
       continue;
     }
-    add_run(manifest, manifest.clock_runs[run], layer_of, profile, series);
+    add_run(runs[run], profile, series);
     run_ns.add(durations[run]);
   }
   profile.context.totals.run_time = whole(std::ceil(run_ns.mean()));
@@ -105,4 +93,4 @@ void add_clock_rows(const Manifest& manifest, profile::Profile& profile) {
   }
 }
 
-}  // namespace layerprof::collect
+}  // namespace layerprof::analyze
