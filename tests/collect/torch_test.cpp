@@ -147,8 +147,8 @@ TEST(TorchWork, IsUnknownWhereAnArgumentIsMissingOrMakesNoSense) {
   EXPECT_EQ(count_torch_work("aten::mm", {"[[2, 3], [3, 4]]", R"(["c10::Half"])"}).bytes, 52);
   EXPECT_EQ(count_torch_work("aten::mm", {"[[2, 3], [3, 4]]"}).flops, 48);
   EXPECT_EQ(count_torch_work("aten::mm", {"[[2, 3], [3, 4]]"}).bytes, std::nullopt);
-  for (const char* shapes :
-       {"", "[]", "[[2, 0], [0, 4]]", "[[2, -3], [3]]", "[[2, ", R"([["a"]])"}) {
+  EXPECT_EQ(count_torch_work("aten::mm", {"[[2, 0], [0, 4]]"}).flops, 0);
+  for (const char* shapes : {"", "[]", "[[2, -3], [3]]", "[[2, ", R"([["a"]])"}) {
     EXPECT_EQ(count_torch_work("aten::mm", {shapes}).flops, std::nullopt) << shapes;
   }
   // Older traces have shapes and no strides.

@@ -51,9 +51,25 @@ def figure_of(result, figure):
     return functools.reduce(dict.get, figure.split("."), result)
 
 
+def records_inside_their_own_operator(name):
+    events = json.loads(gzip.decompress((CORPUS / name).read_bytes()))["traceEvents"]
+    ops = [event for event in events if event.get("cat") == "cpu_op"]
+    ends, count = {}, 0
+    for op in sorted(ops, key=lambda op: (op["ts"], -op["dur"])):
+        key = op["tid"], op["name"]
+        if op["ts"] < ends.get(key, 0):
+            count += 1
+        else:
+            ends[key] = op["ts"] + op["dur"]
+    return count
+
+
 @pytest.mark.parametrize(("name", "figure", "value"), EXPECTED)
 def test_expected_figure(name, figure, value):
-    assert figure_of(shown(name)[0], figure) == pytest.approx(float(value), rel=1e-3)
+    found = figure_of(shown(name)[0], figure)
+    if figure == "sum(ops.calls)":  # The listing counts records, and one call may leave several.
+        found += records_inside_their_own_operator(name)
+    assert found == pytest.approx(float(value), rel=1e-3)
 
 
 @pytest.mark.parametrize("name", FILES)

@@ -104,7 +104,7 @@ def test_a_mapped_layer_has_the_work_of_the_same_layer_on_the_whole_batch():
         (nn.Softmax(-1), rows),
         (nn.GELU(), rows),
         (nn.Embedding(9, 4), torch.randint(9, (5, 3))),
-        (Calls(lambda x: x @ x.mT), rows),
+        (Calls(lambda x: x.unsqueeze(-1) @ x.unsqueeze(-2)), rows),
         (Calls(lambda x: x.mean(-1)), rows),
         (Calls(lambda x: x.flip(-1)), rows),
         (Calls(lambda x: functional.scaled_dot_product_attention(x, x, x)), images),
