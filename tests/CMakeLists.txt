@@ -6,7 +6,10 @@ layerprof_test(measure SOURCES measure/measure_test.cpp USES layerprof::measure)
 layerprof_test(graph SOURCES graph/cost_test.cpp graph/layers_test.cpp USES layerprof::graph)
 layerprof_test(profile SOURCES profile/lprof_test.cpp USES layerprof::profile)
 layerprof_test(import SOURCES import/import_test.cpp USES layerprof::analyze layerprof::import)
-layerprof_test(collect SOURCES collect/inputs_test.cpp USES layerprof::collect_onnx)
+layerprof_test(runner SOURCES collect/runner_test.cpp USES layerprof::collect_runner)
+layerprof_test(collect
+  SOURCES collect/inputs_test.cpp collect/runtime_test.cpp
+  USES layerprof::collect_onnx)
 layerprof_test(torch SOURCES collect/torch_test.cpp USES layerprof::analyze layerprof::collect_torch)
 layerprof_test(analyze
   SOURCES

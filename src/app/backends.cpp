@@ -58,7 +58,7 @@ void configure_engine(const collect::Runtime& runtime, const BackendOptions& opt
 collect::SessionConfig configure_session(const collect::Runtime& runtime, const std::string& name,
                                          const BackendOptions& options) {
   constexpr std::string_view provider_prefix = "ort:";
-  collect::SessionConfig config{.threads = options.threads.value_or(detect_processor().cores),
+  collect::SessionConfig config{.threads = options.threads.value_or(available_cores()),
                                 .fuse = options.fuse,
                                 .options = options.session_options};
   config.provider.options = options.provider_options;

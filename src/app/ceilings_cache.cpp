@@ -7,9 +7,9 @@
 #include <map>
 #include <sstream>
 
+#include "analyze/timeline/tally.h"
 #include "measure/ceilings.h"
 #include "measure/peak_loops.h"
-#include "measure/statistics.h"
 #include "platform/error.h"
 #include "platform/files.h"
 #include "platform/text.h"
@@ -19,112 +19,6 @@ namespace {
 
 namespace fs = std::filesystem;
 using profile::Profile;
-
-// A file is the key, a line with the two rates of arithmetic, and a line for each bandwidth.
-std::optional<profile::Ceilings> read_cached(const fs::path& file, const std::string& key) {
-  std::istringstream text(try_read_file(file).value_or(""));
-  std::string stored_key;
-  profile::Ceilings ceilings;
-  std::getline(text, stored_key) >> ceilings.gflops >> ceilings.int8_gops;
-  for (profile::Bandwidth level; text >> level.working_set_bytes >> level.gbytes_per_s;) {
-    if (level.gbytes_per_s <= 0) return std::nullopt;
-    ceilings.bandwidths.push_back(level);
-  }
-  const bool is_whole =
-      text.eof() && ceilings.gflops > 0 && ceilings.int8_gops > 0 && !ceilings.bandwidths.empty();
-  return stored_key == key && is_whole ? std::optional(ceilings) : std::nullopt;
-}
-
-void write_cached(const fs::path& file, const std::string& key, const profile::Ceilings& ceilings) {
-  std::string text = fmt::format("{}\n{} {}\n", key, ceilings.gflops, ceilings.int8_gops);
-  for (const profile::Bandwidth& level : ceilings.bandwidths) {
-    text += fmt::format("{} {}\n", level.working_set_bytes, level.gbytes_per_s);
-  }
-  std::error_code ignored;
-  fs::create_directories(file.parent_path(), ignored);
-  try {
-    write_file(file, text);
-  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): they are measured again next time.
-  }
-}
-
-class CeilingsCache {
- public:
-  explicit CeilingsCache(int threads)
-      : threads_(std::min(threads, processor_.cores)),
-        key_(fmt::format("{}; {}; caches {}; threads {}", processor_.name,
-                         measure::instruction_set(), fmt::join(processor_.cache_bytes, " "),
-                         threads_)) {
-    // Machines that share a home folder each get a file.
-    if (file_) *file_ /= fmt::format("ceilings-{:016x}.txt", std::hash<std::string>()(key_));
-  }
-
-  std::optional<profile::Ceilings> read() const {
-    return file_ ? read_cached(*file_, key_) : std::nullopt;
-  }
-
-  void write(const profile::Ceilings& ceilings) const {
-    if (file_) write_cached(*file_, key_, ceilings);
-  }
-
-  MachineCeilings measure() const {
-    constexpr double most_waiting = 0.05;
-    const measure::Ceilings measured =
-        measure::measure_ceilings(processor_, threads_, measure::steady_now);
-    MachineCeilings result{.ceilings = {.gflops = measured.gflops, .int8_gops = measured.int8_gops},
-                           .was_disturbed = measured.waiting_share > most_waiting};
-    for (const auto& [bytes, rate] : measured.bandwidths) {
-      result.ceilings.bandwidths.push_back({bytes, rate});
-    }
-    return result;
-  }
-
- private:
-  Processor processor_ = detect_processor();
-  int threads_;
-  std::string key_;
-  std::optional<fs::path> file_ = cache_folder();
-};
-
-constexpr std::string_view disturbed_text =
-    "Something else was using the processor while its ceilings were measured, so shares of the "
-    "roof are too high. Run `layerprof info` once when the machine is quiet.";
-
-// Winograd's algorithm skips arithmetic, and 16-bit floats may have units of their own.
-bool is_bound_by_ceiling(const Profile& profile, const profile::Site& site) {
-  const std::string type =
-      site.inputs.empty() ? "" : to_lower(profile.strings[site.inputs[0].type]);
-  return site.work.flops > 0.0 && !contains(profile.strings[site.kernel], "winograd") &&
-         !contains(type, "16") && !contains(type, "half");
-}
-
-// The share of the ceiling that half of the time in arithmetic reaches. A single node may pass it
-// on any machine, as a convolution does that skips its padding.
-double usual_share_of_ceiling(const Profile& profile) {
-  constexpr double shortest_ns = 50'000;  // Recorders round to microseconds.
-  std::vector<measure::Moments> times(profile.sites.size());
-  for (const profile::Span& span : profile.spans) {
-    times[span.site].add(static_cast<double>(span.duration));
-  }
-  const profile::Ceilings& ceilings = *profile.context.hardware.ceilings;
-  std::multimap<double, double> time_by_share;
-  double total_ns = 0;
-  for (size_t id = 0; id < times.size(); ++id) {
-    const profile::Site& site = profile.sites[id];
-    const double mean_ns = times[id].mean();
-    if (mean_ns < shortest_ns || !is_bound_by_ceiling(profile, site)) continue;
-    const double peak = site.is_integer ? ceilings.int8_gops : ceilings.gflops;
-    const double site_ns = mean_ns * static_cast<double>(times[id].count());
-    time_by_share.emplace(*site.work.flops / mean_ns / peak, site_ns);
-    total_ns += site_ns;
-  }
-  double slower_ns = 0;
-  for (const auto& [share, site_ns] : time_by_share) {
-    slower_ns += site_ns;
-    if (2 * slower_ns >= total_ns) return share;
-  }
-  return 0;
-}
 
 void keep_higher(profile::Ceilings& kept, const profile::Ceilings& other) {
   kept.gflops = std::max(kept.gflops, other.gflops);
@@ -136,54 +30,149 @@ void keep_higher(profile::Ceilings& kept, const profile::Ceilings& other) {
   }
 }
 
+// The file's first line is the key. The second has the two rates of arithmetic, and 1 if the
+// measurement was disturbed or else 0. Each further line is a working set and its bandwidth.
+class CeilingsCache {
+ public:
+  explicit CeilingsCache(int threads)
+      : threads_(std::min(threads, processor_.cores)),
+        key_(fmt::format("version 2; {}; {}; caches {}; threads {}", processor_.name,
+                         measure::instruction_set(), fmt::join(processor_.cache_bytes, " "),
+                         threads_)) {
+    // Machines that share a home folder each get a file.
+    if (file_) *file_ /= fmt::format("ceilings-{:016x}.txt", std::hash<std::string>()(key_));
+  }
+
+  std::optional<MachineCeilings> read() const {
+    if (!file_) return std::nullopt;
+    std::istringstream text(try_read_file(*file_).value_or(""));
+    std::string key;
+    MachineCeilings machine;
+    profile::Ceilings& ceilings = machine.ceilings;
+    std::getline(text, key) >> ceilings.gflops >> ceilings.int8_gops >> machine.was_disturbed;
+    for (profile::Bandwidth level; text >> level.working_set_bytes >> level.gbytes_per_s;) {
+      if (level.gbytes_per_s <= 0) return std::nullopt;
+      ceilings.bandwidths.push_back(level);
+    }
+    const bool is_whole =
+        text.eof() && ceilings.gflops > 0 && ceilings.int8_gops > 0 && !ceilings.bandwidths.empty();
+    return key == key_ && is_whole ? std::optional(machine) : std::nullopt;
+  }
+
+  // Measures the ceilings, keeps any higher figures of `earlier`, and stores the result.
+  MachineCeilings measure(const std::optional<MachineCeilings>& earlier) const {
+    const measure::Ceilings measured = measure::measure_ceilings(processor_, threads_);
+    MachineCeilings machine{{measured.gflops, measured.int8_gops}, measured.was_disturbed};
+    for (const auto& [bytes, rate] : measured.bandwidths) {
+      machine.ceilings.bandwidths.push_back({bytes, rate});
+    }
+    if (earlier) keep_higher(machine.ceilings, earlier->ceilings);
+    write(machine);
+    return machine;
+  }
+
+ private:
+  void write(const MachineCeilings& machine) const {
+    if (!file_) return;
+    std::string text = fmt::format("{}\n{} {} {:d}\n", key_, machine.ceilings.gflops,
+                                   machine.ceilings.int8_gops, machine.was_disturbed);
+    for (const profile::Bandwidth& level : machine.ceilings.bandwidths) {
+      text += fmt::format("{} {}\n", level.working_set_bytes, level.gbytes_per_s);
+    }
+    std::error_code ignored;
+    fs::create_directories(file_->parent_path(), ignored);
+    try {
+      write_file(*file_, text);
+    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): they are measured again next time.
+    }
+  }
+
+  Processor processor_ = detect_processor();
+  int threads_;
+  std::string key_;
+  std::optional<fs::path> file_ = cache_folder();
+};
+
+// A processor may have faster units for 16-bit floats, which we do not measure. The type's name is
+// the runtime's or PyTorch's: "float16", "c10::BFloat16", "c10::Half".
+bool is_bound_by_ceiling(const Profile& profile, const profile::Site& site) {
+  const std::string type =
+      site.inputs.empty() ? "" : to_lower(profile.strings[site.inputs[0].type]);
+  return site.work.flops > 0.0 && !site.skips_arithmetic && !type.ends_with("float16") &&
+         !type.ends_with("half");
+}
+
+// The median of the sites' rates as shares of the ceiling, weighted by their time. A single node
+// may pass the ceiling on any machine, as a convolution does that skips its padding.
+double usual_share_of_ceiling(const Profile& profile, const profile::Ceilings& ceilings) {
+  constexpr double shortest_call_ms = 0.05;  // Recorders round to microseconds.
+  constexpr double flops_per_ms_at_one_gflops = 1e6;
+  const analyze::Tally tally = analyze::tally_runs(profile, analyze::Timeline(profile));
+  std::multimap<double, double> time_by_share;
+  double total_ms = 0;
+  for (size_t id = 0; id < tally.sites.size(); ++id) {
+    const profile::Site& site = profile.sites[id];
+    const double calls = tally.sites[id].calls.mean();
+    const double ms = tally.sites[id].total_ms.mean();
+    if (ms <= shortest_call_ms * calls || !is_bound_by_ceiling(profile, site)) continue;
+    const double peak = site.is_integer ? ceilings.int8_gops : ceilings.gflops;
+    time_by_share.emplace(calls * *site.work.flops / (ms * peak * flops_per_ms_at_one_gflops), ms);
+    total_ms += ms;
+  }
+  double slower_ms = 0;
+  for (const auto& [share, ms] : time_by_share) {
+    slower_ms += ms;
+    if (2 * slower_ms >= total_ms) return share;
+  }
+  return 0;
+}
+
+std::optional<profile::Warning> doubt_about(const MachineCeilings& machine, double usual_share) {
+  constexpr double most_share = 1.1;  // A clock that boosts for a moment explains this much.
+  if (machine.was_disturbed) {
+    return profile::Warning{
+        profile::WarningKind::noisy,
+        "Threads kept losing their cores while this machine's ceilings were measured, so shares of "
+        "the roof may be too high. Run `layerprof info` once when the machine is quiet."};
+  }
+  if (usual_share <= most_share) return std::nullopt;
+  return profile::Warning{
+      profile::WarningKind::above_roof,
+      fmt::format(
+          "Much of the arithmetic ran at {:.0f}% of this machine's measured peak, so shares "
+          "of the roof are too high. Either the kernels skip some of it or use matrix "
+          "units, or the machine is shared: run `layerprof info --remeasure` when it is "
+          "quiet.",
+          100 * usual_share)};
+}
+
 }  // namespace
 
-MachineCeilings machine_ceilings(int threads, bool measure_again) {
+MachineCeilings machine_ceilings(int threads, bool ignores_cache) {
   const CeilingsCache cache(threads);
-  if (auto cached = measure_again ? std::nullopt : cache.read()) return {std::move(*cached)};
-  MachineCeilings measured = cache.measure();
-  if (!measured.was_disturbed) cache.write(measured.ceilings);
-  return measured;
+  const std::optional<MachineCeilings> cached = ignores_cache ? std::nullopt : cache.read();
+  return cached && !cached->was_disturbed ? *cached : cache.measure(cached);
 }
 
-void add_ceilings(const MachineCeilings& machine, profile::Context& context) {
-  context.hardware.ceilings = machine.ceilings;
-  if (machine.was_disturbed)
-    context.warnings.push_back({profile::WarningKind::noisy, std::string(disturbed_text)});
-}
-
-void raise_beaten_ceilings(std::span<Profile> profiles) {
-  std::vector<Profile*> trusting;  // Those that have ceilings, and no warning about them.
-  for (Profile& profile : profiles) {
-    const profile::Context& context = profile.context;
-    const bool is_warned =
-        std::ranges::count(context.warnings, disturbed_text, &profile::Warning::text) > 0;
-    if (context.hardware.ceilings && context.runtime.threads && !is_warned)
-      trusting.push_back(&profile);
-  }
-  const auto beats_ceiling = [](const Profile* profile) {
-    return usual_share_of_ceiling(*profile) > 1;
+void add_ceilings(std::span<Profile* const> profiles, int threads) {
+  if (profiles.empty()) return;
+  MachineCeilings machine = machine_ceilings(threads);
+  const auto find_shares = [&] {
+    std::vector<double> shares;
+    for (const Profile* const profile : profiles) {
+      shares.push_back(usual_share_of_ceiling(*profile, machine.ceilings));
+    }
+    return shares;
   };
-  if (std::ranges::none_of(trusting, beats_ceiling)) return;
-
-  const profile::Context& first = trusting.front()->context;
-  const CeilingsCache cache(static_cast<int>(*first.runtime.threads));
-  profile::Ceilings raised = *first.hardware.ceilings;
-  keep_higher(raised, cache.measure().ceilings);
-  cache.write(raised);
-  for (Profile* const profile : trusting) {
-    constexpr double most_share = 1.1;  // A clock that boosts for a moment explains this much.
-    profile->context.hardware.ceilings = raised;
-    const double share = usual_share_of_ceiling(*profile);
-    if (share <= most_share) continue;
-    profile->context.warnings.push_back(
-        {profile::WarningKind::above_roof,
-         fmt::format(
-             "Much of the arithmetic ran at {:.0f}% of this machine's measured peak, so "
-             "shares of the roof are too high. Either the kernels skip some of it or use "
-             "matrix units, or the machine is shared: run `layerprof info --remeasure` when "
-             "it is quiet.",
-             100 * share)});
+  std::vector<double> shares = find_shares();
+  if (std::ranges::max(shares) > 1 && !machine.was_disturbed) {
+    machine = CeilingsCache(threads).measure(machine);
+    shares = find_shares();
+  }
+  for (size_t index = 0; index < profiles.size(); ++index) {
+    profile::Context& context = profiles[index]->context;
+    context.hardware.ceilings = machine.ceilings;
+    if (const auto doubt = doubt_about(machine, shares[index])) context.warnings.push_back(*doubt);
   }
 }
 

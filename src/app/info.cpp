@@ -60,7 +60,7 @@ void find_cupti(Machine& machine) {
   }
 }
 
-Machine survey(const InfoRequest& request) {
+Machine inspect_machine(const InfoRequest& request) {
   Machine machine{.gpus = find_gpus()};
   machine.threads =
       std::min(request.threads.value_or(machine.processor.cores), machine.processor.cores);
@@ -102,7 +102,8 @@ std::string to_text(const Machine& machine) {
                          format_bytes(static_cast<double>(cache.working_set_bytes))));
   }
   if (machine.measured.was_disturbed) {
-    line("", "Something else was using the processor: these are too low, and were not cached.");
+    line("",
+         "Threads kept losing their cores, so these may be too low, and will be measured again.");
   }
   if (machine.runtime_error) {
     line("ONNX Runtime", *machine.runtime_error);
@@ -161,7 +162,7 @@ std::string to_json(const Machine& machine) {
 }  // namespace
 
 std::string describe_machine(const InfoRequest& request) {
-  const Machine machine = survey(request);
+  const Machine machine = inspect_machine(request);
   return request.as_json ? to_json(machine) : to_text(machine);
 }
 

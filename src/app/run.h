@@ -7,8 +7,10 @@
 #include <vector>
 
 #include "app/backends.h"
+#include "collect/onnx/inputs/input_shapes.h"
 #include "collect/onnx/inputs/input_values.h"
-#include "collect/onnx/measure_model.h"
+#include "collect/runner/runner.h"
+#include "platform/overwrites.h"
 
 namespace layerprof::app {
 
@@ -20,10 +22,14 @@ struct RunRequest {
   std::vector<std::string> backends = {"ort"};
   BackendOptions backend_options;
   measure::Budget budget;
+  std::vector<NamedFile> outputs;  // What the command will write. See load_protected_model().
 };
 
 // Throws Error if it cannot be read, or has inputs that we cannot feed.
 collect::Model load_model(const RunRequest& request);
+
+// The plan that `layerprof tune` writes: the one that --plan names, or else one beside the model.
+std::filesystem::path plan_path(const RunRequest& request);
 
 // One profile for each shape and back end, in that order. A shape that fails has its error in its
 // profiles; if every shape fails, the first error is thrown.

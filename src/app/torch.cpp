@@ -1,5 +1,6 @@
 #include "app/torch.h"
 
+#include <array>
 #include <string>
 #include <utility>
 
@@ -27,8 +28,7 @@ std::string assemble(profile::ByteStream& input) {
   profile::Context& context = profile.context;
   // The ranks of a job would measure the ceilings all at once, and each get only a share.
   if (!manifest.uses_gpu && context.runtime.threads && !context.rank && !profile.spans.empty()) {
-    add_ceilings(machine_ceilings(static_cast<int>(*context.runtime.threads)), context);
-    raise_beaten_ceilings({&profile, 1});
+    add_ceilings(std::array{&profile}, static_cast<int>(*context.runtime.threads));
   }
   return profile::to_lprof({&profile, 1});
 }

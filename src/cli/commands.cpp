@@ -5,7 +5,6 @@
 #include <algorithm>
 
 #include "analyze/compare/compare.h"
-#include "app/ceilings_cache.h"
 #include "app/load.h"
 #include "app/outputs.h"
 #include "cli/console.h"
@@ -68,7 +67,6 @@ ExitStatus measure_and_present(const auto& command, const auto& job) {
     ProgressLine progress;
     Profiles measured = job(command.request, [&](std::string_view text) { progress.show(text); });
     progress.show("adding up");
-    app::raise_beaten_ceilings(measured);
     return measured;
   }();
   const std::string lprof =

@@ -4,7 +4,6 @@
 #include <cstdint>
 #include <vector>
 
-#include "measure/clock.h"
 #include "platform/processor.h"
 
 namespace layerprof::measure {
@@ -18,10 +17,10 @@ struct Ceilings {
   double gflops = 0;
   double int8_gops = 0;
   std::vector<Bandwidth> bandwidths;  // One for each level of cache, and last main memory's.
-  double waiting_share = 0;           // How disturbed the measurement was: see ContentionMeter.
+  bool was_disturbed = false;         // See Peaks.
 };
 
-// Takes about a second.
-Ceilings measure_ceilings(const Processor& processor, int threads, const Clock& clock);
+// Takes one to three seconds.
+Ceilings measure_ceilings(const Processor& processor, int threads);
 
 }  // namespace layerprof::measure

@@ -8,15 +8,16 @@
 namespace layerprof::measure {
 namespace {
 
-// A contender's turn: short against the machine's drift, long against refilling the caches.
+// A turn is too short for the machine's speed to change much, and far longer than refilling caches.
 constexpr Nanoseconds turn_time = 100 * millisecond;
 // More runs than this tell nothing new about a tiny model, and only make its profile large.
 constexpr int64_t most_runs_in_turn = 200;
-// Settled: each mean is known to this share, over enough runs and turns to have seen some drift.
+// Measuring has settled when each mean's standard error is this small, after enough runs and rounds
+// to have seen the machine's speed vary.
 constexpr double settled_error = 0.005;
 constexpr size_t settled_runs = 10;
 constexpr int settled_rounds = 8;
-// The default time limit yields to this many runs, so that a slow model still gets a spread.
+// A slow model gets this many runs even past the default time limit, so that it has a spread.
 constexpr size_t fewest_default_runs = 3;
 
 bool has_settled(const Timings& timings) {
@@ -47,6 +48,11 @@ int64_t runs_in_turn(Nanoseconds run_time, size_t contenders, const Budget& budg
   int64_t runs = std::min(time / std::max<Nanoseconds>(run_time, 1), most_runs_in_turn);
   if (budget.runs) runs = std::min<int64_t>(runs, *budget.runs / fewest_rounds);
   return std::max<int64_t>(runs, 1);
+}
+
+// The loop must outlast a few of the scheduler's time slices, or it would not notice a busy core.
+Nanoseconds reference_duration(Nanoseconds round_time) {
+  return std::clamp(round_time / 20, 10 * millisecond, 200 * millisecond);
 }
 
 }  // namespace
@@ -82,15 +88,18 @@ std::optional<Nanoseconds> warm_up(const Contender& contender, const Budget& bud
 }
 
 Timings interleave(std::span<const Contender> contenders, Nanoseconds run_time,
-                   const Budget& budget, const Clock& clock, const ProgressListener& listener) {
+                   const Budget& budget, const Clock& clock, const ReferenceLoop& reference_loop,
+                   const ProgressListener& listener) {
   assert(!contenders.empty());
   Timings timings{.nanoseconds = std::vector<std::vector<double>>(contenders.size())};
   const int64_t full_turn = runs_in_turn(run_time, contenders.size(), budget);
-  // The previous turn filled the caches with another's data. A long run hardly notices.
+  // The previous turn filled the caches with other data, so a turn of short runs starts with one
+  // that is not kept.
   const bool rewarm = contenders.size() > 1 && run_time < turn_time && budget.warmup_runs != 0;
 
-  const Nanoseconds start = clock();
+  Nanoseconds elapsed = 0;
   for (int rounds = 1;; ++rounds) {
+    const Nanoseconds start = clock();
     const int64_t done = std::ssize(timings.nanoseconds.front());
     const int64_t turn = budget.runs ? std::min(full_turn, *budget.runs - done) : full_turn;
     for (size_t index = 0; index < contenders.size(); ++index) {
@@ -100,7 +109,11 @@ Timings interleave(std::span<const Contender> contenders, Nanoseconds run_time,
         timings.nanoseconds[index].push_back(static_cast<double>(time));
       }
     }
-    const Nanoseconds elapsed = clock() - start;
+    const Nanoseconds round_time = clock() - start;
+    elapsed += round_time;
+    if (reference_loop) {
+      timings.reference_gflops.push_back(reference_loop(reference_duration(round_time)));
+    }
     if (listener) listener(timings.nanoseconds.front().size(), elapsed);
     if (const auto reason = reason_to_stop(timings, budget, rounds, elapsed)) {
       timings.stop_reason = *reason;

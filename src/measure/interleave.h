@@ -1,4 +1,4 @@
-// Times several things against each other, A B A B, until the evidence suffices.
+// Times several things in alternation, A B A B, until their means are known well enough.
 #pragma once
 
 #include <functional>
@@ -14,8 +14,12 @@ namespace layerprof::measure {
 // Whether a run's time is kept, or the run only warms the caches.
 enum class RunPurpose { warm_up, measure };
 
-// Runs once and returns the time that it took. Set-up inside the call need not be counted.
+// One of the things that are timed. It runs once and returns the time that this took, which need
+// not include its own set-up.
 using Contender = std::function<Nanoseconds(RunPurpose)>;
+
+// Runs a fixed loop for about the given time, and returns its speed in GFLOP/s for each thread.
+using ReferenceLoop = std::function<double(Nanoseconds duration)>;
 
 // With neither `runs` nor `time`, measuring stops once the means have settled, or at
 // `default_time_limit`. With both, it stops at whichever comes first.
@@ -36,9 +40,10 @@ struct Timings {
   // For each contender, equally many; the i-th of each were taken side by side.
   std::vector<std::vector<double>> nanoseconds;
   StopReason stop_reason = StopReason::settled;
+  std::vector<double> reference_gflops;  // One for each round.
 };
 
-// Told, between turns, of the runs kept so far for each contender and the time spent.
+// Told after each round how many runs each contender has made, and how much time has passed.
 using ProgressListener = std::function<void(size_t runs, Nanoseconds elapsed)>;
 
 // Warms up one contender, as `budget` asks or else until its time stops falling, and returns the
@@ -46,8 +51,11 @@ using ProgressListener = std::function<void(size_t runs, Nanoseconds elapsed)>;
 std::optional<Nanoseconds> warm_up(const Contender& contender, const Budget& budget,
                                    const Clock& clock);
 
-// Measures contenders that have been warmed up. `run_time` is roughly the slowest one's.
+// Measures contenders that have been warmed up. `run_time` is roughly the slowest one's. In a
+// round, each contender gets one turn of several runs, and then the reference loop runs, if there
+// is one. The loop's time does not count against the budget.
 Timings interleave(std::span<const Contender> contenders, Nanoseconds run_time,
-                   const Budget& budget, const Clock& clock, const ProgressListener& listener = {});
+                   const Budget& budget, const Clock& clock,
+                   const ReferenceLoop& reference_loop = {}, const ProgressListener& listener = {});
 
 }  // namespace layerprof::measure

@@ -14,8 +14,8 @@ std::string_view instruction_set();
 
 // These return operations, a multiply-add counting as two.
 double multiply_add_floats(int64_t repeats);
-double multiply_add_bytes_in_pairs(int64_t repeats);  // As AVX2 does best.
-double multiply_add_bytes_in_fours(int64_t repeats);  // As VNNI and Arm's dot products do.
+double multiply_add_bytes_in_pairs(int64_t repeats);  // The fastest way on AVX2.
+double multiply_add_bytes_in_fours(int64_t repeats);  // The fastest with VNNI or Arm's.
 
 // These return bytes moved. `data` must be aligned for any vector.
 double read_floats(std::span<float> data, int64_t repeats);

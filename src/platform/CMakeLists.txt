@@ -8,6 +8,6 @@ target_include_directories(fmt_headers SYSTEM INTERFACE
 layerprof_library(platform
   SOURCES
     cleanup.cpp control_group.cpp environment.cpp files.cpp fmt_library.cpp memory.cpp
-    nvidia_driver.cpp processor.cpp text.cpp time_scale.cpp unicode.cpp
+    nvidia_driver.cpp overwrites.cpp processor.cpp text.cpp time_scale.cpp unicode.cpp
   USES fmt_headers
   PRIVATE Threads::Threads utf8proc::utf8proc ${unistring_library} ${CMAKE_DL_LIBS})

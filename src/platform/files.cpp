@@ -34,16 +34,6 @@ bool is_device_or_pipe(const fs::path& path) {
   return fs::is_other(path, ignored);
 }
 
-// Renaming over a symbolic link would replace the link, and leave its target as it was.
-fs::path link_target(fs::path path) {
-  constexpr int most_links = 40;  // As Linux has it.
-  std::error_code error;
-  for (int links = 0; links < most_links && fs::is_symlink(path, error); ++links) {
-    path = path.parent_path() / fs::read_symlink(path, error);
-  }
-  return path;
-}
-
 void refuse_if_protected(const fs::path& path) {
   std::error_code ignored;
   if (fs::is_directory(path, ignored)) fail_to_write(path, "it is a folder; give a file name");
@@ -64,6 +54,15 @@ bool write_in_place(const fs::path& path, std::string_view content) {
 }
 
 }  // namespace
+
+fs::path link_target(fs::path path) {
+  constexpr int most_links = 40;  // As in Linux.
+  std::error_code error;
+  for (int links = 0; links < most_links && fs::is_symlink(path, error); ++links) {
+    path = path.parent_path() / fs::read_symlink(path, error);
+  }
+  return path;
+}
 
 std::optional<std::string> try_read_file(const fs::path& path) {
   const File file(std::fopen(path.c_str(), "rbe"));
@@ -95,6 +94,7 @@ void write_file(const fs::path& path, std::string_view content) {
     if (!write_in_place(path, content)) fail_to_write(path, std::strerror(errno));
     return;
   }
+  // Renaming over a symbolic link would replace the link, and leave its target as it was.
   const fs::path target = link_target(path);
   const TemporaryPath draft = TemporaryPath::file_beside(target);
   if (!write_in_place(draft.path(), content)) fail_to_write(path, std::strerror(errno));

@@ -9,6 +9,9 @@
 
 namespace layerprof {
 
+// Follows symbolic links to the file that they name, which need not exist.
+std::filesystem::path link_target(std::filesystem::path path);
+
 // Throws Error if the file cannot be read.
 std::string read_file(const std::filesystem::path& path);
 

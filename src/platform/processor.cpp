@@ -6,7 +6,6 @@
 #include <algorithm>
 #include <filesystem>
 #include <optional>
-#include <set>
 
 #include "platform/control_group.h"
 #include "platform/files.h"
@@ -39,15 +38,6 @@ std::vector<int> allowed_cpus() {
     if (CPU_ISSET(cpu, &mask)) cpus.push_back(cpu);
   }
   return cpus;
-}
-
-int physical_cores(const std::vector<int>& cpus) {
-  std::set<std::string> cores;
-  for (const int cpu : cpus) {
-    const std::string siblings = read_line(cpu_folder(cpu) / "topology/thread_siblings_list");
-    cores.insert(siblings.empty() ? std::to_string(cpu) : siblings);
-  }
-  return static_cast<int>(cores.size());
 }
 
 int within_quota(int cores) {
@@ -99,11 +89,24 @@ double share(int64_t part, int64_t rest) {
 
 }  // namespace
 
+std::vector<std::vector<int>> allowed_cores() {
+  std::map<std::string, std::vector<int>> cpus_by_core;
+  for (const int cpu : allowed_cpus()) {
+    const std::string siblings = read_line(cpu_folder(cpu) / "topology/thread_siblings_list");
+    cpus_by_core[siblings.empty() ? std::to_string(cpu) : siblings].push_back(cpu);
+  }
+  std::vector<std::vector<int>> cores;
+  cores.reserve(cpus_by_core.size());
+  for (auto& [core, cpus] : cpus_by_core) cores.push_back(std::move(cpus));
+  return cores;
+}
+
+int available_cores() { return within_quota(static_cast<int>(allowed_cores().size())); }
+
 Processor detect_processor() {
-  const std::vector<int> cpus = allowed_cpus();
   return {.name = processor_name(),
-          .cores = within_quota(physical_cores(cpus)),
-          .cache_bytes = data_cache_bytes(cpus.front())};
+          .cores = available_cores(),
+          .cache_bytes = data_cache_bytes(allowed_cpus().front())};
 }
 
 ContentionMeter::ContentionMeter() : start_(take_reading()) {}

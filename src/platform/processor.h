@@ -12,13 +12,18 @@ struct Processor {
   // The model as the kernel names it, with its family and model numbers: virtual machines give
   // several generations one name.
   std::string name;
-  // Physical cores within this process's affinity mask and its container's quota; at least 1.
-  int cores = 1;
+  int cores = 1;  // See available_cores().
   // One core's data caches, from level 1 outwards. Empty where the kernel does not say.
   std::vector<int64_t> cache_bytes;
 };
 
 Processor detect_processor();
+
+// The physical cores in this thread's affinity mask, each as the numbers of its logical CPUs.
+std::vector<std::vector<int>> allowed_cores();
+
+// How many of those the container's quota lets us keep busy; at least 1.
+int available_cores();
 
 // Tells how much of the time that this process's threads wanted to run they were kept waiting,
 // by other processes, a container's quota or the hypervisor.

@@ -2,7 +2,7 @@
 
 #include "collect/onnx/inputs/input_shapes.h"
 #include "collect/onnx/inputs/input_values.h"
-#include "collect/onnx/runtime/runtime.h"
+#include "platform/error.h"
 #include "support/graph_builder.h"
 
 namespace layerprof::collect {
@@ -106,15 +106,6 @@ TEST(TensorData, HalfPrecisionHasItsStandardBits) {
   half.set(0, -1.5);
   EXPECT_EQ(half.bytes, std::string("\x00\xBE", 2));
   EXPECT_EQ(half.get(0), -1.5);
-}
-
-TEST(RuntimeMessages, LoseTheirSourceLocations) {
-  EXPECT_EQ(
-      tidy_runtime_message(
-          "Non-zero status code returned while running Reshape node. Name:'r' Status Message: "
-          "/src/reshape_helper.h:45 onnxruntime::Helper::Helper(const Shape&, bool (*)(int)) "
-          "const [with T = float] size == n was false. It cannot be reshaped.\n"),
-      "Reshape node. Name:'r' size == n was false. It cannot be reshaped");
 }
 
 }  // namespace

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "measure/interleave.h"
+#include "measure/peaks.h"
 #include "measure/statistics.h"
 
 namespace layerprof::measure {
@@ -114,6 +115,67 @@ TEST(Interleave, ATimeThatWasAskedForIsSpent) {
 TEST(Interleave, AVerySlowModelStillGetsASpread) {
   FakeMachine machine;
   EXPECT_THAT(machine.race(60'000, {}).nanoseconds, Each(::testing::SizeIs(3)));
+}
+
+TEST(Interleave, TheReferenceLoopRunsAfterEachRoundAndIsNotChargedToTheBudget) {
+  FakeMachine machine;
+  const Contender contenders[] = {machine.contender('A', [] { return 500; })};
+  const auto loop = [&machine](Nanoseconds duration) {
+    EXPECT_LE(duration, 50 * millisecond);
+    machine.log += '|';
+    machine.now += second;
+    return static_cast<double>(machine.log.size());
+  };
+  const Timings timings =
+      interleave(contenders, 500 * millisecond, {.time = 2 * second}, machine.clock, loop);
+  EXPECT_EQ(machine.log, "A|A|A|A|");
+  EXPECT_THAT(timings.reference_gflops, ElementsAre(2, 4, 6, 8));
+}
+
+// Nine loops of 2 ms each, the n-th of which is n times as fast as `trial_at` says.
+Peaks peaks_of(FakeMachine& machine, const std::function<Trial(Nanoseconds)>& trial_at) {
+  std::vector<std::function<Trial()>> loops;
+  for (int factor = 1; factor <= 9; ++factor) {
+    loops.emplace_back([&, factor] {
+      const Trial trial = trial_at(machine.now += 2 * millisecond);
+      return Trial{factor * trial.rate, trial.was_interrupted};
+    });
+  }
+  return find_peaks(loops, machine.clock);
+}
+
+TEST(Peaks, RepeatWithinATenthThoughTheMachineHasSlowSpells) {
+  for (unsigned seed = 0; seed < 50; ++seed) {
+    std::mt19937 random(seed);
+    // Half speed for 0.6 s in every 0.8 s, and each trial loses up to a tenth besides.
+    const Nanoseconds offset = std::uniform_int_distribution<Nanoseconds>(0, second)(random);
+    FakeMachine machine;
+    const Peaks peaks = peaks_of(machine, [&](Nanoseconds now) {
+      const bool is_slow = (now + offset) % (800 * millisecond) < 600 * millisecond;
+      return Trial{(is_slow ? 50 : 100) * std::uniform_real_distribution(0.9, 1.0)(random)};
+    });
+    for (int loop = 0; loop < 9; ++loop) EXPECT_NEAR(peaks.rates[loop] / (loop + 1), 95, 5);
+    EXPECT_FALSE(peaks.was_disturbed);
+  }
+}
+
+TEST(Peaks, ASteadyMachineTakesASecondAndAnErraticOneThree) {
+  FakeMachine steady;
+  peaks_of(steady, [](Nanoseconds) { return Trial{100}; });
+  EXPECT_NEAR(steady.now, second, 50 * millisecond);
+  FakeMachine erratic;
+  double rate = 1;
+  peaks_of(erratic, [&rate](Nanoseconds) { return Trial{rate *= 1.01}; });
+  EXPECT_NEAR(erratic.now, 3 * second, 50 * millisecond);
+}
+
+TEST(Peaks, AreDisturbedOnlyIfThreadsLostTheirCoresThroughout) {
+  const auto is_disturbed_until = [](Nanoseconds end) {
+    FakeMachine machine;
+    return peaks_of(machine, [end](Nanoseconds now) { return Trial{1, now < end}; }).was_disturbed;
+  };
+  EXPECT_FALSE(is_disturbed_until(700 * millisecond));
+  EXPECT_TRUE(is_disturbed_until(100 * second));
 }
 
 TEST(WarmUp, GoesOnWhileRunsGetFaster) {

@@ -1,10 +1,7 @@
 // Two back ends side by side, on profiles whose times are planted.
 #include <gtest/gtest.h>
 
-#include <cmath>
-
 #include "analyze/analyze.h"
-#include "collect/onnx/output_check.h"
 #include "platform/text.h"
 #include "report/sections.h"
 
@@ -74,18 +71,6 @@ TEST(Comparison, ProfilesThatDidNotTakeTurnsAreNotCompared) {
       both(planted("ort", {{"conv", 5}}), planted("native", {{"conv", 4}}));
   profiles[1].context.interleaving->group = 1;
   EXPECT_TRUE(analyze::analyze_profiles(profiles).changes.empty());
-}
-
-TEST(Comparison, TheErrorOfAnOutputIsRelativeToItsLargestValue) {
-  const auto tensor = [](const std::vector<double>& values) {
-    auto data = collect::TensorData::zeros(graph::ElementType::float32, {std::ssize(values)});
-    for (size_t index = 0; index < values.size(); ++index) data.set(index, values[index]);
-    return data;
-  };
-  EXPECT_EQ(collect::relative_error(tensor({1, -8, NAN}), tensor({0, -8, NAN})), 0.125);
-  EXPECT_EQ(collect::relative_error(tensor({0, 0}), tensor({0, 0})), 0);
-  EXPECT_EQ(collect::relative_error(tensor({NAN, 1}), tensor({0, 1})), INFINITY);
-  EXPECT_EQ(collect::relative_error(tensor({1}), tensor({1, 1})), INFINITY);
 }
 
 }  // namespace

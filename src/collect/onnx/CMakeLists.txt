@@ -7,24 +7,27 @@ layerprof_library(collect_onnx
     inputs/input_values.cpp
     inputs/numpy_file.cpp
     inputs/tensor_data.cpp
-    measure_model.cpp
     model/demo_model.cpp
+    model/external_data.cpp
     model/model.cpp
     model/proto_graph.cpp
     model/proto_rewrite.cpp
-    output_check.cpp
+    onnx_runner.cpp
     plugin/borrowed_threads.cpp
     plugin/device_steps.cpp
     plugin/plugin.cpp
     plugin/step_recorder.cpp
     recording/device_trace.cpp
+    recording/executed_graph.cpp
     recording/observed_shapes.cpp
     recording/recorder.cpp
+    runtime/failures.cpp
     runtime/providers.cpp
     runtime/runtime.cpp
+    runtime/runtime_error.cpp
     runtime/session.cpp
   USES
-    layerprof::collect_cupti layerprof::engine layerprof::graph layerprof::import layerprof::measure
-    layerprof::profile
+    layerprof::collect_cupti layerprof::collect_runner layerprof::engine layerprof::graph
+    layerprof::import layerprof::measure layerprof::profile
   PRIVATE
     ONNX::onnx ONNX::onnx_proto protobuf::libprotobuf miniz::miniz onnxruntime_headers ${CMAKE_DL_LIBS})

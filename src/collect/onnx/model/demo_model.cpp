@@ -51,7 +51,7 @@ Model demo_model() {
   add_convolution_weights(*model.mutable_graph(), "conv2", 64, 64, 3, random);
   add_convolution_weights(*model.mutable_graph(), "conv3", 64, 32, 3, random);
   add_convolution_weights(*model.mutable_graph(), "conv4", 32, 9, 3, random);
-  return Model::parse("espcn", model.SerializeAsString());
+  return Model::parse(demo_model_name, model.SerializeAsString());
 }
 
 }  // namespace layerprof::collect

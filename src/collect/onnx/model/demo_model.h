@@ -5,6 +5,8 @@
 
 namespace layerprof::collect {
 
+inline constexpr const char* demo_model_name = "espcn";
+
 // ESPCN (Shi et al., 2016), which enlarges a grey image three times, with seeded random weights.
 Model demo_model();
 

@@ -9,10 +9,10 @@
 #include <cstring>
 #include <fstream>
 
+#include "collect/onnx/model/external_data.h"
 #include "collect/onnx/model/proto_graph.h"
 #include "collect/onnx/model/proto_rewrite.h"
 #include "platform/error.h"
-#include "platform/text.h"
 
 namespace layerprof::collect {
 namespace {
@@ -52,7 +52,8 @@ std::shared_ptr<onnx::ModelProto> parse_file(const fs::path& path) {
   }
   std::ifstream file(path, std::ios::binary);
   if (!file) {
-    throw Error(fmt::format("cannot read {}: {}; check the path", name, std::strerror(errno)));
+    throw Error(fmt::format("cannot read {}: {}{}", name, std::strerror(errno),
+                            errno == ENOENT ? "; check the path" : ""));
   }
   const uintmax_t size = fs::file_size(path, error);
   if (error) throw Error(fmt::format("{} is not a plain file; save the model to one", name));
@@ -66,44 +67,12 @@ std::shared_ptr<onnx::ModelProto> parse_file(const fs::path& path) {
 
   auto proto = std::make_shared<onnx::ModelProto>();
   if (proto->ParseFromIstream(&file) && proto->has_graph() && proto->has_ir_version()) return proto;
+  if (file.bad()) throw Error(fmt::format("cannot read {}: {}", name, std::strerror(errno)));
   std::string start(32, '\0');
   file.clear();
   file.seekg(0).read(start.data(), std::ssize(start));
   start.resize(file.gcount());
   throw Error(fmt::format("{} {}", name, explain_unreadable(start)));
-}
-
-// Checks that the files of external data are there and whole, and returns their size.
-int64_t check_external_data(onnx::ModelProto& proto, const fs::path& model_path) {
-  std::map<std::string, int64_t> needed;
-  for_each_constant(*proto.mutable_graph(), [&needed](const onnx::TensorProto& tensor) {
-    if (tensor.data_location() != onnx::TensorProto::EXTERNAL) return;
-    std::map<std::string, std::string> entries;
-    for (const auto& entry : tensor.external_data()) entries[entry.key()] = entry.value();
-    const auto bytes_in = [&entries](const std::string& key) {
-      return std::clamp<int64_t>(parse_number<int64_t>(entries[key]).value_or(0), 0, INT64_MAX / 2);
-    };
-    const int64_t end = bytes_in("offset") + bytes_in("length");
-    needed[entries["location"]] = std::max(needed[entries["location"]], end);
-  });
-  int64_t total = 0;
-  for (const auto& [location, bytes] : needed) {
-    const fs::path file = model_path.parent_path() / location;
-    std::error_code error;
-    const auto size = static_cast<int64_t>(fs::file_size(file, error));
-    if (error) {
-      throw Error(fmt::format("{} keeps its weights in {}, which is missing; put that file there",
-                              model_path.string(), file.string()));
-    }
-    if (size < bytes) {
-      throw Error(
-          fmt::format("{}, which holds the weights of {}, is cut off at {} of {} bytes; "
-                      "copy it again",
-                      file.string(), model_path.string(), size, bytes));
-    }
-    total += size;
-  }
-  return total;
 }
 
 // Shapes that the exporter noted belong to the input that it happened to trace.
@@ -135,12 +104,21 @@ Model::Model(std::string name, ModelSource source, std::shared_ptr<onnx::ModelPr
     throw Error(fmt::format(
         "{} names no operator set, so it may be cut off; copy or export it again", name_));
   }
-  external_data_bytes_ = check_external_data(*skeleton_, original_.path);
+  onnx::GraphProto& graph = *skeleton_->mutable_graph();
+  const fs::path path = original_.path;
+  data_files_ = find_data_files(graph, path);
+  const std::optional<fs::path> real_folder = resolve_data_links(graph, path, data_files_);
+  const auto rewritten = [&] {
+    ModelSource result{.bytes = skeleton_->SerializeAsString()};
+    if (!path.empty()) result.data_folder = real_folder.value_or(fs::absolute(path).parent_path());
+    return result;
+  };
+  if (replace_null_characters(graph) || (real_folder && !is_beside_real_model(path, data_files_))) {
+    original_ = rewritten();
+  }
   const bool was_inlined = inline_functions(*skeleton_);
   const bool was_renamed = name_every_node(*skeleton_->mutable_graph());
-  if (was_inlined || was_renamed) {
-    named_ = ModelSource{.path = original_.path, .bytes = skeleton_->SerializeAsString()};
-  }
+  if (was_inlined || was_renamed) named_ = rewritten();
   drop_weights(*skeleton_->mutable_graph());
   forget_shapes(*skeleton_->mutable_graph());
   graph_ = to_graph(*skeleton_);
@@ -149,6 +127,12 @@ Model::Model(std::string name, ModelSource source, std::shared_ptr<onnx::ModelPr
       non_tensor_inputs_.push_back(input.name());
     }
   }
+}
+
+int64_t Model::external_data_bytes() const {
+  int64_t total = 0;
+  for (const DataFile& file : data_files_) total += file.bytes;
+  return total;
 }
 
 graph::Graph Model::infer_shapes(const std::map<std::string, graph::Shape>& input_shapes) const {
@@ -165,7 +149,7 @@ graph::Graph Model::infer_shapes(const std::map<std::string, graph::Shape>& inpu
     onnx::shape_inference::InferShapes(proto, onnx::OpSchemaRegistry::Instance(),
                                        follow_shape_arithmetic);
   } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch)
-    // What was inferred so far stands, and the caller can observe the rest in a run.
+    // The shapes found so far are kept, and the caller can observe the rest in a run.
   }
   return to_graph(proto);
 }

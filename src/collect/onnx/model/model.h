@@ -6,6 +6,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "graph/graph.h"
 
@@ -15,9 +16,18 @@ class ModelProto;
 
 namespace layerprof::collect {
 
+// What ONNX Runtime is given to load: a file, or else bytes.
 struct ModelSource {
-  std::filesystem::path path;  // External data is looked for beside it.
-  std::string bytes;           // If there are any, they are the model, and not the file.
+  std::filesystem::path path;
+  std::string bytes;
+  std::filesystem::path data_folder;  // Where the external data of `bytes` is.
+};
+
+// A file of external data.
+struct DataFile {
+  std::string location;  // As the model names it.
+  std::filesystem::path path;
+  int64_t bytes = 0;
 };
 
 class Model {
@@ -35,12 +45,14 @@ class Model {
   // The same graph, with the shapes that follow from these of its inputs.
   graph::Graph infer_shapes(const std::map<std::string, graph::Shape>& input_shapes) const;
 
-  // The model untouched, as the user would run it.
+  // The model as the user would run it. It is the untouched file, unless that has links or names
+  // that the runtime's C API cannot take.
   const ModelSource& original() const { return original_; }
-  // The model with the nodes and names of graph(), for a session whose events must be told apart.
+  // The model with the nodes and names of graph(), so that its nodes' events can be told apart.
   const ModelSource& named() const { return named_ ? *named_ : original_; }
 
-  int64_t external_data_bytes() const { return external_data_bytes_; }
+  const std::vector<DataFile>& data_files() const { return data_files_; }
+  int64_t external_data_bytes() const;
   // Names of inputs that are sequences or maps.
   const std::vector<std::string>& non_tensor_inputs() const { return non_tensor_inputs_; }
 
@@ -52,7 +64,7 @@ class Model {
   std::optional<ModelSource> named_;
   std::shared_ptr<onnx::ModelProto> skeleton_;  // Without its weights.
   graph::Graph graph_;
-  int64_t external_data_bytes_ = 0;
+  std::vector<DataFile> data_files_;
   std::vector<std::string> non_tensor_inputs_;
 };
 

@@ -1,13 +1,16 @@
 #include "collect/onnx/model/proto_rewrite.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <onnx/inliner/inliner.h>
 
+#include <algorithm>
 #include <map>
 #include <unordered_set>
 
 #include "collect/onnx/model/proto_graph.h"
 #include "platform/error.h"
+#include "platform/text.h"
 
 namespace layerprof::collect {
 namespace {
@@ -106,6 +109,29 @@ bool name_every_node(onnx::GraphProto& graph) {
     node->set_name(name);
   }
   return !to_name.empty();
+}
+
+bool replace_null_characters(onnx::GraphProto& graph) {
+  bool has_any = false;
+  const auto mend = [&has_any](std::string& name) {
+    if (name.find('\0') == std::string::npos) return;
+    name = fmt::format("{}", fmt::join(split(name, '\0'), "\u2400"));
+    has_any = true;
+  };
+  for (auto* const values :
+       {graph.mutable_input(), graph.mutable_output(), graph.mutable_value_info()}) {
+    for (onnx::ValueInfoProto& value : *values) mend(*value.mutable_name());
+  }
+  for (onnx::TensorProto& tensor : *graph.mutable_initializer()) mend(*tensor.mutable_name());
+  for (onnx::NodeProto& node : *graph.mutable_node()) {
+    if (node.has_name()) mend(*node.mutable_name());
+    std::ranges::for_each(*node.mutable_input(), mend);
+    std::ranges::for_each(*node.mutable_output(), mend);
+    for (onnx::AttributeProto& attribute : *node.mutable_attribute()) {
+      if (attribute.has_g() && replace_null_characters(*attribute.mutable_g())) has_any = true;
+    }
+  }
+  return has_any;
 }
 
 void drop_weights(onnx::GraphProto& graph) {

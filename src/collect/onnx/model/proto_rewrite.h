@@ -15,8 +15,12 @@ void for_each_constant(onnx::GraphProto& graph,
 // names the new nodes after the call. Returns whether there were any.
 bool inline_functions(onnx::ModelProto& model);
 
-// Gives each nameless node, and each that repeats a name, one of its own. Returns whether any did.
+// Gives a new name to each node that has none, or shares one. Returns whether there were any.
 bool name_every_node(onnx::GraphProto& graph);
+
+// A name ends at a null character for the runtime's C API, so this writes them as U+2400 in the
+// names of nodes and tensors. Returns whether there were any.
+bool replace_null_characters(onnx::GraphProto& graph);
 
 // Frees the values of all but small constants, and keeps their shapes.
 void drop_weights(onnx::GraphProto& graph);

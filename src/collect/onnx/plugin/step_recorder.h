@@ -28,6 +28,7 @@ class StepRecorder {
   StepRecorder(const Runtime& runtime, profile::Profile& profile);
 
   void watch(Provider& provider) const { sink_.watch(provider); }
+  void check() { sink_.check(); }
 
   // `spans` are the runtime's own, from all the runs since the last call. The steps of each group
   // are added as children of its span.

@@ -36,10 +36,10 @@ void observe_missing_shapes(const Runtime& runtime, const Model& model, SessionC
   if (std::ranges::all_of(graph.tensors, &graph::Tensor::has_concrete_shape)) return;
 
   const TemporaryPath folder = TemporaryPath::folder();
-  config.fuse = false;
+  config.fuse = config.basic_only = false;
   config.provider = {};
   config.profile_prefix = folder.path() / "events";
-  config.options["session.disable_prepacking"] = "1";  // It pays only from the second run.
+  config.runs_only_once = true;
   profile::Profile seen;
   try {
     Session session(runtime, model.named(), config);

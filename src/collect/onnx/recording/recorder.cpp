@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "platform/text.h"
+#include "collect/onnx/recording/executed_graph.h"
 
 namespace layerprof::collect {
 namespace {
@@ -12,8 +12,8 @@ namespace {
 using measure::Nanoseconds;
 using measure::RunPurpose;
 
-// An event takes about 1.3 kB in the runtime. Batches grow towards the cap only for models so large
-// that starting a session for every few runs would take longer than the runs.
+// An event takes about 1.3 kB in the runtime. A batch is larger than usual only for a model so
+// large that opening a session for every few runs would take longer than the runs.
 constexpr int64_t usual_batch_events = 200'000;
 constexpr int64_t largest_batch_events = import::ort_event_cap * 9 / 10;
 constexpr int64_t wanted_batch_runs = 20;
@@ -21,9 +21,9 @@ constexpr int64_t wanted_batch_runs = 20;
 constexpr size_t session_warm_up_runs = 2;
 
 // Unknown if the graph can run a node more than once.
-std::optional<int64_t> count_events(const graph::Graph& executed) {
+std::optional<int64_t> count_events(const graph::Graph& graph) {
   int64_t events = 2;  // One for the run, and one for the executor.
-  for (const graph::Node& node : executed.nodes) {
+  for (const graph::Node& node : graph.nodes) {
     if (node.has_body && node.op != "If") return std::nullopt;
     events += node.has_body ? 2 : 1;
   }
@@ -42,67 +42,58 @@ Recorder::Recorder(const Runtime& runtime, const Model& model, SessionConfig con
       reader_(profile) {
   config_.profile_prefix = folder_.path() / "events";
   if (config_.provider.is_native()) steps_.emplace(runtime, profile).watch(config_.provider);
-  open_first_session();
+}
+
+void Recorder::open(const std::filesystem::path& optimised_file) {
+  // The engine nearly always compiles nodes, so trying to save its graph would waste a load.
+  if (!open_optimised(optimised_file) && !steps_) {
+    recording_.executed = open_and_save(runtime_, model_, config_, session_);
+  }
+  if (!session_) open_session();
+  expected_events_ = expected_events();
+  if (recording_.executed) counted_events_ = expected_events_;  // That graph gives the exact count.
   try {
     if (config_.provider.uses_cuda()) gpu_.emplace();
   } catch (const Error& error) {
-    device_trace_.problem = error.what();
+    recording_.device_trace.problem = error.what();
   }
+}
+
+bool Recorder::open_optimised(const std::filesystem::path& file) {
+  if (file.empty()) return false;
+  try {
+    recording_.executed = read_saved_graph(file);
+    optimised_ = ModelSource{.path = file};
+    open_session();
+    return true;
+  } catch (const Error&) {
+    optimised_.reset();
+    return false;
+  }
+}
+
+void Recorder::open_session() {
+  SessionConfig config = config_;
+  if (optimised_) config.fuse = false;
+  session_.emplace(runtime_, optimised_ ? *optimised_ : model_.named(), config);
+}
+
+std::optional<int64_t> Recorder::expected_events() const {
+  // The runtime adds casts and copies to the model's graph, and expands some operators into many.
+  constexpr int growth_allowed_for = 4;
+  const auto events = count_events(recording_.executed ? *recording_.executed : model_.graph());
+  if (!events) return std::nullopt;
   // Before 1.21 the runtime wrote two more events around each node.
-  const int events_per_node = number_after(runtime.version(), "1.").value_or(0) < 21 ? 3 : 1;
-  if (const auto events = executed_graph_ ? count_events(*executed_graph_) : std::nullopt) {
-    events_per_run_ = *events * events_per_node;
-  } else {
-    record(RunPurpose::warm_up);  // A batch of one run tells how many events a run has.
-    finish();
-  }
-}
-
-void Recorder::open_first_session() {
-  executed_graph_ = open_and_save(config_);
-  if (executed_graph_) return;
-  if (config_.provider.is_cpu()) {
-    profile_.context.warnings.push_back(
-        {profile::WarningKind::unmapped,
-         "ONNX Runtime could not save the graph that it runs, so nodes were matched by name, and "
-         "what it fused may be missed. The likely cause is a full temporary folder; TMPDIR chooses "
-         "another."});
-  } else {
-    SessionConfig plain = config_;
-    plain.provider = {};
-    plain.profile_prefix.clear();
-    plain.basic_only = plain.basic_only || plain.fuse;
-    offered_graph_ = open_and_save(plain);
-    // The runtime alone may be unable to load what the engine runs, such as a DeformConv.
-    if (!offered_graph_ && config_.provider.is_native()) offered_graph_ = model_.graph();
-  }
-  session_.emplace(runtime_, model_.named(), config_);
-}
-
-std::optional<graph::Graph> Recorder::open_and_save(SessionConfig saving) {
-  const TemporaryPath folder = TemporaryPath::folder();
-  saving.optimized_model_path = folder.path() / "executed.onnx";
-  // Weights in a file of their own are not parsed again, and cannot push the graph past 2 GB. But
-  // those that are external already would be copied there, where otherwise they are referred to.
-  const bool has_external_data = model_.external_data_bytes() > 0;
-  for (const bool sets_weights_apart : {!has_external_data, has_external_data}) {
-    saving.options["session.optimized_model_external_initializers_file_name"] =
-        sets_weights_apart ? "weights.bin" : "";
-    try {
-      session_.emplace(runtime_, model_.named(), saving);
-      return read_saved_graph(saving.optimized_model_path);
-    } catch (const Error& error) {
-      session_.reset();
-      if (contains(error.what(), "compiled nodes")) break;  // No way of saving them would work.
-    }
-  }
-  return std::nullopt;
+  return *events * (runtime_.is_older_than(21) ? 3 : 1) *
+         (recording_.executed ? 1 : growth_allowed_for);
 }
 
 size_t Recorder::batch_capacity() const {
+  const std::optional<int64_t> in_run = counted_events_ ? counted_events_ : expected_events_;
+  if (!in_run) return 1;  // A batch of one run tells how many events a run has.
   const int64_t events =
-      std::clamp(wanted_batch_runs * *events_per_run_, usual_batch_events, largest_batch_events);
-  return static_cast<size_t>(std::max<int64_t>(events / *events_per_run_, 1));
+      std::clamp(wanted_batch_runs * *in_run, usual_batch_events, largest_batch_events);
+  return static_cast<size_t>(std::max<int64_t>(events / *in_run, 1));
 }
 
 Nanoseconds Recorder::record(RunPurpose purpose) {
@@ -113,9 +104,9 @@ Nanoseconds Recorder::record(RunPurpose purpose) {
 }
 
 Nanoseconds Recorder::run(RunPurpose purpose) {
-  if (session_ && batch_.size() >= batch_capacity()) finish();
-  if (!session_) {
-    session_.emplace(runtime_, model_.named(), config_);
+  if (batch_.size() >= batch_capacity()) {
+    end_batch();
+    open_session();
     while (batch_.size() < std::min(session_warm_up_runs, batch_capacity() - 1)) {
       record(RunPurpose::warm_up);
     }
@@ -123,8 +114,7 @@ Nanoseconds Recorder::run(RunPurpose purpose) {
   return record(purpose);
 }
 
-void Recorder::finish() {
-  if (!session_) return;
+void Recorder::end_batch() {
   cupti::stop_own_tracing();
   const Nanoseconds origin = session_->profile_origin();
   const std::filesystem::path file = session_->end_profiling();
@@ -140,21 +130,50 @@ void Recorder::finish() {
                     folder_.path().parent_path().string()));
   }
   const auto runs_begun = static_cast<int64_t>(std::min(events.runs.size() + 1, batch_.size()));
-  events_per_run_ =
-      std::max(events_per_run_.value_or(1), events.event_count / std::max<int64_t>(runs_begun, 1));
+  counted_events_ =
+      std::max(counted_events_.value_or(1), events.event_count / std::max<int64_t>(runs_begun, 1));
   if (steps_) steps_->add_steps(events.spans);
   keep_measured_runs(std::move(events), origin);
   batch_.clear();
 }
 
-DeviceTrace Recorder::take_device_trace() {
-  if (gpu_) device_trace_.profile = std::move(*gpu_).finish();
-  return std::move(device_trace_);
+Recording Recorder::finish() {
+  end_batch();
+  if (gpu_) recording_.device_trace.profile = std::move(*gpu_).finish();
+  if (steps_) {
+    recording_.step_results = steps_->results();
+    recording_.device_steps = steps_->device_steps();
+  }
+  if (!recording_.executed) find_missing_graph();
+  return std::move(recording_);
+}
+
+void Recorder::find_missing_graph() {
+  if (config_.provider.is_cpu()) {
+    profile_.context.warnings.push_back(
+        {profile::WarningKind::unmapped,
+         "ONNX Runtime could not save the graph that it runs, so nodes were matched by name, and "
+         "what it fused may be missed. The likely cause is a full temporary folder; TMPDIR chooses "
+         "another."});
+    return;
+  }
+  SessionConfig config = config_;
+  config.profile_prefix.clear();
+  if (steps_ && recording_.step_results.empty()) {  // The engine took nothing.
+    recording_.executed = open_and_save(runtime_, model_, config, session_);
+    session_.reset();
+  }
+  if (!recording_.executed) recording_.offered = find_offered_graph(runtime_, model_, config);
+}
+
+void Recorder::throw_engine_failure() {
+  if (steps_) steps_->check();
 }
 
 void Recorder::keep_measured_runs(import::OrtEvents events, Nanoseconds origin) {
   std::ranges::stable_sort(events.spans, {}, &profile::Span::start);
-  // A run that met the cap has no event of its own. The rest of its time stays unattributed.
+  // A run that reached the runtime's limit has no event of its own.
+  // The rest of its time stays unattributed.
   const size_t whole_runs = events.runs.size();
   if (whole_runs < batch_.size()) {
     const Nanoseconds previous_end = events.runs.empty() ? 0 : events.runs.back().end();
@@ -173,7 +192,7 @@ void Recorder::keep_measured_runs(import::OrtEvents events, Nanoseconds origin) 
     constexpr Nanoseconds gap = 10'000;
     const Nanoseconds start = profile_.runs.empty() ? 0 : profile_.runs.back().end() + gap;
     profile_.runs.push_back({start, run.duration});
-    device_trace_.run_starts.push_back(origin + run.start);
+    recording_.device_trace.run_starts.push_back(origin + run.start);
     for (; span != events.spans.end() && span->start <= run.end(); ++span) {
       if (span->start < run.start) continue;
       profile_.spans.push_back(*span);

@@ -17,28 +17,33 @@
 
 namespace layerprof::collect {
 
+// What is needed to give the recorded nodes their layers, and their work on a GPU.
+struct Recording {
+  std::optional<graph::Graph> executed;  // As the runtime optimised it, if that could be saved.
+  std::optional<graph::Graph> offered;  // If not: as it was before a provider compiled parts of it.
+  StepResults step_results;
+  DeviceSteps device_steps;
+  DeviceTrace device_trace;
+};
+
 class Recorder {
  public:
   // All of the references must outlive the recorder.
   Recorder(const Runtime& runtime, const Model& model, SessionConfig config, const Feeds& feeds,
            profile::Profile& profile);
 
-  // A measure::Contender. Only measured runs go into the profile.
+  // Opens the first session. `optimised_file` may be empty. If not, it is what a session with the
+  // same settings saved, and every batch loads that instead of optimising the model again.
+  void open(const std::filesystem::path& optimised_file);
+
+  // Only measured runs go into the profile.
   measure::Nanoseconds run(measure::RunPurpose purpose);
 
-  // Moves what the runtime still holds into the profile.
-  void finish();
+  // Moves what the runtime still holds into the profile. Nothing may be called after it.
+  Recording finish();
 
-  // What CUPTI saw of a provider that uses CUDA. Call it once, after the last finish().
-  DeviceTrace take_device_trace();
-
-  // The graph as the runtime optimised it. It cannot be had while a provider compiles nodes.
-  std::optional<graph::Graph>& executed_graph() { return executed_graph_; }
-
-  // In its place, the graph as the provider was offered it, and the steps of our own engine.
-  std::optional<graph::Graph>& offered_graph() { return offered_graph_; }
-  StepResults step_results() const { return steps_ ? steps_->results() : StepResults(); }
-  DeviceSteps device_steps() const { return steps_ ? steps_->device_steps() : DeviceSteps(); }
+  // See PluginSink::check().
+  void throw_engine_failure();
 
  private:
   struct RecordedRun {
@@ -46,11 +51,14 @@ class Recorder {
     measure::Nanoseconds time;
   };
 
-  void open_first_session();
-  std::optional<graph::Graph> open_and_save(SessionConfig saving);
-  measure::Nanoseconds record(measure::RunPurpose purpose);
+  bool open_optimised(const std::filesystem::path& file);
+  void open_session();
+  std::optional<int64_t> expected_events() const;
   size_t batch_capacity() const;
+  measure::Nanoseconds record(measure::RunPurpose purpose);
+  void end_batch();
   void keep_measured_runs(import::OrtEvents events, measure::Nanoseconds origin);
+  void find_missing_graph();
 
   const Runtime& runtime_;
   const Model& model_;
@@ -59,14 +67,14 @@ class Recorder {
   profile::Profile& profile_;
   import::OrtEventReader reader_;
   TemporaryPath folder_ = TemporaryPath::folder();
+  std::optional<ModelSource> optimised_;
   std::optional<StepRecorder> steps_;
   std::optional<cupti::OwnTrace> gpu_;
-  DeviceTrace device_trace_;
+  Recording recording_;
   std::optional<Session> session_;  // After the folder, since it writes there when destroyed.
-  std::optional<graph::Graph> executed_graph_;
-  std::optional<graph::Graph> offered_graph_;
   std::vector<RecordedRun> batch_;
-  std::optional<int64_t> events_per_run_;
+  std::optional<int64_t> expected_events_;  // In one run, as the graph suggests.
+  std::optional<int64_t> counted_events_;   // In one run, the most that any batch has had.
 };
 
 }  // namespace layerprof::collect

@@ -5,19 +5,13 @@
 #include <string>
 #include <vector>
 
-#include "platform/error.h"
+#include "collect/onnx/runtime/runtime_error.h"
 
 struct OrtApi;
 struct OrtEnv;
 struct OrtStatus;
 
 namespace layerprof::collect {
-
-// A failure inside ONNX Runtime, in its words less its source locations.
-class RuntimeError : public Error {
- public:
-  using Error::Error;
-};
 
 // Owns an object of the C API.
 template <typename Object>
@@ -30,6 +24,8 @@ class Runtime {
   static Runtime load();
 
   const std::string& version() const { return version_; }
+  // Whether it came before version 1.<minor_version>.
+  bool is_older_than(int minor_version) const;
   const std::string& library_path() const { return library_path_; }
   // As the runtime names them: "CPUExecutionProvider".
   std::vector<std::string> providers() const;
@@ -47,8 +43,5 @@ class Runtime {
   std::string version_;
   std::string library_path_;
 };
-
-// Takes the C++ file names and signatures out of one of the runtime's messages.
-std::string tidy_runtime_message(std::string message);
 
 }  // namespace layerprof::collect

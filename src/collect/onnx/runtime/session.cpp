@@ -72,6 +72,8 @@ Owned<OrtSessionOptions> make_options(const Runtime& runtime, const ModelSource&
   runtime.check(api.SetSessionGraphOptimizationLevel(options, config.basic_only ? ORT_ENABLE_BASIC
                                                               : config.fuse     ? ORT_ENABLE_ALL
                                                                                 : ORT_DISABLE_ALL));
+  // Planning memory for later runs takes time that grows with the square of the graph's width.
+  if (config.runs_only_once) runtime.check(api.DisableMemPattern(options));
   if (!config.profile_prefix.empty()) {
     runtime.check(api.EnableProfiling(options, config.profile_prefix.c_str()));
   }
@@ -80,11 +82,11 @@ Owned<OrtSessionOptions> make_options(const Runtime& runtime, const ModelSource&
   }
 
   std::map<std::string, std::string> entries = config.options;
+  if (config.runs_only_once) entries.emplace("session.disable_prepacking", "1");
   // Sessions take turns, and the idle one's threads must not spin on the other's cores.
   entries.emplace("session.force_spinning_stop", "1");
-  if (!source.bytes.empty() && !source.path.empty()) {
-    entries.emplace("session.model_external_initializers_file_folder_path",
-                    std::filesystem::absolute(source.path).parent_path());
+  if (!source.data_folder.empty()) {
+    entries.emplace("session.model_external_initializers_file_folder_path", source.data_folder);
   }
   for (const auto& [key, value] : entries) {
     runtime.check(api.AddSessionConfigEntry(options, key.c_str(), value.c_str()));

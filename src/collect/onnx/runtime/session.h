@@ -21,6 +21,7 @@ struct SessionConfig {
   bool fuse = true;  // Lets the runtime optimise the graph.
   // Stops at the optimisations that come before providers take their nodes.
   bool basic_only = false;
+  bool runs_only_once = false;  // Skips the work that only speeds up later runs.
   Provider provider;
   std::map<std::string, std::string> options;  // The runtime's session configuration entries.
   std::vector<std::string> custom_op_libraries;
@@ -59,7 +60,7 @@ class Session {
   std::filesystem::path end_profiling();
 
  private:
-  // The caller releases them, even after a failure.
+  // Runs the model into `outputs_`, which the caller must release even after a failure.
   OrtStatus* fill_outputs(const Feeds& feeds);
 
   const Runtime& runtime_;

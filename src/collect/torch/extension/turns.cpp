@@ -1,6 +1,7 @@
 // Offers measure/interleave.h to Python: warming up, and alternating plain and profiled runs.
 #include "collect/torch/extension/python.h"
 #include "measure/interleave.h"
+#include "measure/reference_loop.h"
 #include "platform/processor.h"
 
 namespace layerprof::collect::python {
@@ -47,9 +48,11 @@ PyObject* take_turns(PyObject*, PyObject* arguments) {
     const measure::Contender contenders[] = {contender_of(plain), contender_of(profiled)};
     const measure::Budget budget{optional_integer<int>(warmup_runs), optional_integer<int>(runs),
                                  optional_integer<measure::Nanoseconds>(time)};
+    // On one thread, since PyTorch's other threads go on spinning for a while after a run.
+    const measure::ReferenceLoop reference_loop = measure::make_reference_loop(1);
     const ContentionMeter contention;
-    const measure::Timings timings =
-        measure::interleave(contenders, to_integer(run_time), budget, measure::steady_now);
+    const measure::Timings timings = measure::interleave(contenders, to_integer(run_time), budget,
+                                                         measure::steady_now, reference_loop);
     const std::string stop_reason(measure::stop_reason_name(timings.stop_reason));
     return own(Py_BuildValue("sd", stop_reason.c_str(), contention.waiting_share()));
   });

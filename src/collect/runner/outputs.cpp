@@ -1,20 +1,23 @@
-#include "collect/onnx/output_check.h"
+#include "collect/runner/outputs.h"
 
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
+#include <tuple>
 
 namespace layerprof::collect {
 
-double relative_error(const TensorData& actual, const TensorData& expected) {
+double relative_error(const Output& actual, const Output& expected) {
   if (actual.shape != expected.shape) return INFINITY;
+  const size_t count =
+      std::accumulate(expected.shape.begin(), expected.shape.end(), size_t{1}, std::multiplies());
   double largest = 0;
   double worst = 0;
-  const size_t count = expected.size();
   for (size_t index = 0; index < count; ++index) {
-    const auto ours = static_cast<double>(actual.get(index));
-    const auto theirs = static_cast<double>(expected.get(index));
+    const double ours = actual.element(index);
+    const double theirs = expected.element(index);
     if (std::isfinite(ours) && std::isfinite(theirs)) {
       largest = std::max(largest, std::abs(theirs));
       worst = std::max(worst, std::abs(ours - theirs));
@@ -25,7 +28,7 @@ double relative_error(const TensorData& actual, const TensorData& expected) {
   return worst == 0 ? 0 : worst / largest;
 }
 
-void check_outputs(const Outputs& actual, const Outputs& expected, const Provider& provider,
+void check_outputs(const Outputs& actual, const Outputs& expected, const Tolerance& tolerance,
                    profile::Context& context) {
   std::optional<double> worst;
   std::string worst_name;
@@ -36,17 +39,16 @@ void check_outputs(const Outputs& actual, const Outputs& expected, const Provide
   }
   if (!worst) return;
   if (std::isfinite(*worst)) context.interleaving->output_error = worst;
-  // GPUs multiply with fewer bits by default.
-  const double tolerance = provider.is_on_device() ? 1e-2 : 1e-4;
-  if (*worst <= tolerance) return;
+  if (*worst <= tolerance.relative_error) return;
   context.warnings.push_back(
       {profile::WarningKind::outputs_differ,
        fmt::format("Output '{}' differs from the first back end's {}. The model may amplify "
                    "rounding, or draw random numbers; check it on real data, with --input, before "
-                   "relying on this back end.",
+                   "relying on this back end.{}{}",
                    worst_name,
                    std::isfinite(*worst) ? fmt::format("by {:.1e} of its largest value", *worst)
-                                         : "in its shape, or in where it is finite")});
+                                         : "in its shape, or in where it is finite",
+                   tolerance.known_cause.empty() ? "" : " ", tolerance.known_cause)});
 }
 
 }  // namespace layerprof::collect

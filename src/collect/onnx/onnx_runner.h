@@ -1,0 +1,55 @@
+// The Runner for ONNX models: on ONNX Runtime's own providers, or on our engine through the plugin.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+
+#include "collect/onnx/inputs/input_shapes.h"
+#include "collect/onnx/recording/recorder.h"
+#include "collect/runner/runner.h"
+#include "platform/memory.h"
+
+namespace layerprof::collect {
+
+// A model with the inputs of one case, which all of its back ends share.
+class OnnxCase {
+ public:
+  struct Load {
+    int64_t backends = 1;
+    bool uses_device = false;
+  };
+
+  // `data` holds the inputs that the user supplied. The runtime and the model must outlive the
+  // case. Throws CaseError if the model cannot take the shapes, or they cannot fit in memory.
+  OnnxCase(const Runtime& runtime, const Model& model, const ShapeCase& shapes, const Inputs& data,
+           Load load);
+
+  const Runtime& runtime() const { return runtime_; }
+  const Model& model() const { return model_; }
+  const Feeds& feeds() const { return *feeds_; }
+  // The model's graph, with the shapes that it has in this case.
+  const graph::Graph& graph() const { return graph_; }
+
+  // Completes those shapes by running the model, the first time that it is called.
+  void observe_shapes(const SessionConfig& config);
+
+ private:
+  void guard_memory(Load load);
+
+  const Runtime& runtime_;
+  const Model& model_;
+  graph::Graph graph_;
+  bool has_observed_shapes_ = false;
+  std::optional<AllocationLimit> limit_;
+  Inputs inputs_;
+  std::optional<Feeds> feeds_;
+};
+
+// Gives a profile's sites their layers and their work. That is analysis, so the caller supplies it.
+using AttachModel = std::function<void(profile::Profile&, const graph::Graph&, const Recording&)>;
+
+std::unique_ptr<Runner> make_onnx_runner(std::shared_ptr<OnnxCase> onnx_case, SessionConfig config,
+                                         AttachModel attach_model);
+
+}  // namespace layerprof::collect

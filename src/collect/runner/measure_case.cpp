@@ -1,0 +1,111 @@
+#include "collect/runner/measure_case.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "platform/memory.h"
+#include "platform/processor.h"
+#include "platform/text.h"
+
+namespace layerprof::collect {
+namespace {
+
+using measure::Contender;
+using measure::Nanoseconds;
+using measure::RunPurpose;
+
+Contender plain_runs_of(Runner& runner) {
+  return [&runner](RunPurpose) { return runner.run_plain(); };
+}
+
+Contender profiled_runs_of(Runner& runner) {
+  return [&runner](RunPurpose purpose) { return runner.run_profiled(purpose); };
+}
+
+// This and the next return the time of a warm run.
+Nanoseconds start_plain_runs(Runner& runner, const MeasureOptions& options) {
+  profile::Context& context = runner.profile().context;
+  options.status("loading");
+  const PeakMemoryMeter memory;
+  context.timing.load_time = runner.load();
+  options.status("warming up");
+  const Nanoseconds first_run = runner.run_plain();
+  const auto warm_run = measure::warm_up(plain_runs_of(runner), options.budget, options.clock);
+  context.timing.first_run_time = first_run;
+  context.peak_memory.resident_bytes = memory.peak_bytes();
+  return warm_run.value_or(first_run);
+}
+
+Nanoseconds start_profiled_runs(Runner& runner, const MeasureOptions& options) {
+  runner.start_profiler(options.status);
+  options.status("warming up");
+  const Nanoseconds first_run = runner.run_profiled(RunPurpose::warm_up);
+  return measure::warm_up(profiled_runs_of(runner), options.budget, options.clock)
+      .value_or(first_run);
+}
+
+void compare_outputs(const Runners& runners) {
+  Runner& baseline = *runners.front();
+  baseline.profile().context.interleaving.emplace();
+  const Outputs expected = baseline.compute_outputs();
+  for (int64_t place = 1; place < std::ssize(runners); ++place) {
+    Runner& runner = *runners[place];
+    profile::Context& context = runner.profile().context;
+    context.interleaving = {.place = place};
+    const Tolerance tolerance{
+        std::max(runner.tolerance().relative_error, baseline.tolerance().relative_error),
+        baseline.tolerance().known_cause};
+    check_outputs(runner.compute_outputs(), expected, tolerance, context);
+  }
+}
+
+void take_turns(const Runners& runners, Nanoseconds slowest_run, const MeasureOptions& options) {
+  // The back ends' plain runs come one after another, since they are what is compared.
+  std::vector<Contender> contenders;
+  for (const auto& runner : runners) contenders.push_back(plain_runs_of(*runner));
+  for (const auto& runner : runners) contenders.push_back(profiled_runs_of(*runner));
+  measure::Budget budget = options.budget;
+  if (budget.time) *budget.time *= std::ssize(runners);
+  const auto show_progress = [&options](size_t runs, Nanoseconds elapsed) {
+    options.status(fmt::format("measuring: {}, {:.1f} s",
+                               counted(static_cast<int64_t>(runs), "run"),
+                               static_cast<double>(elapsed) / measure::second));
+  };
+
+  const ContentionMeter contention;
+  const measure::Timings timings = measure::interleave(
+      contenders, slowest_run, budget, options.clock, options.reference_loop, show_progress);
+  const double waiting_share = contention.waiting_share();
+
+  for (size_t index = 0; index < runners.size(); ++index) {
+    profile::Profile& profile = runners[index]->profile();
+    for (const double time : timings.nanoseconds[index]) {
+      profile.plain_run_times.push_back(static_cast<Nanoseconds>(time));
+    }
+    profile.context.timing.stop_reason = measure::stop_reason_name(timings.stop_reason);
+    profile.context.timing.waiting_share = waiting_share;
+    profile.context.timing.reference_gflops = timings.reference_gflops;
+  }
+}
+
+}  // namespace
+
+void measure_case(const Runners& runners, const MeasureOptions& options) {
+  Nanoseconds slowest_run = 0;
+  for (const auto& runner : runners) {
+    slowest_run = std::max(slowest_run, start_plain_runs(*runner, options));
+  }
+  if (runners.size() > 1) {
+    options.status("comparing outputs");
+    compare_outputs(runners);
+  }
+  for (const auto& runner : runners) {
+    slowest_run = std::max(slowest_run, start_profiled_runs(*runner, options));
+  }
+  take_turns(runners, slowest_run, options);
+  options.status("reading the profile");
+  for (const auto& runner : runners) runner->finish();
+}
+
+}  // namespace layerprof::collect
