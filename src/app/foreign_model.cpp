@@ -15,8 +15,7 @@ namespace {
 
 using profile::Profile;
 
-// The profile does not name its tensors. An input's shape is that of the first tensor that could be
-// it.
+// The profile does not name its tensors, so each input gets the shape of the first one that fits.
 std::map<std::string, graph::Shape> observed_inputs(const Profile& profile,
                                                     const graph::Graph& model) {
   std::map<std::string, graph::Shape> shapes;
@@ -43,7 +42,7 @@ bool was_executed(const Profile& profile, const graph::Graph& executed) {
          });
 }
 
-// Our runtime optimises the model as theirs did if the versions and processors are alike.
+// Our runtime makes the same graph as the profiled one did, if versions and processors are alike.
 std::optional<graph::Graph> reproduce_executed_graph(const Profile& profile,
                                                      const collect::Model& model) {
   try {
@@ -56,15 +55,14 @@ std::optional<graph::Graph> reproduce_executed_graph(const Profile& profile,
       graph::Graph executed = collect::read_saved_graph(config.optimized_model_path);
       if (was_executed(profile, executed)) return executed;
     }
-  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): names will have to do.
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): nodes are matched by name.
   }
   return std::nullopt;
 }
 
 }  // namespace
 
-void attach_foreign_model(Profile& profile, const std::filesystem::path& model_path) {
-  const collect::Model model = collect::Model::load(model_path);
+void attach_foreign_model(Profile& profile, const collect::Model& model) {
   const std::map<std::string, graph::Shape> shapes = observed_inputs(profile, model.graph());
   analyze::attach_model(profile, model.infer_shapes(shapes),
                         reproduce_executed_graph(profile, model));
@@ -73,6 +71,7 @@ void attach_foreign_model(Profile& profile, const std::filesystem::path& model_p
     throw Error(fmt::format("no node of {} is in {}; give --model the model that was profiled",
                             profile.context.subject, model.name()));
   }
+  if (!shapes.empty()) profile.context.run_case.inputs.clear();
   for (const auto& [name, shape] : shapes) profile.context.run_case.inputs.push_back({name, shape});
 }
 

@@ -1,13 +1,12 @@
-// Gives the nodes of a profile that ONNX Runtime wrote for someone else their layers.
+// Finds the layers for a profile that ONNX Runtime wrote in another program, given its model.
 #pragma once
 
-#include <filesystem>
-
+#include "collect/onnx/model/model.h"
 #include "profile/profile.h"
 
 namespace layerprof::app {
 
-// Throws Error if the model cannot be read, or is plainly not the one that was profiled.
-void attach_foreign_model(profile::Profile& profile, const std::filesystem::path& model_path);
+// Throws Error if the model is clearly not the one that was profiled.
+void attach_foreign_model(profile::Profile& profile, const collect::Model& model);
 
 }  // namespace layerprof::app

@@ -2,16 +2,16 @@
 
 #include <fmt/format.h>
 
-#include <algorithm>
 #include <filesystem>
 
 #include "analyze/analyze.h"
 #include "analyze/compare/compare.h"
 #include "analyze/timeline/selection.h"
 #include "app/foreign_model.h"
+#include "app/model_file.h"
 #include "app/outputs.h"
+#include "app/profile_folder.h"
 #include "import/import.h"
-#include "platform/error.h"
 #include "profile/lprof.h"
 
 namespace layerprof::app {
@@ -28,37 +28,21 @@ std::vector<profile::Profile> read_file(const std::string& path, const LoadOptio
                        done ? fmt::format(": {:.0f}%", 100 * *done) : ""));
   });
   status(fmt::format("adding up {}", stream.name()));
+  std::optional<collect::Model> model;
   for (profile::Profile& profile : profiles) {
     if (options.step) analyze::select_step(profile, *options.step);
     if (options.device) analyze::select_device(profile, *options.device);
     if (!options.model.empty() &&
         profile.context.source.records == profile::Recording::onnx_nodes &&
         profile.layers.empty()) {
-      attach_foreign_model(profile, options.model);
+      if (!model) model = load_protected_model(options.model, options.outputs);
+      attach_foreign_model(profile, *model);
     }
   }
   return profiles;
 }
 
 }  // namespace
-
-std::vector<std::string> list_repeats(const std::string& path) {
-  std::error_code error;
-  if (!fs::is_directory(path, error)) return {path};
-  std::vector<std::string> files;
-  for (const fs::directory_entry& entry : fs::directory_iterator(path, error)) {
-    if (entry.is_regular_file() && !entry.path().filename().string().starts_with('.'))
-      files.push_back(entry.path());
-  }
-  const auto is_saved = [](const std::string& file) { return file.ends_with(".lprof"); };
-  if (std::ranges::any_of(files, is_saved)) std::erase_if(files, std::not_fn(is_saved));
-  if (error) throw Error(fmt::format("cannot read {}: {}", path, error.message()));
-  if (files.empty())
-    throw Error(
-        fmt::format("{} is a folder with no profiles in it; save some there with -o", path));
-  std::ranges::sort(files);
-  return files;
-}
 
 Loaded load_report(const std::vector<std::string>& paths, const LoadOptions& options,
                    bool keeps_profiles, const StatusListener& status) {
@@ -74,8 +58,8 @@ Loaded load_report(const std::vector<std::string>& paths, const LoadOptions& opt
   return loaded;
 }
 
-analyze::Report compare_files(const std::string& before, const std::string& after,
-                              const LoadOptions& options, const StatusListener& status) {
+Compared compare_files(const std::string& before, const std::string& after,
+                       const LoadOptions& options, const StatusListener& status) {
   const auto read_side = [&](const std::string& path) {
     analyze::ComparedSide side{.name = fs::path(path).has_filename()
                                            ? fs::path(path).filename()
@@ -87,7 +71,8 @@ analyze::Report compare_files(const std::string& before, const std::string& afte
     return side;
   };
   const analyze::ComparedSide old_side = read_side(before);
-  return analyze::compare(old_side, read_side(after));
+  const analyze::ComparedSide new_side = read_side(after);
+  return {analyze::compare(old_side, new_side), analyze::find_gaps(old_side, new_side)};
 }
 
 }  // namespace layerprof::app

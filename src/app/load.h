@@ -6,7 +6,9 @@
 #include <string>
 #include <vector>
 
+#include "analyze/compare/case_pairs.h"
 #include "analyze/report.h"
+#include "platform/overwrites.h"
 
 namespace layerprof::app {
 
@@ -14,7 +16,8 @@ struct LoadOptions {
   std::string model;  // For the layers of ONNX Runtime's own profiles.
   std::optional<int> step;
   std::optional<int> device;
-  bool keeps_recordings = false;  // In the results, for a format that needs them.
+  bool keeps_recordings = false;   // In the results, for a format that needs them.
+  std::vector<NamedFile> outputs;  // What the command will write. See load_protected_model().
 };
 
 using StatusListener = std::function<void(std::string_view)>;
@@ -24,16 +27,18 @@ struct Loaded {
   std::string lprof;  // Only if asked for.
 };
 
-// What a path stands for: itself, or a folder's .lprof files, or if it has none, all of its files.
-std::vector<std::string> list_repeats(const std::string& path);
-
 // "-" is standard input. Each file is reduced to its tables before the next is read, so memory
 // does not grow with their number, unless recordings are kept.
 Loaded load_report(const std::vector<std::string>& paths, const LoadOptions& options,
                    bool keeps_profiles, const StatusListener& status);
 
+struct Compared {
+  analyze::Report report;
+  std::vector<analyze::Gap> gaps;
+};
+
 // Each side is a file, or a folder of repeats.
-analyze::Report compare_files(const std::string& before, const std::string& after,
-                              const LoadOptions& options, const StatusListener& status);
+Compared compare_files(const std::string& before, const std::string& after,
+                       const LoadOptions& options, const StatusListener& status);
 
 }  // namespace layerprof::app

@@ -1,7 +1,9 @@
 find_package(CLI11 CONFIG REQUIRED)
 
 layerprof_library(cli
-  SOURCES arguments.cpp commands.cpp console.cpp cuda_arguments.cpp cuda_command.cpp syntax.cpp
+  SOURCES
+    arguments.cpp command_files.cpp commands.cpp console.cpp cuda_arguments.cpp cuda_command.cpp
+    gate.cpp syntax.cpp
   USES layerprof::app
   PRIVATE CLI11::CLI11)
 # CLI11 is all templates, and runs once: optimising it would triple the time to compile.

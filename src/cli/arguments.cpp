@@ -16,7 +16,7 @@ namespace {
 constexpr int most_threads = 4096;
 constexpr int most_count = 1'000'000'000;
 
-// CLI11's own conversion reads "010" as eight, and its messages speak of types.
+// CLI11's own conversion reads "010" as eight, and its messages name C++ types.
 CLI::Option* add_count(CLI::App& command, const std::string& flag, std::optional<int>& count,
                        int least, int most, const std::string& help) {
   const auto store = [flag, &count, least, most](const std::string& text) {
@@ -49,12 +49,13 @@ struct PresentationFlags {
     std::vector<std::string> formats;
     for (const report::Format& format : report::formats()) formats.emplace_back(format.name);
     command.option_defaults()->group("Report");
-    command.add_option("--view", view, "The table to show; by default the richest there is")
+    command
+        .add_option("--view", view, "The table to show; by default, the first that the profile has")
         ->check(CLI::IsMember(view_names))
         ->type_name("");
     add_count(command, "--depth", options.depth, 0, most_count,
               "Show the layers down to this depth");
-    command.add_flag("--all", options.all, "Fold nothing");
+    command.add_flag("--all", options.all, "Show every row");
     add_count(command, "--top", options.top, 1, most_count, "List the rows with the most own time");
     command
         .add_option("--sort", options.sort, "Order by a column: total, own, calls, flops, name ...")
@@ -64,12 +65,13 @@ struct PresentationFlags {
     command.add_flag("--events", options.events, "List what was executed under each layer");
     command.add_flag("--group-by-shape", groups_by_shape,
                      "List the operators, with a row for each set of input shapes");
-    command.add_option("--format", presentation.format, "The form of standard output")
+    command.add_option("--format", presentation.format, "The format of standard output")
         ->check(CLI::IsMember(formats))
         ->type_name("");
-    add_repeatable(
-        command, "-o,--output", files, "FILE",
-        "Also save, by ending: .lprof (the profile), .html, .json, .csv, .md, .txt, .trace.json");
+    add_repeatable(command, "-o,--output", files, "FILE",
+                   "Also save to a file, by its ending: .lprof (the profile), .html, .json, .csv, "
+                   ".md, .txt, .trace.json");
+    add_repeatable(command, "--reads", presentation.files_read, "FILE", "")->group("");
   }
 
   Presentation finish() {
@@ -121,14 +123,15 @@ struct RunFlags {
         .add_option("--plan", backend.plan, "The native engine's kernels, from `layerprof tune`")
         ->type_name("FILE");
     add_count(command, "--threads", backend.threads, 1, most_threads,
-              "By default, the physical cores available");
+              "Threads to run on; by default, the physical cores available");
     command.add_flag("--no-fuse", no_fuse, "Run each of the model's nodes separately");
     command
         .add_option("--precision", backend.precision,
-                    "The arithmetic on a GPU; native:cuda takes all three")
+                    "The precision of arithmetic on a GPU; native:cuda takes all three")
         ->check(CLI::IsMember({"fp32", "tf32", "fp16"}))
         ->type_name("");
-    add_repeatable(command, "--provider-option", provider_options, "K=V", "For the provider");
+    add_repeatable(command, "--provider-option", provider_options, "K=V",
+                   "An option of the execution provider");
     add_repeatable(command, "--session-option", session_options, "K=V",
                    "An entry of ONNX Runtime's session configuration");
     add_repeatable(command, "--custom-ops", backend.custom_op_libraries, "LIBRARY",
@@ -178,10 +181,11 @@ struct TuneFlags {
             "What the engine is compared with, by default ort; native:cuda tunes the engine for a "
             "GPU, at the --precision given");
     command.get_option("--plan")->description(
-        "Written, and resumed if it exists; by default, MODEL.plan");
-    command.get_option("--time")->description("In all; by default, the search stops after 120 s");
+        "The plan to write, or to resume if it exists; by default, MODEL.plan");
+    command.get_option("--time")->description(
+        "The time for the whole job; by default, the search stops after 120 s");
     add_count(command, "--trials", trials, 1, most_count,
-              "Candidates for each distinct problem; by default, 128");
+              "Kernels to try for each distinct problem; by default, 128");
   }
 
   app::TuneRequest finish() {
@@ -201,10 +205,12 @@ void add_load_flags(CLI::App& command, app::LoadOptions& options) {
 }
 
 void add_compare_flags(CLI::App& command, CompareCommand& compare) {
-  command.add_option("before", compare.before, "A profile, or a folder of repeats")
+  command.add_option("before", compare.before, "The old profile, or a folder of repeats")
       ->required()
       ->type_name("");
-  command.add_option("after", compare.after, "The same")->required()->type_name("");
+  command.add_option("after", compare.after, "The new profile, or a folder of repeats")
+      ->required()
+      ->type_name("");
   const auto store_limit = [&compare](const std::string& text) {
     compare.fail_above = parse_number<double>(std::string_view(text).substr(0, text.find('%')));
     if (compare.fail_above >= 0.0) return;
@@ -213,12 +219,13 @@ void add_compare_flags(CLI::App& command, CompareCommand& compare) {
   command
       .add_option_function<std::string>(
           "--fail-above", store_limit,
-          "Exit with 3 if the whole run is surely slower by more than this")
+          "Exit with 3 if the whole run is surely slower by more than this, and with 1 if a shape "
+          "that ran before has failed or is missing")
       ->type_name("PERCENT");
   add_load_flags(command, compare.options);
 }
 
-// The Python package's way in. It is no part of the public interface, and --help leaves it out.
+// For the Python package only. It is not part of the public interface, and --help leaves it out.
 CLI::App& add_torch_command(CLI::App& program, app::TorchRequest& request,
                             PresentationFlags& checked) {
   CLI::App& command = *program.add_subcommand("torch")->group("");
@@ -342,9 +349,10 @@ Command parse_arguments(std::vector<std::string> words) {
       "  layerprof info --threads 1 --remeasure --format json");
   app::InfoRequest info_request;
   std::string info_format = "text";
-  add_count(info, "--threads", info_request.threads, 1, most_threads, "The ceilings for this many");
+  add_count(info, "--threads", info_request.threads, 1, most_threads,
+            "Give the ceilings for this many threads");
   info.add_flag("--remeasure", info_request.measure_again, "Ignore the cached ceilings");
-  info.add_option("--format", info_format, "The form of standard output")
+  info.add_option("--format", info_format, "The format of standard output")
       ->check(CLI::IsMember({"text", "json"}))
       ->type_name("");
 

@@ -26,9 +26,11 @@ struct Presentation {
   report::Options options;
   std::string format = "text";
   std::vector<std::filesystem::path> files;
+  // Files and folders that the Python package read earlier, which must not be overwritten.
+  std::vector<std::string> files_read;
 };
 
-// Adds those flags. Once `command` is parsed, the function returned gives what they said.
+// Adds those flags. After `command` is parsed, the function that this returns gives their values.
 std::function<Presentation()> add_presentation_flags(CLI::App& command);
 
 struct RunCommand {

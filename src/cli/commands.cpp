@@ -4,10 +4,12 @@
 
 #include <algorithm>
 
-#include "analyze/compare/compare.h"
 #include "app/load.h"
 #include "app/outputs.h"
+#include "app/profile_folder.h"
+#include "cli/command_files.h"
 #include "cli/console.h"
+#include "cli/gate.h"
 #include "profile/lprof.h"
 #include "report/formats.h"
 
@@ -20,13 +22,14 @@ bool needs_recordings(const Presentation& presentation) {
   return app::needs_recordings(presentation.files, presentation.format);
 }
 
-app::LoadOptions load_options(const auto& command) {
+app::LoadOptions check_loading(const auto& command) {
   app::LoadOptions options = command.options;
+  options.outputs = check_files(command);
   options.keeps_recordings = needs_recordings(command.presentation);
   return options;
 }
 
-// An output that cannot be written costs none of the others.
+// If one output cannot be written, the others still are.
 ExitStatus present(std::string_view lprof, const analyze::Report& report,
                    const Presentation& presentation) {
   std::vector<std::string> failures;
@@ -62,7 +65,6 @@ ExitStatus present(std::string_view lprof, const analyze::Report& report,
 // `job` takes the request and a listener, and returns profiles.
 ExitStatus measure_and_present(const auto& command, const auto& job) {
   report::check_options(command.presentation.options);
-  app::check_outputs(command.presentation.files);
   Profiles profiles = [&] {
     ProgressLine progress;
     Profiles measured = job(command.request, [&](std::string_view text) { progress.show(text); });
@@ -82,43 +84,39 @@ ExitStatus measure_and_present(const auto& command, const auto& job) {
   return ExitStatus::failed;
 }
 
-ExitStatus carry_out(const RunCommand& command) {
+ExitStatus carry_out(RunCommand command) {
+  command.request.outputs = check_files(command);
   return measure_and_present(command, app::run_model);
 }
 
-ExitStatus carry_out(const TuneCommand& command) {
+ExitStatus carry_out(TuneCommand command) {
+  command.request.run.outputs = check_files(command);
   return measure_and_present(command, app::tune_model);
 }
 
 ExitStatus carry_out(const ShowCommand& command) {
-  app::check_outputs(command.presentation.files);
+  const app::LoadOptions options = check_loading(command);
   const app::Loaded loaded = [&] {
     ProgressLine progress;
-    return app::load_report(command.paths, load_options(command),
-                            app::saves_profiles(command.presentation.files),
+    return app::load_report(command.paths, options, app::saves_profiles(command.presentation.files),
                             [&](std::string_view text) { progress.show(text); });
   }();
   return present(loaded.lprof, loaded.report, command.presentation);
 }
 
 ExitStatus carry_out(const CompareCommand& command) {
-  app::check_outputs(command.presentation.files);
+  const app::LoadOptions options = check_loading(command);
   if (app::saves_profiles(command.presentation.files)) {
-    throw UsageError("a comparison is no profile; save it as .html, .md, .json, .csv or .txt");
+    throw UsageError("a comparison is not a profile; save it as .html, .md, .json, .csv or .txt");
   }
-  const analyze::Report report = [&] {
+  const app::Compared compared = [&] {
     ProgressLine progress;
-    return app::compare_files(command.before, command.after, load_options(command),
+    return app::compare_files(command.before, command.after, options,
                               [&](std::string_view text) { progress.show(text); });
   }();
-  const ExitStatus status = present("", report, command.presentation);
-  if (status != ExitStatus::done || !command.fail_above ||
-      !analyze::is_slower_by(report, *command.fail_above)) {
-    return status;
-  }
-  print_problem(
-      fmt::format("{} is surely more than {}% slower", command.after, *command.fail_above));
-  return ExitStatus::slower;
+  const ExitStatus status = present("", compared.report, command.presentation);
+  if (status != ExitStatus::done || !command.fail_above) return status;
+  return apply_gate(compared, *command.fail_above);
 }
 
 ExitStatus carry_out(const app::InfoRequest& request) {
@@ -133,7 +131,7 @@ ExitStatus carry_out(const app::TorchRequest& request) {
 
 ExitStatus carry_out(const CheckCommand& command) {
   report::check_options(command.presentation.options);
-  app::check_outputs(command.presentation.files);
+  check_files(command);
   return ExitStatus::done;
 }
 

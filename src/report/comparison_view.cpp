@@ -25,6 +25,15 @@ std::vector<std::string> make_details(const Comparison& comparison) {
         "Noise between processes is allowed for, not measured; folders of repeats give a sharper "
         "test.");
   }
+  if (const std::optional<double> machine = comparison.machine_ratio) {
+    constexpr double least_notable = 0.03;
+    details.push_back(
+        std::abs(*machine - 1) < least_notable
+            ? "The machine ran a reference loop at the same speed both times."
+            : fmt::format("The machine itself was {}: a reference loop took {:.2f}x as long. The "
+                          "verdicts allow for that.",
+                          *machine > 1 ? "slower" : "faster", *machine));
+  }
   if (std::abs(comparison.drift - 1) >= 0.005) {
     details.push_back(
         fmt::format("A drift of {:+.0f}%, common to all {}, is held against none of them.",

@@ -47,6 +47,38 @@ std::vector<std::string> changed(const Report& report) {
   return rows;
 }
 
+GateAnswer gate(const Report& report, double percent) {
+  return is_slower_by(report, report.comparisons.at(0), percent);
+}
+
+// The reference loop took about `slowness` times as long as on a quiet machine.
+ComparedSide on_machine(ComparedSide side, double slowness, std::mt19937& random) {
+  for (std::vector<Result>& repeat : side.repeats) {
+    for (int round = 0; round < 8; ++round) {
+      repeat[0].context.timing.reference_gflops.push_back(
+          80 / slowness * std::lognormal_distribution(0.0, 0.03)(random));
+    }
+  }
+  return side;
+}
+
+Result at_length(int64_t length, const std::string& error = "") {
+  Result result = error.empty() ? with_layers({{"conv", static_cast<double>(length)}}) : Result();
+  result.context.run_case = {.title = "length=" + std::to_string(length),
+                             .inputs = {{"x", {length}}}};
+  result.context.error = error;
+  return result;
+}
+
+std::vector<std::string> gaps_between(const std::vector<std::vector<Result>>& before,
+                                      const std::vector<std::vector<Result>>& after) {
+  std::vector<std::string> texts;
+  for (const Gap& gap : find_gaps({"old", before}, {"new", after})) {
+    texts.push_back((gap.is_loss ? "loss: " : "") + gap.text);
+  }
+  return texts;
+}
+
 // In how many of 100 seeded tries exactly these rows are called changed.
 int hits(int repeats, double fourth_layer, const std::vector<std::string>& expected) {
   int count = 0;
@@ -74,8 +106,8 @@ TEST(Compare, SlowingEveryLayerIsNotDrift) {
   std::mt19937 random(0);  // NOLINT(bugprone-random-generator-seed)
   const Report report = compare(measured(1, 1, 1, random), measured(1, 1, 2, random));
   EXPECT_EQ(changed(report).size(), 21);
-  EXPECT_TRUE(is_slower_by(report, 10));
-  EXPECT_FALSE(is_slower_by(report, 100));
+  EXPECT_EQ(gate(report, 10), GateAnswer::yes);
+  EXPECT_EQ(gate(report, 150), GateAnswer::no);
 }
 
 TEST(Compare, ABusyMachineIsNoChangeAndHidesNone) {
@@ -86,14 +118,121 @@ TEST(Compare, ABusyMachineIsNoChangeAndHidesNone) {
               ElementsAre("layer4 slower"));
 }
 
+TEST(Compare, TheReferenceLoopTellsASlowerModelFromASlowerMachine) {
+  for (unsigned seed = 0; seed < 50; ++seed) {
+    for (const int repeats : {1, 4}) {
+      std::mt19937 random(seed);
+      const auto side = [&](double model, double machine) {
+        return on_machine(measured(repeats, 1, model * machine, random), machine, random);
+      };
+      const ComparedSide quiet = side(1, 1);
+      EXPECT_EQ(gate(compare(quiet, side(1.45, 1)), 5), GateAnswer::yes);
+      for (const double machine : {1.45, 2.5}) {
+        const ComparedSide busy = side(1, machine);
+        const Report report = compare(quiet, busy);
+        EXPECT_THAT(changed(report), IsEmpty());
+        EXPECT_THAT(changed(compare(busy, quiet)), IsEmpty());
+        EXPECT_EQ(gate(report, 5), GateAnswer::cannot_tell);
+        EXPECT_NEAR(*report.comparisons[0].machine_ratio, machine, 0.07 * machine);
+      }
+      // A faster machine may hide a slower model, so the gate must not say that all is well.
+      EXPECT_NE(gate(compare(side(1, 1.45), side(1.45, 1)), 5), GateAnswer::no);
+    }
+  }
+}
+
+TEST(Compare, OnASlowerMachineAHeavierLayerIsNamedAndOneThatDidNotFeelItIsNot) {
+  std::mt19937 random(0);  // NOLINT(bugprone-random-generator-seed)
+  const ComparedSide quiet = on_machine(measured(1, 1, 1, random), 1, random);
+  const auto busy = [&random](double fourth_layer) {
+    return on_machine(measured(1, fourth_layer, 1.5, random), 1.5, random);
+  };
+  EXPECT_THAT(changed(compare(quiet, busy(1.5))), ElementsAre("layer4 slower"));
+  EXPECT_THAT(changed(compare(quiet, busy(1 / 1.5))), IsEmpty());
+}
+
+TEST(Compare, ThreadsThatWaitedForACoreAreNotASlowerModel) {
+  std::mt19937 random(0);  // NOLINT(bugprone-random-generator-seed)
+  ComparedSide before = on_machine(measured(1, 1, 1, random), 1, random);
+  ComparedSide after = on_machine(measured(1, 1, 2, random), 1, random);
+  for (ComparedSide* side : {&before, &after}) side->repeats[0][0].context.runtime.threads = 2;
+  EXPECT_EQ(gate(compare(before, after), 5), GateAnswer::yes);
+  after.repeats[0][0].context.timing.waiting_share = 0.3;
+  EXPECT_EQ(gate(compare(before, after), 5), GateAnswer::cannot_tell);
+}
+
+TEST(Compare, AProfileWithNoReferenceStillCompares) {
+  std::mt19937 random(0);  // NOLINT(bugprone-random-generator-seed)
+  const Report report =
+      compare(measured(1, 1, 1, random), on_machine(measured(1, 1, 1.4, random), 1, random));
+  EXPECT_EQ(report.comparisons.at(0).machine_ratio, std::nullopt);
+  EXPECT_EQ(gate(report, 5), GateAnswer::cannot_tell);
+}
+
+TEST(Compare, WhateverOneSideLacksIsReported) {
+  const std::vector<Result> both = {at_length(16), at_length(64)};
+  const std::vector<Result> failing = {at_length(16), at_length(64, "too long")};
+  EXPECT_THAT(gaps_between({both}, {both}), IsEmpty());
+  EXPECT_THAT(gaps_between({both}, {failing}),
+              ElementsAre("loss: length=64 in new failed: too long"));
+  EXPECT_THAT(gaps_between({failing}, {both}), ElementsAre("length=64 in old failed: too long"));
+  EXPECT_THAT(
+      gaps_between({both}, {{at_length(16), at_length(32)}}),
+      ElementsAre("loss: length=64 in new was not measured", "length=32 in old was not measured"));
+  EXPECT_THAT(gaps_between({both}, {both, failing}),
+              ElementsAre("loss: length=64 in new failed in 1 of 2 repeats: too long"));
+  EXPECT_EQ(compare({"old", {failing, both}}, {"new", {both}}).comparisons.size(), 2);
+  EXPECT_THAT(
+      compare({"old", {both}}, {"new", {failing}}).results.at(1).context.warnings.at(0).text,
+      ::testing::HasSubstr("too long"));
+
+  std::vector<Result> ranks = {at_length(16), at_length(16)};
+  for (const int rank : {0, 1}) ranks[rank].context.rank = rank;
+  EXPECT_THAT(gaps_between({ranks}, {{ranks[0]}}),
+              ElementsAre("loss: length=16 rank 1 in new was not measured"));
+
+  Result cut_off = at_length(16);
+  cut_off.context.warnings.push_back({profile::WarningKind::damaged_input, ""});
+  EXPECT_THAT(gaps_between({{at_length(16)}}, {{at_length(16)}, {cut_off}}),
+              ElementsAre("new has lost events in 1 of 2 repeats, so it may look too fast"));
+}
+
+TEST(Compare, ACaseIsFoundByItsShapesAndNoResultIsUsedTwice) {
+  Result alone = at_length(64);
+  alone.context.run_case.title.clear();
+  const Report report = compare({"a", {{alone}}}, {"b", {{at_length(16), at_length(64)}}});
+  EXPECT_EQ(report.changes.at(0).after_ms, 64);
+
+  const std::vector<Result> tables = {with_layers({{"conv", 1}}), with_layers({{"conv", 5}})};
+  const Report twice = compare({"a", {tables}}, {"b", {tables}});
+  EXPECT_EQ(twice.comparisons.size(), 2);
+  EXPECT_THAT(changed(twice), IsEmpty());
+}
+
+TEST(Compare, ALayerThatIsFusedIntoSeveralDoesNotJoinThem) {
+  const Result apart = with_layers({{"conv1", 4}, {"relu", 2}, {"conv2", 8}});
+  const auto fused = [](double second_ms) {
+    Result result = with_layers({{"conv1", 5.9}, {"relu", 0}, {"conv2", second_ms}});
+    result.layers[2].fused_into = {"conv1", "conv2"};
+    result.context.runtime.fused = true;
+    return result;
+  };
+  // Nearly all of the ReLU's time may have been that of its first call.
+  EXPECT_THAT(changed(compare({"a", {{apart}}}, {"b", {{fused(8.1)}}})),
+              ElementsAre("relu removed"));
+  EXPECT_THAT(changed(compare({"a", {{fused(8.1)}}}, {"b", {{apart}}})), ElementsAre("relu added"));
+  EXPECT_THAT(changed(compare({"a", {{apart}}}, {"b", {{fused(16)}}})),
+              ElementsAre(" slower", "conv2 slower", "relu removed"));
+}
+
 TEST(Compare, OtherSettingsAreNotTakenForABusyMachine) {
   std::mt19937 random(0);  // NOLINT(bugprone-random-generator-seed)
   ComparedSide fused = measured(1, 1, 1, random);
   ComparedSide apart = measured(1, 1, 1.4, random);
-  EXPECT_FALSE(is_slower_by(compare(fused, apart), 0));
+  EXPECT_EQ(gate(compare(fused, apart), 5), GateAnswer::cannot_tell);
   fused.repeats[0][0].context.runtime.fused = true;
   apart.repeats[0][0].context.runtime.fused = false;
-  EXPECT_TRUE(is_slower_by(compare(fused, apart), 10));
+  EXPECT_EQ(gate(compare(fused, apart), 10), GateAnswer::yes);
   EXPECT_EQ(compare(fused, apart).comparisons.at(0).drift, 1);
 }
 

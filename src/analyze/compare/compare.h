@@ -1,24 +1,20 @@
 // What changed between profiles that were measured apart, and whether it is more than noise.
 #pragma once
 
-#include <string>
-#include <vector>
+#include <cstdint>
 
+#include "analyze/compare/case_pairs.h"
 #include "analyze/report.h"
 
 namespace layerprof::analyze {
 
-struct ComparedSide {
-  std::string name;
-  // Each repeat is the results of one file: one, or one for each shape of a sweep.
-  std::vector<std::vector<Result>> repeats;
-};
-
-// The report has the first repeat of each side as its results, and a comparison for each shape
-// that both have. Throws Error if there is none.
+// The report has a comparison for each case that both sides measured, and the first repeat of each
+// as its results. Its warnings include find_gaps(). Throws Error if there is no such case.
 Report compare(const ComparedSide& before, const ComparedSide& after);
 
-// Whether some whole run is surely slower by more than `percent`.
-bool is_slower_by(const Report& report, double percent);
+enum class GateAnswer : uint8_t { no, cannot_tell, yes };
+
+// Whether the whole run of one of the report's comparisons is slower by more than `percent`.
+GateAnswer is_slower_by(const Report& report, const Comparison& comparison, double percent);
 
 }  // namespace layerprof::analyze

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
 #include <map>
 #include <set>
 
@@ -26,10 +27,10 @@ double variance_of_mean(const Result& result, Figure stddev) {
   return stddev.value_or(0) * stddev.value_or(0) / runs;
 }
 
-bool has_device_times(const Result& result) {
-  if (result.is_waiting_for_device()) return false;
-  return result.is_device_clock || !result.kernels.empty() ||
-         (!result.layers.empty() && result.layers.front().device_ms);
+bool has_device_times(const Result* result) {
+  if (result->is_waiting_for_device()) return false;
+  return result->is_device_clock || !result->kernels.empty() ||
+         (!result->layers.empty() && result->layers.front().device_ms);
 }
 
 Entries layer_entries(const Result& result, bool on_device) {
@@ -85,6 +86,13 @@ double overlap(const Entries& first, const Entries& second) {
   return std::min(covered(first, second), covered(second, first));
 }
 
+// A layer that one side has fused into several others, as a ReLU that is called twice can be.
+struct SharedLayer {
+  std::string path;
+  double ms = 0;  // On the side that runs it apart.
+  std::set<std::string> owners;
+};
+
 // Sets of layers that count as one, each under the name of its leader.
 class Groups {
  public:
@@ -94,17 +102,22 @@ class Groups {
     return name;
   }
 
-  // A layer is merged with the one that it is fused into, if the other side does not fuse the two.
-  void merge_fused(const Result& fused, const Result& other, const Entries& other_entries) {
+  // Merges each layer with the one that it is fused into, if the other side does not fuse the two.
+  // A layer that is fused into several is returned instead, since it would join them all.
+  std::vector<SharedLayer> merge_fused(const Result& fused, const Result& other,
+                                       const Entries& other_entries) {
     std::map<std::string_view, const LayerRow*> others;
     for (const LayerRow& layer : other.layers) others[layer.path] = &layer;
+    std::vector<SharedLayer> shared;
     for (const LayerRow& layer : fused.layers) {
-      if (!other_entries.contains(layer.path)) continue;
-      for (const std::string& owner : layer.fused_into) {
-        if (std::ranges::count(others.at(layer.path)->fused_into, owner) > 0) continue;
-        merge(layer.path, owner);
-      }
+      const auto entry = other_entries.find(layer.path);
+      if (entry == other_entries.end()) continue;
+      std::set<std::string> owners(layer.fused_into.begin(), layer.fused_into.end());
+      for (const std::string& owner : others.at(layer.path)->fused_into) owners.erase(owner);
+      if (owners.size() == 1) merge(layer.path, *owners.begin());
+      if (owners.size() > 1) shared.push_back({layer.path, entry->second.ms, std::move(owners)});
     }
+    return shared;
   }
 
   // An exporter may fold a batch norm into the convolution before it, and leave no trace. Layers
@@ -132,16 +145,31 @@ class Groups {
   void merge(const std::string& layer, const std::string& owner) {
     const std::string ours = leader_of(layer);
     const std::string theirs = leader_of(owner);
-    if (ours == theirs) return;
-    if (ours == layer) {
-      leaders_[ours] = theirs;
-    } else {
-      leaders_[theirs] = ours;  // A layer that is fused into two keeps the name of the first.
-    }
+    if (ours != theirs) leaders_[ours] = theirs;
   }
 
   std::map<std::string, std::string> leaders_;
 };
+
+// Any part of a shared layer's time may have moved into each of its owners.
+void allow_for_shared_layers(const std::vector<SharedLayer>& shared, bool is_fused_after,
+                             const Groups& groups, std::map<std::string, LinedUpRow>& rows) {
+  for (const SharedLayer& layer : shared) {
+    LinedUpRow& own_row = rows.at(groups.leader_of(layer.path));
+    if (is_fused_after) own_row.least_fusion_ratio = 0;
+    if (!is_fused_after) own_row.most_fusion_ratio = INFINITY;
+    for (const std::string& owner : layer.owners) {
+      const auto found = rows.find(groups.leader_of(owner));
+      if (found == rows.end()) continue;
+      LinedUpRow& row = found->second;
+      const std::vector<double>& apart = (is_fused_after ? row.before : row.after).ms;
+      if (apart.empty()) continue;
+      const double growth = 1 + layer.ms / apart.front();
+      if (is_fused_after) row.most_fusion_ratio *= growth;
+      if (!is_fused_after) row.least_fusion_ratio /= growth;
+    }
+  }
+}
 
 Figure whole_ms(const Result& result, const Entries& entries, bool on_device, bool is_unprofiled) {
   if (is_unprofiled) return result.wall_ms->mean;
@@ -155,7 +183,8 @@ Figure whole_ms(const Result& result, const Entries& entries, bool on_device, bo
 }  // namespace
 
 LineUp line_up(Repeats before, Repeats after) {
-  LineUp lined{.is_device_clock = has_device_times(*before[0]) && has_device_times(*after[0])};
+  LineUp lined{.is_device_clock = std::ranges::all_of(before, has_device_times) &&
+                                  std::ranges::all_of(after, has_device_times)};
   using Lister = Entries (*)(const Result&, bool);
   constexpr std::pair<ComparedRows, Lister> choices[] = {{ComparedRows::layers, layer_entries},
                                                          {ComparedRows::operators, op_entries},
@@ -178,9 +207,13 @@ LineUp line_up(Repeats before, Repeats after) {
   }
 
   Groups groups;
+  std::vector<SharedLayer> shared_before;
+  std::vector<SharedLayer> shared_after;
   if (list == layer_entries) {
-    groups.merge_fused(*before[0], *after[0], list(*after[0], lined.is_device_clock));
-    groups.merge_fused(*after[0], *before[0], list(*before[0], lined.is_device_clock));
+    shared_before =
+        groups.merge_fused(*before[0], *after[0], list(*after[0], lined.is_device_clock));
+    shared_after =
+        groups.merge_fused(*after[0], *before[0], list(*before[0], lined.is_device_clock));
     groups.merge_folded_norms(*before[0], *after[0]);
     groups.merge_folded_norms(*after[0], *before[0]);
   }
@@ -214,6 +247,8 @@ LineUp line_up(Repeats before, Repeats after) {
   };
   read(before, &LinedUpRow::before);
   read(after, &LinedUpRow::after);
+  allow_for_shared_layers(shared_before, false, groups, rows);
+  allow_for_shared_layers(shared_after, true, groups, rows);
   for (auto& [name, row] : rows) {
     row.name = name.empty() ? "(own work)" : name;  // The empty path is that of the whole run.
     lined.rows.push_back(std::move(row));

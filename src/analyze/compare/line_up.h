@@ -21,6 +21,10 @@ struct LinedUpRow {
   std::vector<std::string> merged;
   Readings before;
   Readings after;
+  // The ratios that fusion alone could give the row. They differ from 1 where one side has fused a
+  // layer into several others, since the other side does not say how that layer's time divides.
+  double least_fusion_ratio = 1;
+  double most_fusion_ratio = 1;
 };
 
 struct LineUp {
@@ -31,8 +35,8 @@ struct LineUp {
 };
 
 // By the layers' own times if both sides name the same layers, and else by operator or kernel.
-// Where one side has fused layers that the other runs apart, the row is their sum. Throws Error if
-// the sides have nothing in common.
+// Where one side has fused layers that the other runs apart, the row is their sum. A layer that is
+// fused into several keeps its own row. Throws Error if the sides have nothing in common.
 LineUp line_up(std::span<const Result* const> before, std::span<const Result* const> after);
 
 }  // namespace layerprof::analyze
