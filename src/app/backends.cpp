@@ -30,7 +30,7 @@ void apply_precision(const std::string& precision, collect::Provider& provider) 
   }
 }
 
-// The plugin opens it again. Here, what is amiss is said plainly, and not blamed on the model.
+// The plugin opens the GPU again later. Opening it here gives a clear error before any model loads.
 void open_gpu(Backend& backend) {
   auto& options = backend.config.provider.options;
   engine::GpuRequest request;
@@ -51,7 +51,7 @@ void configure_engine(const collect::Runtime& runtime, const BackendOptions& opt
   // The engine needs its weights as constants, which takes the runtime's constant folding.
   config.basic_only = !options.fuse;
   if (options.plan.empty()) return;
-  read_file(options.plan);  // If it cannot be, that is said here and not blamed on the model.
+  read_file(options.plan);  // Throws now if it is unreadable, before any model loads.
   config.provider.options["plan"] = options.plan;
 }
 
@@ -105,7 +105,7 @@ std::vector<Backend> configure_backends(const collect::Runtime& runtime,
   if (!options.plan.empty() && count(&collect::Provider::is_native) == 0) {
     throw UsageError("--plan is for the native engine; add --backend native");
   }
-  // Beside a GPU, a back end on the processor is the float32 that it is compared with.
+  // If there is a GPU, --precision is for it alone: a back end on the CPU is the float32 baseline.
   const bool has_device = count(&collect::Provider::is_on_device) > 0;
   for (Backend& backend : backends) {
     collect::Provider& provider = backend.config.provider;

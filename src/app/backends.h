@@ -15,7 +15,7 @@ namespace layerprof::app {
 struct BackendOptions {
   std::optional<int> threads;  // By default, the physical cores available.
   bool fuse = true;
-  std::string precision;  // Empty for the back end's own.
+  std::string precision;  // Empty for the back end's default.
   std::string plan;       // For the native engine.
   std::map<std::string, std::string> provider_options;
   std::map<std::string, std::string> session_options;
@@ -24,7 +24,7 @@ struct BackendOptions {
 
 struct Backend {
   collect::SessionConfig config;
-  std::shared_ptr<engine::Gpu> gpu;  // If it is the engine on one.
+  std::shared_ptr<engine::Gpu> gpu;  // Only for the engine on a GPU.
   int gpu_index = 0;
 };
 

@@ -15,7 +15,7 @@ namespace {
 
 constexpr std::string_view profile_ending = ".lprof";
 
-// Nothing for the profile itself. The longest ending wins.
+// Null for an .lprof. If two endings match, the longer is used.
 const report::Format* format_for(const std::filesystem::path& path) {
   const std::string name = to_lower(path.filename().string());
   if (name.ends_with(profile_ending)) return nullptr;

@@ -19,12 +19,12 @@ bool saves_profiles(std::span<const std::filesystem::path> paths);
 // Whether any of them, or the format of standard output, needs the results' recordings.
 bool needs_recordings(std::span<const std::filesystem::path> paths, std::string_view format);
 
-// Adds the profiles' results, but not their findings. Unless the results are to keep the profiles,
-// those are freed.
+// Adds the profiles' results, but not their findings. The profiles are freed, unless
+// `keeps_recordings` has the results keep them.
 void add_results(std::vector<profile::Profile> profiles, bool keeps_recordings,
                  analyze::Report& report);
 
-// The whole report on the profiles, which are kept or freed likewise.
+// The same, for a new report that also gets its findings.
 analyze::Report make_report(std::vector<profile::Profile> profiles, bool keeps_recordings);
 
 // Writes `lprof` to an .lprof, and to any other file the report.

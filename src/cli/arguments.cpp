@@ -315,7 +315,7 @@ Command parse_arguments(std::vector<std::string> words) {
   tune_flags.add_to(tune);
   tune_presentation.add_to(tune);
 
-  // Listed here for --help. It has a grammar of its own, and main() hands it to cuda_command.h.
+  // Listed here for --help. main() gives its arguments to the parser in cuda_command.h.
   program.add_subcommand("cuda", "Trace any CUDA program, with nvprof's flags and tables");
 
   CLI::App& show = *program.add_subcommand("show", "Report on a saved profile, or another tool's");

@@ -43,7 +43,7 @@ ExitStatus present(std::string_view lprof, const analyze::Report& report,
     }
   };
   std::vector<std::filesystem::path> files = presentation.files;
-  // Profiles go first: all else can be made from them, should the disk fill or the user interrupt.
+  // Profiles go first. If the disk fills or the user interrupts, the rest can be made from them.
   std::ranges::stable_partition(files,
                                 [](const auto& file) { return app::saves_profiles({&file, 1}); });
   for (const std::filesystem::path& file : files) {

@@ -1,4 +1,4 @@
-// The terminal, or whatever stands in for it: reports go out, progress and errors aside.
+// Writes reports to standard output, and progress and errors to standard error.
 #pragma once
 
 #include <string>
@@ -11,7 +11,7 @@ namespace layerprof::cli {
 // Sets the width and colour that suit standard output.
 void fit_to_terminal(report::Options& options);
 
-// Throws Error if standard output cannot take it. A reader that has gone away is no error.
+// Throws Error if standard output cannot take it. A closed pipe is not an error.
 void print(std::string_view text);
 
 // One line on standard error, under the program's name.

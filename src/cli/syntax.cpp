@@ -10,8 +10,8 @@
 namespace layerprof::cli {
 namespace {
 
-// Sizes between any of the separators that people use, in brackets or not. Zero is a size: it is
-// that of a decoder's empty cache.
+// Takes any of the usual separators, with or without brackets. Zero is allowed, for a decoder's
+// empty cache.
 std::optional<std::vector<int64_t>> parse_sizes(std::string_view text) {
   text = trim(text);
   if (text.starts_with("torch.Size")) text.remove_prefix(text.find('('));

@@ -1,4 +1,4 @@
-// The small languages of the command line's values. Each parser throws UsageError.
+// Parses the values of flags. Each parser throws UsageError.
 #pragma once
 
 #include <map>

@@ -28,7 +28,7 @@ double median(std::span<const double> values) {
 }
 
 std::vector<bool> find_disturbed(std::span<const double> timings) {
-  // With fewer runs there is no telling which of them is the odd one.
+  // With fewer runs, an outlier cannot be told from the rest.
   constexpr size_t fewest_runs = 5;
   // Five deviations of a normal distribution, in median absolute deviations.
   constexpr double deviations = 5 * 1.4826;

@@ -27,7 +27,7 @@ class Moments {
 double median(std::span<const double> values);
 
 // Which timings lie so far above the rest that something else must have interfered. Interference
-// only ever adds time, so a fast run is never marked. Fewer than half are.
+// only ever adds time, so a fast run is never marked, and always fewer than half of the runs are.
 std::vector<bool> find_disturbed(std::span<const double> timings);
 
 struct Summary {

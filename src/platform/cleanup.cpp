@@ -48,10 +48,10 @@ void remove_quietly(const fs::path& path) {
 }
 
 [[noreturn]] void clean_up_and_die(int signal_number) {
-  live_paths().mutex.lock();  // Kept to the end, so that nothing new is made.
+  live_paths().mutex.lock();  // Never unlocked, so that no new path is made.
   for (const fs::path& path : live_paths().paths) remove_quietly(path);
 
-  // Dying of the signal itself, not by exit(), is what stops a shell loop around us.
+  // A shell stops its loop only if we die of the signal itself, and not if we call exit().
   sigset_t this_signal;
   sigemptyset(&this_signal);
   sigaddset(&this_signal, signal_number);
@@ -65,13 +65,13 @@ bool create_file(const fs::path& path) {
   return descriptor >= 0 && close(descriptor) == 0;
 }
 
-// A folder's owner keeps this file in it locked, and the kernel unlocks it however the owner ends.
-// It names the host, since locks need not reach others that share the folder. The Python package's
-// folders have it too.
+// The process that owns a folder keeps this file locked, and the kernel unlocks it however that
+// process ends. Its name includes the host, since other hosts that share the folder may not see the
+// lock. The Python package's folders have it too.
 fs::path mark_of(const fs::path& folder) { return folder / (".layerprof-owner@" + host_name()); }
 
-// Returns the mark's descriptor. It gets its name only once it is locked. If that fails, the folder
-// serves as well, but is never taken for abandoned.
+// Returns the mark's descriptor. The mark gets its name only once it is locked. If that fails, the
+// folder still works, but no later run will remove it.
 int mark_as_owned(const fs::path& folder) {
   const fs::path draft = folder / ".mark";
   const int mark = open(draft.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600);
@@ -157,7 +157,7 @@ TemporaryPath TemporaryPath::lock_beside(const fs::path& target) {
 }
 
 TemporaryPath::TemporaryPath(Kind kind, const fs::path& place, const std::string& if_it_fails) {
-  // A wait in the kernel would hold the mutex, and so put off an interrupt.
+  // This polls, since blocking in the kernel with the mutex held would delay an interrupt.
   for (;; std::this_thread::sleep_for(std::chrono::milliseconds(2))) {
     const std::scoped_lock lock(live_paths().mutex);
     if (try_to_make(kind, place)) {

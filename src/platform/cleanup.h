@@ -7,22 +7,22 @@
 namespace layerprof {
 
 // Makes SIGINT, SIGTERM, SIGHUP and SIGQUIT remove every live TemporaryPath before they end the
-// process. Call it from main() before any thread starts. A guest in another's process must never
-// call it.
+// process. Call it from main() before any thread starts. Never call it from a library that
+// is loaded into another program.
 void clean_up_on_interrupt();
 
-// Has this process interrupted when its parent ends, or at once if that is no longer `parent`.
+// Sends this process SIGTERM when its parent ends, or at once if its parent is no longer `parent`.
 void end_with_parent(int parent);
 
 // Owns a newly made file or folder, and removes whatever is at its path when destroyed.
 class TemporaryPath {
  public:
   // A private folder under TMPDIR. A process that is killed or crashes cannot remove its own, so
-  // the first call removes those that have lost their owner.
+  // the first call removes any whose process has ended.
   static TemporaryPath folder();
   // An empty file in the same folder as `target`, so that it can be renamed over it.
   static TemporaryPath file_beside(const std::filesystem::path& target);
-  // A file that only one process at a time has for `target`. Waits for its turn.
+  // A lock file for `target`. Waits until no other process holds it.
   static TemporaryPath lock_beside(const std::filesystem::path& target);
 
   TemporaryPath(const TemporaryPath&) = delete;

@@ -1,4 +1,4 @@
-// What this process is told by whoever started it, and where it runs.
+// This process's environment variables and host.
 #pragma once
 
 #include <optional>
@@ -6,7 +6,7 @@
 
 namespace layerprof {
 
-// One that is set to nothing counts as not set.
+// An empty variable counts as unset.
 std::optional<std::string> environment_variable(const char* name);
 
 std::string host_name();

@@ -1,4 +1,4 @@
-// The two kinds of failure that a user is told about. A message names the cause and the way out.
+// The two kinds of failure that a user is told about. A message gives the cause and what to try.
 #pragma once
 
 #include <stdexcept>

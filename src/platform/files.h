@@ -27,7 +27,7 @@ void write_file(const std::filesystem::path& path, std::string_view content);
 void update_file(const std::filesystem::path& path,
                  const std::function<std::string()>& make_content);
 
-// Throws the Error that write_file() would, without touching `path`.
+// Throws the Error that write_file() would throw, but leaves `path` unchanged.
 void check_writable(const std::filesystem::path& path);
 
 // Where results that can be measured again are kept. It may not exist, or be read-only.

@@ -6,7 +6,7 @@
 
 namespace layerprof {
 
-// What could be taken now without swapping, within a container's limit.
+// What could be allocated now without swapping, within a container's limit.
 std::optional<int64_t> available_memory_bytes();
 
 // Tells how far resident memory has risen, at its highest, since construction.
@@ -19,8 +19,8 @@ class PeakMemoryMeter {
   std::optional<int64_t> baseline_bytes_;
 };
 
-// While it lives, the process can allocate only `allowance_bytes` more. Linux promises memory that
-// it does not have and kills whoever then touches it; under this limit malloc fails instead.
+// While it lives, the process can allocate only `allowance_bytes` more. Linux overcommits memory,
+// and kills a process that then uses too much. Under this limit malloc fails instead.
 class AllocationLimit {
  public:
   explicit AllocationLimit(int64_t allowance_bytes);

@@ -22,7 +22,7 @@ std::vector<std::string> make_details(const Comparison& comparison) {
                                   comparison.before_repeats, comparison.after_repeats));
   } else {
     details.emplace_back(
-        "Noise between processes is allowed for, not measured; folders of repeats give a sharper "
+        "Noise between processes is assumed, not measured; folders of repeats give a more exact "
         "test.");
   }
   if (const std::optional<double> machine = comparison.machine_ratio) {
@@ -36,7 +36,7 @@ std::vector<std::string> make_details(const Comparison& comparison) {
   }
   if (std::abs(comparison.drift - 1) >= 0.005) {
     details.push_back(
-        fmt::format("A drift of {:+.0f}%, common to all {}, is held against none of them.",
+        fmt::format("A drift of {:+.0f}% is common to all {}, so it is not counted against any.",
                     100 * (comparison.drift - 1), name_of(comparison.rows)));
   }
   return details;

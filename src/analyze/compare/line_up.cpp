@@ -93,7 +93,7 @@ struct SharedLayer {
   std::set<std::string> owners;
 };
 
-// Sets of layers that count as one, each under the name of its leader.
+// Sets of layers that share one row. The row is named after the set's leader.
 class Groups {
  public:
   std::string leader_of(std::string name) const {
@@ -120,8 +120,8 @@ class Groups {
     return shared;
   }
 
-  // An exporter may fold a batch norm into the convolution before it, and leave no trace. Layers
-  // are in the order of their definition, which tells nothing if convolutions are defined together.
+  // An exporter may fold a batch norm into its convolution, and leave no trace. That convolution is
+  // taken to be the one defined just before it, unless two are defined in a row there.
   void merge_folded_norms(const Result& model, const Result& exported) {
     if (exported.executor() == Executor::other) return;
     std::set<std::string_view> kept;
@@ -189,7 +189,7 @@ LineUp line_up(Repeats before, Repeats after) {
   constexpr std::pair<ComparedRows, Lister> choices[] = {{ComparedRows::layers, layer_entries},
                                                          {ComparedRows::operators, op_entries},
                                                          {ComparedRows::kernels, kernel_entries}};
-  // The first choice is taken unless it leaves out most of the time and a later one does better.
+  // A later choice is used only if the earlier ones match too little of the time.
   constexpr double enough = 0.3;
   Lister list = nullptr;
   double best = 0;

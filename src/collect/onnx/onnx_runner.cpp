@@ -134,8 +134,13 @@ class OnnxRunner final : public Runner {
 
   // The engine knows better than the runtime's message why it failed.
   void throw_engine_failure() {
-    if (sink_) sink_->check();
-    if (recorder_) recorder_->throw_engine_failure();
+    try {
+      if (sink_) sink_->check();
+      if (recorder_) recorder_->throw_engine_failure();
+    } catch (const GpuOutOfMemory& error) {
+      throw CaseError(fmt::format(
+          "it does not fit in the GPU's memory ({}); try a smaller shape or batch", error.what()));
+    }
   }
 
   template <typename Action>

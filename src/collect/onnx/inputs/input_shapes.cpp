@@ -18,16 +18,16 @@ using graph::Shape;
 using graph::Tensor;
 using Sizes = std::map<std::string, int64_t>;
 
-constexpr int64_t usual_image_side = 224;
-constexpr int64_t usual_length = 128;
+constexpr int64_t default_image_side = 224;
+constexpr int64_t default_length = 128;
 
-bool is_open(const Tensor& input, size_t axis) { return (*input.shape)[axis] < 0; }
+bool is_dynamic(const Tensor& input, size_t axis) { return (*input.shape)[axis] < 0; }
 
 bool has_symbol(const Tensor& input, size_t axis) {
   return !input.symbols[axis].empty() && input.symbols[axis] != "?";
 }
 
-// The name by which --dim knows an open axis.
+// The name that --dim uses for a dynamic axis.
 std::string dimension_name(const Tensor& input, size_t axis) {
   return has_symbol(input, axis) ? input.symbols[axis] : fmt::format("{}[{}]", input.name, axis);
 }
@@ -38,8 +38,8 @@ std::string declared_shape(const Tensor& input) {
   std::vector<std::string> axes;
   axes.reserve(input.shape->size());
   for (size_t axis = 0; axis < input.shape->size(); ++axis) {
-    axes.push_back(is_open(input, axis) ? (has_symbol(input, axis) ? input.symbols[axis] : "?")
-                                        : std::to_string((*input.shape)[axis]));
+    axes.push_back(is_dynamic(input, axis) ? (has_symbol(input, axis) ? input.symbols[axis] : "?")
+                                           : std::to_string((*input.shape)[axis]));
   }
   return axes.empty() ? "a scalar" : fmt::format("{}", fmt::join(axes, " x "));
 }
@@ -55,7 +55,7 @@ bool is_length_name(const std::string& symbol) {
          contains(name, "token") || contains(name, "sample");
 }
 
-// The first axis, unless the names say otherwise, as those of a time-major recurrent network do.
+// The first axis, unless the axes' names say otherwise, as in a time-major recurrent network.
 std::optional<size_t> batch_axis(const Tensor& input) {
   if (!input.shape || input.shape->empty()) return std::nullopt;
   const auto named = std::ranges::find_if(input.symbols, is_batch_name);
@@ -64,7 +64,7 @@ std::optional<size_t> batch_axis(const Tensor& input) {
   return 0;
 }
 
-// An open channel axis can have only the size that the first convolution's weight has.
+// A dynamic channel axis must have the size that the first convolution's weight expects.
 std::optional<int64_t> channels_expected(const Graph& graph, const Tensor& input) {
   static const graph::OpSet shape_keeping("Cast Identity Add Sub Mul Div");
   std::set<const Tensor*> same_shape = {&input};
@@ -89,27 +89,27 @@ class Planner {
     for (const graph::TensorId id : graph.inputs) {
       const Tensor& input = graph.tensors[id];
       for (size_t axis = 0; input.shape && axis < input.shape->size(); ++axis) {
-        if (!is_open(input, axis)) continue;
+        if (!is_dynamic(input, axis)) continue;
         const std::string name = dimension_name(input, axis);
-        usual_sizes_.emplace(name, usual_size(input, axis));
+        default_sizes_.emplace(name, default_size(input, axis));
         if (batch_axis(input) == axis) batch_names_.insert(name);
       }
     }
-    for (const std::string& name : batch_names_) usual_sizes_[name] = 1;
+    for (const std::string& name : batch_names_) default_sizes_[name] = 1;
   }
 
   // "batch" also means the batch axes of a model that calls them something else.
   std::set<std::string> dimensions_called(const std::string& name) const {
-    if (usual_sizes_.contains(name)) return {name};
+    if (default_sizes_.contains(name)) return {name};
     if (name == "batch" && !batch_names_.empty()) return batch_names_;
-    if (usual_sizes_.empty()) {
+    if (default_sizes_.empty()) {
       throw UsageError(
           fmt::format("--dim {}: the model's inputs have fixed shapes; export it with "
                       "dynamic axes to vary them",
                       name));
     }
     std::vector<std::string> names;
-    for (const auto& [known, size] : usual_sizes_) names.push_back(known);
+    for (const auto& [known, size] : default_sizes_) names.push_back(known);
     throw UsageError(fmt::format("--dim {}: the model has no such dimension; it has {}", name,
                                  fmt::join(names, ", ")));
   }
@@ -132,8 +132,9 @@ class Planner {
       }
       Shape shape = *input.shape;
       for (size_t axis = 0; axis < shape.size(); ++axis) {
-        if (!is_open(input, axis)) continue;
-        // One bare shape serves token ids and their mask, even if no symbol ties the two.
+        if (!is_dynamic(input, axis)) continue;
+        // A shape with no input's name also applies to, say, the mask of the token ids, even if the
+        // two share no symbol.
         if (for_any_input != request.end() && fits(input, for_any_input->second)) {
           sizes.emplace(dimension_name(input, axis), for_any_input->second[axis]);
         }
@@ -146,11 +147,11 @@ class Planner {
   }
 
  private:
-  int64_t usual_size(const Tensor& input, size_t axis) const {
+  int64_t default_size(const Tensor& input, size_t axis) const {
     if (axis == 1 && input.shape->size() > 2) {
       if (const auto channels = channels_expected(graph_, input)) return *channels;
     }
-    return input.shape->size() == 4 ? usual_image_side : usual_length;
+    return input.shape->size() == 4 ? default_image_side : default_length;
   }
 
   // A symbol may be a sum, as "past_length + 1" is.
@@ -159,9 +160,9 @@ class Planner {
     const std::vector<std::string_view> terms = split(name, '+');
     const bool is_sum = terms.size() > 1 && std::ranges::all_of(terms, [this](auto term) {
                           return parse_number<int32_t>(trim(term)) ||
-                                 usual_sizes_.contains(std::string(trim(term)));
+                                 default_sizes_.contains(std::string(trim(term)));
                         });
-    if (!is_sum) return planned.assumed[name] = usual_sizes_.at(name);
+    if (!is_sum) return planned.assumed[name] = default_sizes_.at(name);
     int64_t sum = 0;
     for (const std::string_view term : terms) {
       const auto number = parse_number<int32_t>(trim(term));
@@ -186,7 +187,7 @@ class Planner {
           input.name, declared_shape(input), graph::format_shape(shape));
     } else if (input.shape) {
       for (size_t axis = 0; axis < shape.size(); ++axis) {
-        if (!is_open(input, axis)) continue;
+        if (!is_dynamic(input, axis)) continue;
         const std::string dimension = dimension_name(input, axis);
         if (const auto size = swept.find(dimension); size != swept.end()) {
           if (is_data && size->second != shape[axis]) {
@@ -208,13 +209,13 @@ class Planner {
       const auto shape = planned.shapes.find(input.name);
       const std::optional<size_t> axis = batch_axis(input);
       if (shape == planned.shapes.end() || !axis || *axis >= shape->second.size()) continue;
-      if (shape->second.size() > 1 || is_open(input, *axis)) return shape->second[*axis];
+      if (shape->second.size() > 1 || is_dynamic(input, *axis)) return shape->second[*axis];
     }
     return std::nullopt;
   }
 
   const Graph& graph_;
-  Sizes usual_sizes_;
+  Sizes default_sizes_;
   std::set<std::string> batch_names_;
 };
 

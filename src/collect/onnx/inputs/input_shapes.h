@@ -1,4 +1,4 @@
-// Works out the shape of each of a model's inputs, from what the user asked for and what is usual.
+// Works out the shape of each of a model's inputs, from the user's flags and from defaults.
 #pragma once
 
 #include <map>
@@ -10,7 +10,7 @@
 
 namespace layerprof::collect {
 
-// One --shape: for each input that it names, a shape. The name "" means whichever input it fits.
+// One --shape: for each input that it names, a shape. The name "" means any input that it fits.
 using ShapeRequest = std::map<std::string, graph::Shape>;
 
 // One --dim.
@@ -22,7 +22,7 @@ struct DimensionSweep {
 // One column of a sweep.
 struct ShapeCase {
   std::map<std::string, graph::Shape> shapes;
-  std::map<std::string, int64_t> assumed;  // Sizes that nobody gave, by the name that --dim takes.
+  std::map<std::string, int64_t> assumed;  // Default sizes, by the name that --dim takes.
   std::optional<int64_t> batch;
   std::string title;  // What sets it apart: "4x3x224x224" or "batch=4".
   std::string error;  // Why the model cannot take it.

@@ -59,7 +59,8 @@ Use find_use(const Graph& graph, TensorId input) {
   return use;
 }
 
-// For an input that gives the lengths of another's sequences: that one's second axis.
+// The value for an input of sequence lengths. It comes from the first input with two or more axes:
+// the size of its first symbolic axis after the batch, or else of its second axis.
 int64_t sequence_length(const Graph& graph, const Shapes& shapes) {
   for (const TensorId id : graph.inputs) {
     const auto shape = shapes.find(graph.tensors[id].name);

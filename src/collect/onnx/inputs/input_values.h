@@ -1,4 +1,4 @@
-// The values that a model is fed: the user's own, or made-up ones that the model will accept.
+// The values that a model is fed: the user's own, or generated ones that it will accept.
 #pragma once
 
 #include <filesystem>
@@ -17,7 +17,8 @@ struct InputFile {
   std::filesystem::path path;
 };
 
-// Reads the files, and converts each array to its input's type where that loses no meaning.
+// Reads the files, and converts each array to its input's type. Throws Error if a value does not
+// fit.
 Inputs read_inputs(const graph::Graph& graph, const std::vector<InputFile>& files);
 
 // Adds seeded values for each input that has a shape and is not in `given`. Numbers lie between 0

@@ -75,7 +75,7 @@ std::shared_ptr<onnx::ModelProto> parse_file(const fs::path& path) {
   throw Error(fmt::format("{} {}", name, explain_unreadable(start)));
 }
 
-// Shapes that the exporter noted belong to the input that it happened to trace.
+// The shapes that an exporter records may hold only for the example input that it traced.
 void forget_shapes(onnx::GraphProto& graph) {
   graph.clear_value_info();
   for (onnx::ValueInfoProto& output : *graph.mutable_output()) {

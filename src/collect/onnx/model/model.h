@@ -32,7 +32,7 @@ struct DataFile {
 
 class Model {
  public:
-  // Both throw an Error that says what the file is instead, or what it lacks.
+  // Both throw an Error that says why the file is not a usable model.
   static Model load(const std::filesystem::path& path);
   static Model parse(std::string name, std::string bytes);
 

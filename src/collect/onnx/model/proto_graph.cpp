@@ -31,7 +31,7 @@ void describe_constant(const onnx::TensorProto& proto, graph::Tensor& tensor) {
                 as_bytes(proto.double_data(), width) + as_bytes(proto.uint64_data(), width);
 }
 
-// The value of a Constant node, in whichever attribute it came.
+// The value of a Constant node, whichever kind of attribute holds it.
 onnx::TensorProto constant_value(const onnx::AttributeProto& attribute) {
   if (attribute.has_t()) return attribute.t();
   onnx::TensorProto tensor;
@@ -83,7 +83,7 @@ std::optional<graph::Attribute> to_attribute(const onnx::AttributeProto& proto) 
   }
 }
 
-// The standard asks for sorted nodes, but ONNX Runtime runs files that are not.
+// The standard requires nodes in topological order, but ONNX Runtime also runs unsorted files.
 std::vector<int> runnable_order(const onnx::GraphProto& proto) {
   std::unordered_map<std::string_view, int> producers;
   for (int index = 0; index < proto.node_size(); ++index) {
@@ -158,7 +158,7 @@ class Converter {
     return define(name, scope);
   }
 
-  // A value with no name is no value, and the runtime will say so.
+  // A tensor with no name is invalid. It gets a stand-in here, and the runtime reports it.
   graph::Tensor& tensor_named(const std::string& name, Scope& scope) {
     return graph_.tensors[define(name.empty() ? "?" : name, scope)];
   }

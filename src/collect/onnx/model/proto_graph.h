@@ -12,7 +12,7 @@ inline constexpr int64_t small_constant_elements = 1024;
 
 bool is_small_constant(const onnx::TensorProto& tensor);
 
-// Nodes are put in an order in which they can run, which is the file's own if that is one.
+// Nodes are sorted topologically. If the file's order is valid, it is kept.
 graph::Graph to_graph(const onnx::ModelProto& model);
 
 }  // namespace layerprof::collect

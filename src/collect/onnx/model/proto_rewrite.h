@@ -1,4 +1,4 @@
-// Changes to an ONNX model that make it easier to profile, and leave what it computes alone.
+// Changes to an ONNX model that make it easier to profile, without changing its results.
 #pragma once
 
 #include <onnx/onnx_pb.h>

@@ -15,7 +15,7 @@ using profile::Span;
 // ended this much later than it says.
 constexpr Nanoseconds rounding = 2000;
 
-// What takes a time of the trace to the runtime's profile, if it lies in one of its runs.
+// The offset from CUPTI's clock to the profile's at `time`, or nothing if that is outside any run.
 std::optional<Nanoseconds> find_shift(const DeviceTrace& trace, const Profile& nodes,
                                       Nanoseconds time) {
   const auto next = std::ranges::upper_bound(trace.run_starts, time);
@@ -25,8 +25,8 @@ std::optional<Nanoseconds> find_shift(const DeviceTrace& trace, const Profile& n
   return time + shift <= run.end() ? std::optional(shift) : std::nullopt;
 }
 
-// The trace's spans that belong to a run, on the runs' clock. Work belongs to the run of its
-// launch, whenever the GPU's clock says that it began.
+// The trace's spans that belong to a run, on the profile's clock. Work on the GPU belongs to the
+// run that launched it, whatever its own start time.
 std::vector<Span> select_spans(const DeviceTrace& trace, const Profile& nodes) {
   const Profile& gpu = *trace.profile;
   std::unordered_map<int64_t, Nanoseconds> launch_times;
@@ -83,8 +83,8 @@ class Translator {
   std::map<profile::TrackId, profile::TrackId> tracks_;
 };
 
-// A span lies in the one that it starts in. So a call that was made in the part of a node that
-// rounding cut off is moved back, to end with the node. `nodes` are sorted for nesting.
+// Rounding can make a node seem to end before one of its CUDA calls starts. Such a call is moved
+// back to end with the node, so that it counts as inside it. `nodes` must be sorted for nesting.
 void move_into_node(std::vector<Span>& nodes, Span& call) {
   const auto next =
       std::ranges::upper_bound(nodes, std::pair(call.track, call.start), {},
@@ -92,8 +92,8 @@ void move_into_node(std::vector<Span>& nodes, Span& call) {
   if (next == nodes.begin()) return;
   Span& node = *std::prev(next);
   if (node.track != call.track || call.end() > node.end() + rounding) return;
-  node.duration = std::max<Nanoseconds>(node.duration, 2);  // One of no length can hold nothing.
-  // If it is as long as the whole node, it is the nesting that cuts it.
+  node.duration = std::max<Nanoseconds>(node.duration, 2);  // An empty span has no children.
+  // A call that is longer than its node is cut short later, when spans are nested.
   call.start = std::max(std::min(call.start, node.end() - call.duration), node.start + 1);
 }
 

@@ -10,9 +10,9 @@
 namespace layerprof::collect {
 
 struct DeviceTrace {
-  std::optional<profile::Profile> profile;  // Of warm-up runs too.
+  std::optional<profile::Profile> profile;  // It includes the warm-up runs.
   std::string problem;                      // Why there is none, if one was wanted.
-  // When each of the runs in the runtime's profile began, on the clock of this one.
+  // When each run of the runtime's profile began, on CUPTI's clock.
   std::vector<profile::Nanoseconds> run_starts;
 };
 

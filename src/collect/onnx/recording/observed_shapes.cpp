@@ -12,7 +12,7 @@ namespace {
 
 using graph::TensorId;
 
-// Events list only the tensors that are there, and none of the weights that a kernel has packed.
+// An event leaves out optional tensors that are absent, and weights that its kernel has packed.
 void fill_in(const profile::Profile& seen, const std::vector<profile::TensorInfo>& observed,
              std::vector<TensorId> tensors, graph::Graph& graph) {
   std::erase(tensors, graph::no_tensor);

@@ -18,7 +18,7 @@ struct OptionLists {
   std::vector<const char*> values;
 };
 
-// The oldest providers each have four functions of their own, of one pattern.
+// The oldest providers each have their own four functions, which are all used in the same way.
 template <typename Options>
 void append_with(const Runtime& runtime, const OptionLists& lists, OrtSessionOptions& session,
                  auto create, auto update, auto append, void (*release)(Options*)) {
@@ -61,7 +61,7 @@ std::string find_provider(const Runtime& runtime, const std::string& typed_name)
 }
 
 void append_provider(const Runtime& runtime, const Provider& provider, OrtSessionOptions& options) {
-  if (provider.is_cpu()) return;  // It is always there, and takes what the others leave.
+  if (provider.is_cpu()) return;  // Every session has it, for nodes that no other takes.
   OptionLists lists;
   for (const auto& [key, value] : provider.options) {
     lists.keys.push_back(key.c_str());
@@ -84,7 +84,7 @@ void append_provider(const Runtime& runtime, const Provider& provider, OrtSessio
                 api.UpdateDnnlProviderOptions, api.SessionOptionsAppendExecutionProvider_Dnnl,
                 api.ReleaseDnnlProviderOptions);
   } else {
-    // Here the runtime spells two of them otherwise than in its list.
+    // This function spells two names differently from the runtime's list of providers.
     static const std::map<std::string, std::string> spellings = {{"Xnnpack", "XNNPACK"},
                                                                  {"Azure", "AZURE"}};
     const auto spelling = spellings.find(provider.name);

@@ -13,7 +13,7 @@ namespace layerprof::collect {
 inline constexpr const char* native_provider = "Layerprof";
 
 struct Provider {
-  std::string name = "CPU";  // The runtime's, less "ExecutionProvider".
+  std::string name = "CPU";  // As the runtime has it, without "ExecutionProvider".
   std::map<std::string, std::string> options;
 
   bool is_cpu() const { return name == "CPU"; }
@@ -27,7 +27,7 @@ struct Provider {
   bool uses_cuda() const;
 };
 
-// "cuda" and "CUDAExecutionProvider" both give "CUDA". Throws Error if the runtime has no such one.
+// "cuda" and "CUDAExecutionProvider" both give "CUDA". Throws Error if the runtime lacks it.
 std::string find_provider(const Runtime& runtime, const std::string& typed_name);
 
 void append_provider(const Runtime& runtime, const Provider& provider, OrtSessionOptions& options);

@@ -18,7 +18,7 @@ constexpr int api_version = 16;
 constexpr const char* library_variable = "LAYERPROF_ORT_LIBRARY";
 constexpr const char* bundled_library = "libonnxruntime.so.1";  // Found through our RPATH.
 
-// Every error comes back as a status too, and we report it once.
+// Every error is also returned as a status, so logging it would report it twice.
 void discard_log(void*, OrtLoggingLevel, const char*, const char*, const char*, const char*) {}
 
 }  // namespace

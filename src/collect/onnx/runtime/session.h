@@ -19,7 +19,7 @@ namespace layerprof::collect {
 struct SessionConfig {
   int threads = 1;
   bool fuse = true;  // Lets the runtime optimise the graph.
-  // Stops at the optimisations that come before providers take their nodes.
+  // Makes only the optimisations that come before providers choose their nodes.
   bool basic_only = false;
   bool runs_only_once = false;  // Skips the work that only speeds up later runs.
   Provider provider;
@@ -56,7 +56,7 @@ class Session {
   // What the times in its profile count from, in nanoseconds of CLOCK_REALTIME.
   int64_t profile_origin() const;
 
-  // Stops recording for good, and returns the file that the runtime wrote.
+  // Stops recording, which cannot be started again, and returns the file that the runtime wrote.
   std::filesystem::path end_profiling();
 
  private:
