@@ -59,6 +59,29 @@ def parallel_branches(path, node_count):
     return save(path, nodes, weights)
 
 
+def chain(path, node_count, *, has_names=True):
+    """Nodes that the runtime can neither fuse nor fold."""
+    nodes, value = [], "input"
+    for index in range(node_count):
+        value = add_node(nodes, f"/blocks.{index}", "Sin", value)
+        if not has_names:
+            nodes[-1].name = ""
+    return save(path, nodes, [])
+
+
+def nameless_chain(path, node_count):
+    return chain(path, node_count, has_names=False)
+
+
+def weighted_chain(path, node_count):
+    """Each node has an initializer of its own."""
+    nodes, weights, value = [], [], "input"
+    for index in range(node_count):
+        weights.append(onnx.numpy_helper.from_array(np.full((4, 4), index, "f"), f"bias{index}"))
+        value = add_node(nodes, f"/blocks.{index}", "Add", value, weights[-1].name)
+    return save(path, nodes, weights)
+
+
 def nested_modules(path, depth):
     """Each module computes a sine, and then calls the module `inner` that it holds."""
     nodes, value = [], "input"
