@@ -4,6 +4,9 @@ import csv
 import io
 import json
 
+import made_profiles
+import numpy as np
+import onnx_text
 import pytest
 from program import QUICK, call, output_of, refusal
 
@@ -83,6 +86,42 @@ def test_sweeps_are_compared_shape_by_shape(tmp_path):
         output_of("run", "--demo", *QUICK, *flags)
     report = layerprof.compare(tmp_path / "a.lprof", tmp_path / "b.lprof").to_dict()
     assert [result["batch"] for result in report["results"]] == [1, 1, 3, 3]
+
+
+def test_a_gate_fails_if_a_shape_no_longer_runs(tmp_path):
+    graph = "g (float[n] x) => (float[?, ?] y) { folded = Reshape(x, size) y = Sin(folded) }"
+    for name, width in (("old", 2), ("new", 4)):
+        model = onnx_text.save(tmp_path / "a.onnx", graph, {"size": np.array([-1, width])})
+        call("run", model, "--dim", "n=8,6", *QUICK, "-o", tmp_path / f"{name}.lprof")
+    old, new = tmp_path / "old.lprof", tmp_path / "new.lprof"
+    broken = call("compare", old, new, "--fail-above", "1e9")
+    assert broken.returncode == 1
+    assert "the gate fails: n=6 in new.lprof failed" in broken.stderr
+    mended = call("compare", new, old, "--fail-above", "1e9")
+    assert mended.returncode == 0
+    assert "n=6 in new.lprof failed" in mended.stderr
+    assert "n=6 in new.lprof failed" in output_of("compare", old, new, "--format", "json")
+
+
+@pytest.mark.parametrize(
+    ("reference_gflops", "status", "words"),
+    [
+        (90, 3, "surely more than 5% slower"),
+        (62, 0, "machine itself was slower"),
+        (None, 0, "tell"),
+    ],
+)
+def test_a_gate_tells_the_model_from_the_machine(reference_gflops, status, words, tmp_path):
+    def save(name, ms, speed):
+        times = {f"block{index}": ms for index in range(20)}
+        lines = made_profiles.network(times, reference_gflops=[speed] * 5 if speed else [])
+        return made_profiles.save(tmp_path / name, lines)
+
+    sides = save("old.lprof", 10.0, 90), save("new.lprof", 14.5, reference_gflops)
+    finished = call("compare", *sides, "--fail-above", "5")
+    assert finished.returncode == status
+    assert words in finished.stderr
+    assert ("cannot tell" in finished.stderr) == (status == 0)
 
 
 def test_sides_that_cannot_be_compared(tmp_path):

@@ -82,6 +82,20 @@ def test_each_of_many_like_branches_is_mapped_to_its_own_nodes(backend, tmp_path
     }
 
 
+def test_a_graph_that_is_optimised_only_once_runs_the_same_nodes(tmp_path):
+    def first_blocks(node_count):
+        model = large_models.residual_blocks(tmp_path / "long.onnx", node_count)
+        (result,) = results_of("run", model, *ONCE)
+        assert not any(result["lost"].values())
+        assert flops_of_convolutions(result) == (node_count // 4, {CONVOLUTION_FLOPS})
+        is_said = any("include saving" in warning["text"] for warning in result["warnings"])
+        return is_said, [(node["op"], node["sources"]) for node in result["nodes"][:40]]
+
+    is_said, nodes = first_blocks(200)
+    assert not is_said
+    assert first_blocks(4000) == (True, nodes)
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("command", [["run"], ["run", "--backend=native"]])
 def test_fifty_thousand_nodes_take_memory_in_proportion(command, tmp_path):

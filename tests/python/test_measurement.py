@@ -1,16 +1,19 @@
 """The rules of measurement and sweeps, on the real runtime. No test here asserts a speed."""
 
+import gzip
 import json
 import os
 import subprocess
 import sys
 
+import made_profiles
 import numpy as np
 import onnx_text
 import pytest
 from program import QUICK, call, layers_of, output_of, profile, results_of, warnings_of
 
 SMALL = ("--demo", "--shape", "1x1x32x32")
+UNREACHABLE_GFLOPS = 10**7
 COUNTING_LOOP = """g (float[4] x, int64 trips) => (float[4] y) {
   y = Loop (trips, "", x) <body = body (int64 i, bool go, float[4] a) => (bool go, float[4] b) {
     b = Sin(a)
@@ -39,9 +42,21 @@ def test_what_is_not_known_is_null():
     assert result["kernels"] == result["api"] == []
 
 
-def test_tiny_nodes_get_an_overhead_warning(tmp_path):
-    result = profile(onnx_text.chain(tmp_path / "tiny.onnx", 500), "--threads", "1")
-    assert "µs a node" in warnings_of(result)["overhead"]
+def test_a_costly_profiler_gets_an_overhead_warning(tmp_path):
+    lines = made_profiles.network({"first": 1.0, "second": 1.0})
+    lines[-1] = {"plain_run_times": [made_profiles.MS] * 5}
+    (result,) = results_of("show", made_profiles.save(tmp_path / "a.lprof", lines))
+    assert "3.00 times as long" in warnings_of(result)["overhead"]
+    assert "1000.0 µs a node" in warnings_of(result)["overhead"]
+
+
+def test_the_reference_loop_is_timed_in_each_round_and_saved(tmp_path):
+    output_of("run", *SMALL, "--runs", "4", "-o", tmp_path / "a.lprof")
+    lines = gzip.decompress((tmp_path / "a.lprof").read_bytes()).splitlines()
+    speeds = json.loads(lines[1])["profile"]["reference_gflops"]
+    assert len(speeds) == 4
+    assert min(speeds) > 0
+    assert "same speed" in output_of("compare", tmp_path / "a.lprof", tmp_path / "a.lprof")
 
 
 def test_a_busy_neighbour_is_noticed():
@@ -78,19 +93,45 @@ def test_one_run_over_the_event_cap_is_reported(tmp_path):
     assert result["lost"] == {"runs_over_event_cap": 1}
 
 
-def test_ceilings_are_measured_once(tmp_path, monkeypatch):
+def ceilings_of_info(*flags):
+    return json.loads(output_of("info", "--threads", "1", "--format", "json", *flags))["ceilings"]
+
+
+@pytest.fixture
+def plant_ceilings(tmp_path, monkeypatch):
+    """A function that puts a rate of arithmetic into the cache for one thread."""
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    ceilings_of_info()
+    (cache,) = (tmp_path / "layerprof").iterdir()
+    key, _, *bandwidths = cache.read_text().splitlines()
 
-    def ceilings():
-        return json.loads(output_of("info", "--threads", "1", "--format", "json"))["ceilings"]
+    def plant(gflops, *, was_disturbed=False):
+        cache.write_text("\n".join([key, f"{gflops} {gflops} {was_disturbed:d}", *bandwidths, ""]))
+        return cache
 
-    first = ceilings()
-    if first.pop("disturbed"):
-        pytest.skip("the machine is busy, so nothing was cached")
-    assert profile(*SMALL, "--threads", "1")["ceilings"] == first
-    (cached,) = (tmp_path / "layerprof").iterdir()
-    cached.write_text(cached.read_text()[:40])
-    assert ceilings()["gflops"] not in (0, first["gflops"])
+    return plant
+
+
+def test_ceilings_are_measured_once(plant_ceilings):
+    cache = plant_ceilings(UNREACHABLE_GFLOPS)
+    planted = cache.read_text()
+    assert ceilings_of_info()["gflops"] == UNREACHABLE_GFLOPS
+    assert profile(*SMALL, "--threads", "1")["ceilings"]["gflops"] == UNREACHABLE_GFLOPS
+    assert cache.read_text() == planted
+    assert 0 < ceilings_of_info("--remeasure")["gflops"] < UNREACHABLE_GFLOPS
+
+
+def test_ceilings_that_are_damaged_disturbed_or_beaten_are_measured_again(plant_ceilings):
+    cache = plant_ceilings(UNREACHABLE_GFLOPS)
+    cache.write_text(cache.read_text()[:40])
+    assert 0 < ceilings_of_info()["gflops"] < UNREACHABLE_GFLOPS
+
+    plant_ceilings(1e-6, was_disturbed=True)
+    assert ceilings_of_info()["gflops"] > 1e-6
+
+    plant_ceilings(1e-6)
+    raised = profile("--demo", "--shape", "1x1x128x128", "--threads", "1")["ceilings"]["gflops"]
+    assert float(cache.read_text().splitlines()[1].split()[0]) == raised > 1e-6
 
 
 def test_a_cache_that_cannot_be_written_is_no_error(monkeypatch):

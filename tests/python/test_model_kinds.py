@@ -1,10 +1,12 @@
 """Any model that ONNX Runtime can run: control flow, odd inputs, odd names, odd storage."""
 
+import os
+
 import numpy as np
 import onnx
 import onnx_text
 import pytest
-from program import QUICK, layers_of, output_of, profile, refusal, warnings_of
+from program import QUICK, layers_of, output_of, profile, refusal, results_of, warnings_of
 
 PRODUCT_FLOPS = 2 * 8 * 64 * 64
 LOOP = """g (float[8, 64] x, int64 trips) => (float[8, 64] y) {
@@ -152,6 +154,50 @@ def test_names_that_break_the_runtimes_json_come_through(path):
     assert "\x1b" not in output_of("run", path, *QUICK)
 
 
+ODD_NAMES = [
+    b"caf\xe9",
+    b"nul\0inside",
+    b'"ph" : "X","name" :"',
+    b'}},\n{"cat" : "Node"',
+    b"ends in \\",
+    b"{0} %s %n",
+    b"/..//(inserted)/",
+    b"x_kernel_time",
+    b"long" * 5000,
+]
+
+
+@pytest.mark.parametrize("backend", ["ort", "native"])
+@pytest.mark.parametrize("name", ODD_NAMES, ids=range(len(ODD_NAMES)))
+def test_an_odd_name_of_any_node_or_tensor_costs_nothing(name, backend, path):
+    """Python's protobuf takes only UTF-8, so the names are put into the file's bytes."""
+    stand_in = "Q" * len(name)
+    graph = f"""g (float[{stand_in}d, 16, 8, 8] {stand_in}x) => (float[?, 16, 8, 8] {stand_in}y) {{
+      ["{stand_in}1"] {stand_in}t = Conv({stand_in}x, {stand_in}w)
+      ["{stand_in}2"] {stand_in}y = Sin({stand_in}t)
+    }}"""
+    model = onnx_text.parse(graph, {f"{stand_in}w": (16, 16, 1, 1)})
+    path.write_bytes(model.SerializeToString().replace(stand_in.encode(), name))
+    saved = path.with_suffix(".lprof")
+    result = profile(path, "--backend", backend, "--threads", "1", "-o", saved)
+    assert layers_of(result)[""]["flops"] == (2 * 16 + 1) * 16 * 8 * 8
+    assert not any(result["lost"].values())
+    assert results_of("show", saved) == [result]
+
+
+@pytest.mark.parametrize("name", [b"caf\xe9", b'two\nlines "{}" %p', b"n" * 240])
+def test_an_odd_name_of_a_file_or_folder_costs_nothing(name, tmp_path, monkeypatch):
+    folder = tmp_path / os.fsdecode(name)
+    folder.mkdir()
+    monkeypatch.setenv("TMPDIR", str(folder))
+    model, saved = (folder / f"{folder.name}.{ending}" for ending in ("onnx", "lprof"))
+    model.write_bytes(onnx_text.chain(tmp_path / "plain.onnx", 2).read_bytes())
+    result = profile(model, "-o", saved)
+    model.unlink()
+    assert results_of("show", folder) == [result]
+    assert "No sure change" in output_of("compare", saved, folder)
+
+
 def save_with_external_data(path, name):
     graph = f'g (float[8, 64] x) => (float[8, 64] y) {{ ["{name}"] y = MatMul(x, w) }}'
     model = onnx_text.parse(graph, {"w": (64, 64)})
@@ -162,6 +208,36 @@ def save_with_external_data(path, name):
 def test_external_data(name, path):
     save_with_external_data(path, name)
     assert layers_of(profile(path))[name or "MatMul_0"]["flops"] == PRODUCT_FLOPS
+
+
+@pytest.mark.parametrize("name", ["product", ""])
+@pytest.mark.parametrize(
+    "places",
+    [
+        {"model.onnx": "blobs/1", "weights.bin": "blobs/2"},
+        {"model.onnx": "blobs/a/1", "weights.bin": "blobs/b/2"},
+        {"weights.bin": "another disk/2"},
+    ],
+    ids=["one folder", "two folders", "only the weights"],
+)
+def test_external_data_behind_links(places, name, tmp_path):
+    snapshot = tmp_path / "snapshot"
+    snapshot.mkdir()
+    save_with_external_data(snapshot / "model.onnx", name)
+    for link, place in places.items():
+        (tmp_path / place).parent.mkdir(parents=True, exist_ok=True)
+        (snapshot / link).rename(tmp_path / place)
+        (snapshot / link).symlink_to(f"../{place}")
+    flags = ("--backend", "ort", "--backend", "native", *QUICK)
+    for result in results_of("run", snapshot / "model.onnx", *flags):
+        assert layers_of(result)[name or "MatMul_0"]["flops"] == PRODUCT_FLOPS
+        assert "unmapped" not in warnings_of(result)
+
+
+def test_a_bad_session_option_is_not_blamed_on_the_model():
+    option = "session.intra_op_thread_affinities=nonsense"
+    message = refusal("run", "--demo", "--threads", "2", "--session-option", option)
+    assert "it works without --session-option" in message
 
 
 def test_external_data_that_is_missing_or_short_is_named(path, tmp_path):

@@ -1,9 +1,10 @@
-"""A hostile machine: full disks, a read-only home, interrupts, closed pipes, and rival tunings.
+"""Under strain: full disks, a read-only home, interrupts, closed pipes, and rival tunings.
 
 Whatever happens, files that were there are whole afterwards, and nothing else is left behind.
 """
 
 import contextlib
+import fcntl
 import os
 import pty
 import re
@@ -17,7 +18,8 @@ from pathlib import Path
 import large_models
 import made_profiles
 import pytest
-from program import QUICK, call, output_of, refusal, results_of, warnings_of
+import skips
+from program import QUICK, output_of, refusal, results_of, warnings_of
 
 SMALL = ("--demo", "--shape", "1x1x16x16", "--threads", "1", *QUICK)
 ENDLESS = ("--demo", "--shape", "1x1x64x64", "--threads", "1", "--runs", "100000000")
@@ -44,7 +46,7 @@ def with_a_disk(options, script):
     try:
         subprocess.run([*isolated, "sh", "-c", mount], check=True, capture_output=True)
     except (OSError, subprocess.CalledProcessError):
-        pytest.skip("this user may not mount a file system")
+        pytest.skip(skips.NO_MOUNT)
     command = [*isolated, "sh", "-c", f"{mount} && {script}"]
     return subprocess.run(command, capture_output=True, text=True, check=False)
 
@@ -246,11 +248,15 @@ def test_ctrl_c_while_a_database_is_copied(command, scratch):
 
 def test_ctrl_c_while_the_ceilings_are_measured(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
-    with started(["layerprof", "info"]) as process:
+    reader, writer = os.pipe()  # It is full, so the command cannot end before it is interrupted.
+    os.write(writer, bytes(fcntl.fcntl(writer, fcntl.F_GETPIPE_SZ)))
+    with started(["layerprof", "info"], stdout=writer) as process:
         wait_until(lambda: len(list(Path(f"/proc/{process.pid}/task").iterdir())) > 1)
         process.send_signal(signal.SIGINT)
         assert process.wait() == -signal.SIGINT
-    assert not (tmp_path / "cache").exists()
+    os.close(reader)
+    os.close(writer)
+    assert list(tmp_path.glob("cache/layerprof/.*")) == []
 
 
 @pytest.mark.parametrize("function", ["run", "tune"])
@@ -262,7 +268,7 @@ def test_the_program_does_not_outlive_python(number, function, scratch):
     with started([sys.executable, "-c", script], stderr=subprocess.PIPE, text=True) as process:
         children = Path(f"/proc/{process.pid}/task/{process.pid}/children")
         if not children.exists():
-            pytest.skip("this kernel does not list a process's children")
+            pytest.skip(skips.NO_CHILD_LIST)
         wait_until(lambda: any(scratch.iterdir()) and children.read_text())
         (child,) = children.read_text().split()
         wait_until(lambda: "libonnxruntime" in Path(f"/proc/{child}/maps").read_text())
@@ -423,24 +429,6 @@ def test_tunings_that_share_a_plan_keep_all_of_each_others_work(tmp_path):
         assert [rival.wait() for rival in rivals] == [0] * 4
     batches = re.findall(r"^conv \| f32 (\d+)x", Path("shared.plan").read_text(), re.MULTILINE)
     assert batches == ["1", "2", "3", "4"]
-
-
-def cached_ceilings(folder):
-    """The file of the ceilings for one thread, which is not written while the machine is busy."""
-    call("info", "--threads", "1")
-    if not (files := list(folder.glob("layerprof/ceilings-*"))):
-        pytest.skip("the machine is busy, so nothing was cached")
-    return files[0]
-
-
-def test_ceilings_that_a_run_beats_are_measured_again(tmp_path, monkeypatch):
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
-    cache = cached_ceilings(tmp_path / "cache")
-    key, _, *bandwidths = cache.read_text().splitlines()
-    cache.write_text("\n".join([key, "0.01 0.01", *bandwidths]) + "\n")
-    (result,) = results_of("run", *SMALL)
-    assert result["ceilings"]["gflops"] > result["layers"][0]["gflops_per_s"] / 2 > 0.01
-    assert float(cache.read_text().splitlines()[1].split()[0]) == result["ceilings"]["gflops"]
 
 
 def test_a_folder_with_no_profiles_is_refused_alike_by_python(tmp_path, saved):
