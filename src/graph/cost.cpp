@@ -4,6 +4,7 @@
 #include <map>
 #include <set>
 
+#include "graph/categories.h"
 #include "graph/flops.h"
 #include "graph/op_set.h"
 
@@ -12,8 +13,7 @@ namespace {
 
 // These give their input another name or shape, or only run the nodes of a body.
 bool moves_nothing(const Node& node) {
-  static const OpSet views("Identity Dropout Reshape Flatten Squeeze Unsqueeze Shape Size");
-  return node.has_body || views.contains(node.op);
+  return node.has_body || category_of_onnx_operator(node.op) == Category::view;
 }
 
 // A look-up in an embedding table reads the rows that it returns, and not the table.

@@ -4,13 +4,14 @@
 #include <functional>
 #include <unordered_map>
 
+#include "graph/categories.h"
 #include "platform/text.h"
 
 namespace layerprof::graph {
 namespace {
 
-// A node's shapes. Asking for one that is unknown gives a harmless answer and spoils the count,
-// which keeps each formula below as short as it is on paper.
+// A node's shapes. Asking for an unknown shape gives a harmless answer, and marks the whole count
+// as unknown, so that the formulas below need no checks.
 class Operands {
  public:
   Operands(const Graph& graph, const Node& node) : graph_(graph), node_(node) {}
@@ -148,62 +149,65 @@ double resize(Operands& operands) {
   return 2 * (mode == "cubic" ? 16 : 4) * operands.output_count();
 }
 
-std::unordered_map<std::string_view, Formula> make_formulas() {
-  std::unordered_map<std::string_view, Formula> formulas;
-  const auto add = [&formulas](std::string_view ops, const Formula& formula) {
-    for (const std::string_view op : split(ops, ' ')) formulas.emplace(op, formula);
-  };
-  add("Conv ConvInteger FusedConv DeformConv", convolution(1));
-  add("QLinearConv", convolution(3));
-  add("ConvTranspose", transposed_convolution);
-  add("MatMul MatMulInteger QLinearMatMul FusedMatMul DynamicQuantizeMatMul MatMulIntegerToFloat "
-      "MatMulNBits Gemm FusedGemm QGemm",
-      matrix_product);
-  add("Einsum", einstein_sum);
-  add("LSTM GRU RNN DynamicQuantizeLSTM", recurrence);
-  add("Attention", attention);
-  add("MultiHeadAttention", attention_with_past_at(6));
-  add("GroupQueryAttention", attention_with_past_at(3));
-  add("MaxPool AveragePool LpPool QLinearAveragePool", pooling);
-  add("Resize Upsample", resize);
-  add("GridSample", per_output(8));
-  add("GlobalAveragePool GlobalMaxPool GlobalLpPool QLinearGlobalAveragePool ReduceSum ReduceMean "
-      "ReduceMax ReduceMin ReduceProd ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp "
-      "ReduceSumSquare ArgMax ArgMin CumSum",
-      per_input(1));
-  add("Add Sub Mul Div Pow Mod Neg Abs Sign Sqrt Reciprocal Exp Log Erf Sin Cos Tan Asin Acos Atan "
-      "Sinh Cosh Tanh Asinh Acosh Atanh Floor Ceil Round Min Max Sum Mean Clip Relu LeakyRelu "
-      "PRelu ThresholdedRelu Elu Selu Celu Gelu FastGelu QuickGelu BiasGelu Mish Swish Sigmoid "
-      "HardSigmoid HardSwish Softplus Softsign Shrink Equal Greater GreaterOrEqual Less "
-      "LessOrEqual And Or Xor Not IsNaN IsInf BitShift BitwiseAnd BitwiseOr BitwiseXor BitwiseNot "
-      "QLinearAdd QLinearMul QLinearSigmoid QLinearLeakyRelu",
-      per_output(1));
-  add("BatchNormalization", per_output(2));
-  add("LpNormalization RotaryEmbedding", per_output(3));
-  add("Softmax LogSoftmax QLinearSoftmax LayerNormalization SkipLayerNormalization "
-      "EmbedLayerNormalization SimplifiedLayerNormalization SkipSimplifiedLayerNormalization "
-      "RMSNormalization InstanceNormalization GroupNormalization MeanVarianceNormalization LRN",
-      per_output(5));
-  // Moving, converting and choosing. A body's arithmetic belongs to the nodes in it.
-  add("Identity Dropout Reshape Flatten Squeeze Unsqueeze Transpose Concat Split Slice Pad Tile "
-      "Expand Gather GatherND GatherElements ScatterND ScatterElements DepthToSpace SpaceToDepth "
-      "Shape Size Cast CastLike ConstantOfShape Range Where Trilu OneHot EyeLike NonZero Compress "
-      "ReverseSequence Col2Im QuantizeLinear DequantizeLinear DynamicQuantizeLinear QLinearConcat "
-      "SequenceAt SequenceEmpty SequenceInsert SequenceErase SequenceLength SequenceConstruct "
-      "SplitToSequence ConcatFromSequence If Loop Scan SequenceMap",
-      [](Operands&) { return 0.0; });
-  return formulas;
+// Empty where each of the category's operators needs a formula of its own.
+Formula formula_of(Category category) {
+  switch (category) {
+    case Category::control:  // A body's arithmetic belongs to the nodes in it.
+    case Category::view:
+    case Category::copy:
+    case Category::conversion:
+    case Category::layout:
+    case Category::lookup:
+      return [](Operands&) { return 0.0; };
+    case Category::elementwise:
+      return per_output(1);
+    case Category::resampling:
+      return resize;
+    case Category::pooling:
+      return pooling;
+    case Category::reduction:
+      return per_input(1);
+    case Category::normalisation:
+      return per_output(5);
+    case Category::recurrence:
+      return recurrence;
+    case Category::matrix_product:
+      return matrix_product;
+    case Category::convolution:
+      return convolution(1);
+    case Category::attention:
+    case Category::communication:
+    case Category::unknown:
+      break;
+  }
+  return {};
+}
+
+Formula formula_of(std::string_view op) {
+  static const std::unordered_map<std::string_view, Formula> own_formulas = {
+      {"QLinearConv", convolution(3)},
+      {"ConvTranspose", transposed_convolution},
+      {"Einsum", einstein_sum},
+      {"Attention", attention},
+      {"MultiHeadAttention", attention_with_past_at(6)},
+      {"GroupQueryAttention", attention_with_past_at(3)},
+      {"GridSample", per_output(8)},
+      {"BatchNormalization", per_output(2)},
+      {"LpNormalization", per_output(3)},
+      {"RotaryEmbedding", per_output(3)}};
+  const auto own = own_formulas.find(op);
+  return own != own_formulas.end() ? own->second : formula_of(category_of_onnx_operator(op));
 }
 
 }  // namespace
 
 std::optional<double> count_flops(const Graph& graph, const Node& node) {
-  static const auto formulas = make_formulas();
-  const auto formula = formulas.find(node.op);
+  const Formula formula = formula_of(node.op);
   const bool is_standard = node.domain.empty() || node.domain == "com.microsoft";
-  if (formula == formulas.end() || !is_standard) return std::nullopt;
+  if (!formula || !is_standard) return std::nullopt;
+
   Operands operands(graph, node);
-  const double flops = formula->second(operands);
+  const double flops = formula(operands);
   return operands.is_spoiled() ? std::nullopt : std::optional(flops);
 }
 

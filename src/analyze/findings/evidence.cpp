@@ -4,11 +4,19 @@
 
 #include <algorithm>
 
-#include "analyze/timeline/timeline.h"
 #include "platform/text.h"
 #include "platform/time_scale.h"
 
 namespace layerprof::analyze {
+namespace {
+
+using graph::Category;
+
+Category category_of(const std::string& type, const std::string& name) {
+  return type.empty() ? graph::category_of_layer_name(name) : graph::category_of_operator(type);
+}
+
+}  // namespace
 
 void Evidence::add(const std::string& name, Figure row_ms, Figure row_calls) {
   rows[name] += row_ms.value_or(0);
@@ -50,26 +58,27 @@ const std::string& name_of(const NodeRow& node) {
 
 std::vector<WorkRow> list_work(const Result& result) {
   std::vector<WorkRow> rows;
-  const auto add = [&rows](const std::string& name, const std::string& what, Figure ms) {
-    if (ms > 0.0) rows.push_back({name, to_lower(what), *ms});
+  const auto add = [&rows](const std::string& name, Category category, Figure ms,
+                           const OpRow* op = nullptr) {
+    if (!(ms > 0.0) || category == Category::communication) return;
+    rows.push_back({name, category, *ms, op, graph::is_fused_by_compiler(name)});
   };
   for (const CallRow& kernel : result.kernels) {
-    if (kernel.kind == profile::SiteKind::kernel && !is_communication(kernel.name))
-      add(kernel.name, kernel.name, kernel.total_ms);
+    if (kernel.kind != profile::SiteKind::kernel) continue;
+    add(kernel.name, graph::category_of_kernel(kernel.name), kernel.total_ms);
   }
   if (!result.kernels.empty() || !result.api.empty()) return rows;  // The host only queues work.
   if (!result.context.source.is_python_package) {
     for (const NodeRow& node : result.nodes) {
-      // A node of no known operator is what its chief source is called.
-      add(name_of(node), node.op.empty() ? node.name : node.op, node.self_ms);
+      add(name_of(node), category_of(node.op, node.name), node.self_ms);
     }
   }
   if (!rows.empty()) return rows;
-  for (const OpRow& op : result.ops) add(op.name, op.name, op.self_ms);
+  for (const OpRow& op : result.ops)
+    add(op.name, graph::category_of_operator(op.name), op.self_ms, &op);
   if (!rows.empty()) return rows;
   for (const LayerRow& layer : result.layers) {
-    add(layer.path, layer.type.empty() ? layer.path.substr(layer.path.rfind('.') + 1) : layer.type,
-        layer.self_ms);
+    add(layer.path, category_of(layer.type, layer.path), layer.self_ms);
   }
   return rows;
 }
@@ -78,23 +87,6 @@ double total_ms(const std::vector<WorkRow>& rows) {
   double sum = 0;
   for (const WorkRow& row : rows) sum += row.ms;
   return sum;
-}
-
-bool has_word(std::string_view text, std::string_view words) {
-  const auto is_letter = [text](size_t place) {
-    return place < text.size() && text[place] >= 'a' && text[place] <= 'z';
-  };
-  return std::ranges::any_of(split(words, ' '), [&](std::string_view word) {
-    for (size_t place = 0; (place = text.find(word, place)) != std::string_view::npos; ++place) {
-      if (!is_letter(place - 1) && !is_letter(place + word.size())) return true;
-    }
-    return false;
-  });
-}
-
-bool has_part(std::string_view text, std::string_view parts) {
-  return std::ranges::any_of(split(parts, ' '),
-                             [text](std::string_view part) { return contains(text, part); });
 }
 
 std::string time_and_share(double ms, double whole_ms) {
@@ -112,7 +104,8 @@ std::optional<std::string_view> engine_to_try(const Result& result, std::span<co
   for (const NodeRow& node : result.nodes) {
     const bool takes_images = !node.input_shapes.empty() && node.input_shapes[0].size() == 4;
     nodes_ms += working_ms(result, node);
-    if (contains(node.op, "Conv") && takes_images) convolutions_ms += working_ms(result, node);
+    const bool is_convolution = graph::category_of_operator(node.op) == Category::convolution;
+    if (is_convolution && takes_images) convolutions_ms += working_ms(result, node);
   }
   if (is_tried || convolutions_ms <= least_share * nodes_ms) return std::nullopt;
   return is_on_gpu ? "native:cuda" : "native";

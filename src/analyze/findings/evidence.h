@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "analyze/report.h"
+#include "graph/categories.h"
 
 namespace layerprof::analyze {
 
@@ -31,16 +32,15 @@ const std::string& name_of(const NodeRow& node);
 // A row of the finest table whose times add up: kernels on a GPU, else nodes, operators or layers.
 struct WorkRow {
   std::string name;
-  std::string what;  // Its operator, type or name, in small letters.
+  graph::Category category = graph::Category::unknown;
   double ms = 0;
+  const OpRow* op = nullptr;  // If it is a framework's operator.
+  bool is_fused = false;      // A compiler made it out of several operators.
 };
+
+// Communication is left out.
 std::vector<WorkRow> list_work(const Result& result);
 double total_ms(const std::vector<WorkRow>& rows);
-
-// Whether one of the words of `text`, between punctuation and digits, is in the spaced list.
-bool has_word(std::string_view text, std::string_view words);
-// Whether `text` holds one of the spaced list, anywhere.
-bool has_part(std::string_view text, std::string_view parts);
 
 // "22.1 ms (78%)"
 std::string time_and_share(double ms, double whole_ms);

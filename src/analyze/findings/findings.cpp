@@ -7,14 +7,9 @@
 namespace layerprof::analyze {
 
 void add_findings(std::span<Result> results) {
-  constexpr std::pair<std::string_view, Rule*> rules[] = {
-      {"below-roofline", find_below_roofline}, {"device-idle", find_device_idle},
-      {"faster-kernel", find_faster_kernel},   {"host-sync", find_host_sync},
-      {"launch-bound", find_launch_bound},     {"layout-copies", find_layout_copies},
-      {"no-batch-gain", find_no_batch_gain},   {"same-shape-differs", find_same_shape_differs},
-      {"slow-rank", find_slow_rank},           {"startup-cost", find_startup_cost},
-      {"tiny-calls", find_tiny_calls},         {"unfused-elementwise", find_unfused_elementwise},
-  };
+#define LAYERPROF_LIST_RULE(kind, function) {kind, function},
+  constexpr std::pair<std::string_view, Rule*> rules[] = {LAYERPROF_RULES(LAYERPROF_LIST_RULE)};
+#undef LAYERPROF_LIST_RULE
   for (Result& result : results) {
     result.findings.clear();
     // The gaps that --filter leaves in a trace would be taken for faults.

@@ -3,6 +3,7 @@
 
 #include "analyze/findings/evidence.h"
 #include "analyze/findings/rules.h"
+#include "platform/text.h"
 #include "platform/time_scale.h"
 
 namespace layerprof::analyze {
@@ -16,7 +17,8 @@ std::optional<Finding> find_host_sync(const Result& result, std::span<const Resu
   for (const CallRow& kernel : result.kernels) {
     launches += kernel.calls.value_or(0);
     const bool is_download =
-        kernel.kind == profile::SiteKind::memcpy && has_part(kernel.name, "DtoH Device-to-Host");
+        kernel.kind == profile::SiteKind::memcpy &&
+        (contains(kernel.name, "DtoH") || contains(kernel.name, "Device-to-Host"));
     if (is_download && kernel.total_ms < longest_copy_ms * kernel.calls.value_or(0))
       stops.add(kernel.name, 0, kernel.calls);
   }

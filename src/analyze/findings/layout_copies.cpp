@@ -40,18 +40,14 @@ std::optional<Finding> find_layout_copies(const Result& result, std::span<const 
   constexpr double least_share = 0.05;
   const std::vector<WorkRow> rows = list_work(result);
   Evidence copies;
-  const auto contiguous = std::ranges::find(result.ops, "aten::contiguous", &OpRow::name);
-  if (contiguous != result.ops.end() && result.kernels.empty() && result.api.empty()) {
-    // Its total holds the clone and the copy inside it, which must not be counted again.
-    copies.add(contiguous->name, contiguous->total_ms);
-  }
   for (const WorkRow& row : rows) {
-    const bool is_copy =
-        result.kernels.empty()
-            ? has_word(row.what, "transpose reorder reorderinput reorderoutput reformat") &&
-                  !row.what.starts_with("aten::")
-            : has_part(row.what, "nchwtonhwc nhwctonchw transpose");
-    if (is_copy && !has_part(row.what, "conv gemm")) copies.add(row.name, row.ms);
+    if (row.category != graph::Category::layout) continue;
+    // PyTorch's `contiguous` leaves the copy to the operators inside it, or else makes none.
+    if (row.op == nullptr) {
+      copies.add(row.name, row.ms);
+    } else if (row.op->total_ms > row.op->self_ms) {
+      copies.add(row.name, row.op->total_ms);
+    }
   }
   // Under a costly profiler, every small node looks large.
   const double share = copies.ms / total_ms(rows) - std::max(result.overhead.value_or(0), 0.0) / 4;

@@ -6,6 +6,7 @@
 
 #include "analyze/findings/evidence.h"
 #include "analyze/findings/rules.h"
+#include "platform/text.h"
 #include "platform/time_scale.h"
 
 namespace layerprof::analyze {
@@ -43,12 +44,12 @@ std::optional<Finding> find_startup_cost(const Result& result, std::span<const R
   Evidence calls;
   for (const CallRow& call : result.api) {
     // A wait is as long as the work before it, and so is a copy.
-    if (is_wait(call) || has_part(call.name, "Memcpy") || call.max_ms.value_or(0) < least_ms)
+    if (is_wait(call) || contains(call.name, "Memcpy") || call.max_ms.value_or(0) < least_ms)
       continue;
     const double others =
         (call.total_ms.value_or(0) - *call.max_ms) / std::max(call.calls.value_or(1) - 1, 1.0);
     // A launch blocks while the queue is full, and the GPU is then hard at work.
-    const bool is_backed_up = has_part(call.name, "Launch") &&
+    const bool is_backed_up = contains(call.name, "Launch") &&
                               2 * result.device.busy_ms.value_or(0) > result.device.span_ms;
     if (*call.max_ms >= least_ratio * others && !is_backed_up) calls.add(call.name, call.max_ms);
   }

@@ -46,19 +46,10 @@ std::string advice_for(const Result& result, std::span<const Result> all, const 
 
 std::optional<Finding> find_unfused_elementwise(const Result& result, std::span<const Result> all) {
   constexpr double least_share = 0.2;
-  constexpr std::string_view elementwise =
-      "relu leakyrelu prelu clip clamp hardtanh sigmoid hardsigmoid hardswish tanh gelu quickgelu "
-      "silu swish elu erf add sub mul div pow sqrt threshold batchnormalization";
-  constexpr std::string_view heavy = "conv gemm matmul linear addmm bmm";
   const std::vector<WorkRow> rows = list_work(result);
   Evidence passes;
   for (const WorkRow& row : rows) {
-    const bool is_pass =
-        result.kernels.empty()
-            ? has_word(row.what, elementwise) && !has_part(row.what, heavy) &&
-                  !has_part(row.what, "pool")
-            : has_part(row.what, "elementwise pointwise") && !has_part(row.what, "copy fill");
-    if (is_pass && !has_part(row.what, "_fused_")) passes.add(row.name, row.ms);
+    if (row.category == graph::Category::elementwise && !row.is_fused) passes.add(row.name, row.ms);
   }
   // Under a costly profiler, every small node looks large.
   const double share = passes.ms / total_ms(rows) - std::max(result.overhead.value_or(0), 0.0) / 2;

@@ -4,6 +4,7 @@
 
 #include "analyze/tables/node_table.h"
 #include "analyze/tables/roofline.h"
+#include "graph/categories.h"
 
 namespace layerprof::analyze {
 namespace {
@@ -56,7 +57,8 @@ void add_device_times(const profile::Profile& profile, const Timeline& timeline,
   communicates.reserve(profile.sites.size());
   for (const profile::Site& site : profile.sites) {
     communicates.push_back(site.kind == SiteKind::kernel &&
-                           is_communication(profile.strings[site.name]));
+                           graph::category_of_kernel(profile.strings[site.name]) ==
+                               graph::Category::communication);
   }
   std::ranges::stable_sort(work, {}, [&](int32_t index) { return timeline.spans[index].start; });
   DeviceSums all;

@@ -35,12 +35,6 @@ void link_launches(const profile::Profile& profile, Timeline& timeline) {
 
 }  // namespace
 
-bool is_communication(std::string_view kernel) {
-  const std::string name = to_lower(kernel.substr(0, kernel.find_first_of("(<")));
-  return contains(name, "nccl") || contains(name, "rccl") || contains(name, "msccl") ||
-         contains(name, "cross_device_reduce");
-}
-
 Timeline::Timeline(const profile::Profile& profile) : spans(profile.spans) {
   if (!profile::is_sorted_for_nesting(profile.spans)) {
     sorted_copy_ = profile.spans;

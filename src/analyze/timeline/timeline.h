@@ -42,7 +42,4 @@ struct Timeline {
   std::vector<profile::Span> sorted_copy_;
 };
 
-// Whether a kernel moves data between GPUs.
-bool is_communication(std::string_view kernel);
-
 }  // namespace layerprof::analyze

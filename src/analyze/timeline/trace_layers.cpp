@@ -5,6 +5,7 @@
 #include <tuple>
 
 #include "analyze/timeline/backward_pass.h"
+#include "graph/categories.h"
 #include "platform/text.h"
 
 namespace layerprof::analyze {
@@ -39,7 +40,8 @@ Role role_of(SiteKind kind, std::string_view name) {
   if (kind == SiteKind::op && (name.starts_with("c10d::") || contains(name, "reducer::"))) {
     return {Role::outside, path_of(LayerRole::communication)};
   }
-  if (profile::is_device_work(kind) && is_communication(name)) {
+  if (profile::is_device_work(kind) &&
+      graph::category_of_kernel(name) == graph::Category::communication) {
     return {Role::outside, path_of(LayerRole::communication)};
   }
   if (kind != SiteKind::layer && kind != SiteKind::op) return {};

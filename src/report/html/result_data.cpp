@@ -85,64 +85,14 @@ void add_flat_tables(DataWriter& json, const Result& result) {
   }
 }
 
-// A layer's own time in each pass.
-struct Passes {
-  int row = 0;
-  double forward_ms = 0;
-  double backward_ms = 0;
-};
-
-std::vector<Passes> split_host_time(const Result& result) {
-  std::vector<Passes> passes;
-  passes.reserve(result.layers.size());
-  for (int id = 0; id < std::ssize(result.layers); ++id) {
-    const LayerRow& layer = result.layers[id];
-    passes.push_back({id, layer.self_ms.value_or(0), layer.backward_self_ms.value_or(0)});
-  }
-  return passes;
-}
-
-// GPU work is of the pass that launched it.
-std::vector<Passes> split_device_time(const Result& result, const PageTree& tree) {
-  std::vector<Passes> passes(result.layers.size());
-  for (int id = 0; id < std::ssize(passes); ++id) passes[id].row = id;
-  for (const TreeRow& row : tree.rows) {
-    const bool is_outermost_call = row.kind != profile::SiteKind::layer && row.parent != no_row &&
-                                   row.parent < std::ssize(passes);
-    if (!is_outermost_call) continue;
-    Passes& layer = passes[row.parent];
-    (row.is_backward ? layer.backward_ms : layer.forward_ms) += row.device_ms.value_or(0);
-  }
-  return passes;
-}
-
-// Communication is of neither pass. Nor need the time of a range such as the optimizer's be
-// forward, unless there is a backward pass to it.
-void add_passes(DataWriter& json, const Result& result, const PageTree& tree, Clock clock) {
-  std::vector<Passes> passes =
-      clock == host_clock ? split_host_time(result) : split_device_time(result, tree);
-  std::erase_if(passes, [&](const Passes& one) {
-    const LayerRow& layer = result.layers[one.row];
-    const bool is_module = !layer.type.empty() && layer.role == profile::LayerRole::model;
-    return layer.role == profile::LayerRole::communication || (!is_module && one.backward_ms <= 0);
-  });
-  double forward_ms = 0;
-  double backward_ms = 0;
-  for (const Passes& layer : passes) {
-    forward_ms += layer.forward_ms;
-    backward_ms += layer.backward_ms;
-  }
-  if (backward_ms <= 0) return;
-  const auto both = [](const Passes& layer) { return layer.forward_ms + layer.backward_ms; };
-  std::erase_if(passes, [&](const Passes& layer) { return both(layer) <= 0; });
-  std::ranges::stable_sort(passes, std::greater(), both);
-
+void add_passes(DataWriter& json, const analyze::Passes& passes, double whole_ms) {
+  if (passes.backward_ms <= 0) return;
   json.key("passes").begin_object();
-  json.add("forward", forward_ms);
-  json.add("backward", backward_ms);
-  json.add("other", std::max(tree.whole[clock] - forward_ms - backward_ms, 0.0));
-  json.add_each("layers", passes, [&](const Passes& layer) {
-    json.key("row").value(layer.row);
+  json.add("forward", passes.forward_ms);
+  json.add("backward", passes.backward_ms);
+  json.add("other", std::max(whole_ms - passes.forward_ms - passes.backward_ms, 0.0));
+  json.add_each("layers", passes.layers, [&](const analyze::LayerPasses& layer) {
+    json.key("row").value(layer.layer);
     json.add("forward", layer.forward_ms);
     json.add("backward", layer.backward_ms);
   });
@@ -166,7 +116,7 @@ void add_clocks(DataWriter& json, const Result& result, const PageTree& tree) {
     json.add("label", clock == host_clock && !result.is_device_clock ? "host" : "GPU");
     json.add("whole", tree.whole[clock]);
     json.add("meaning", explain_whole(result, clock));
-    add_passes(json, result, tree, clock);
+    add_passes(json, tree.passes[clock], tree.whole[clock]);
   });
 }
 

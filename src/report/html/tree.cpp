@@ -7,6 +7,7 @@
 #include <map>
 
 #include "analyze/tables/call_tree.h"
+#include "graph/categories.h"
 #include "graph/graph.h"
 #include "report/views.h"
 
@@ -97,6 +98,17 @@ void take_in(const Profile& profile, const Call& wrapped, TreeRow& row) {
   if (row.inputs.empty()) row.inputs = list_shapes(profile, wrapped, &profile::Site::inputs);
 }
 
+// The row's category of work. An operator of no known category is a family by itself.
+std::string_view family_of(const TreeRow& row) {
+  if (!row.kind) return "";
+  const bool is_typed = row.kind == profile::SiteKind::layer || !row.type.empty();
+  const std::string& name = is_typed ? row.type : row.name;
+  const graph::Category category = row.kind == profile::SiteKind::kernel
+                                       ? graph::category_of_kernel(name)
+                                       : graph::category_of_operator(name);
+  return category == graph::Category::unknown ? name : graph::name_of(category);
+}
+
 class TreeBuilder {
  public:
   explicit TreeBuilder(const Result& result) : result_(result), rows_(tree_.rows) {}
@@ -111,6 +123,7 @@ class TreeBuilder {
     if (result_.recording) add_calls(*result_.recording);
     for (const Clock clock : {host_clock, device_clock}) set_widths(clock);
     assign_families();
+    tree_.passes = {analyze::host_passes(result_), analyze::device_passes(result_, calls_)};
     const bool is_rest_empty = std::ssize(rows_) == rest_ + 1 && rows_[rest_].width == ByClock{};
     if (is_rest_empty) rows_.pop_back();
     return std::move(tree_);
@@ -201,7 +214,7 @@ class TreeBuilder {
     }
   }
 
-  // A family is a type of operator; or where a layer's operators are not known, a type of layer.
+  // Operators have families, and so do the layers whose operators are not known.
   void assign_families() {
     const Clock clock = tree_.main_clock();
     std::vector<int> heaviest_child(rows_.size(), no_row);
@@ -211,15 +224,14 @@ class TreeBuilder {
       if (heaviest == no_row || rows_[id].width[clock] > rows_[heaviest].width[clock])
         heaviest = id;
     }
-    const auto family_name = [&](int id) -> std::string_view {
-      const TreeRow& row = rows_[id];
-      if (id <= rest_) return heaviest_child[id] == no_row ? std::string_view(row.type) : "";
-      if (row.parent > rest_) return "";
-      return row.type.empty() ? row.name : row.type;
-    };
-
+    std::vector<std::string_view> names(rows_.size());
     std::map<std::string_view, double> times;
-    for (int id = 0; id < std::ssize(rows_); ++id) times[family_name(id)] += rows_[id].width[clock];
+    for (int id = 0; id < std::ssize(rows_); ++id) {
+      const bool is_leaf_layer = id <= rest_ && heaviest_child[id] == no_row;
+      const bool is_outermost_call = id > rest_ && rows_[id].parent <= rest_;
+      if (is_leaf_layer || is_outermost_call) names[id] = family_of(rows_[id]);
+      times[names[id]] += rows_[id].width[clock];
+    }
     const double least_ms = least_family_share * tree_.whole[clock];
     std::erase_if(times, [least_ms](const auto& entry) {
       return entry.first.empty() || entry.second <= least_ms;
@@ -233,7 +245,7 @@ class TreeBuilder {
 
     for (int id = 0; id < std::ssize(rows_); ++id) {
       TreeRow& row = rows_[id];
-      const auto family = std::ranges::find(tree_.families, family_name(id));
+      const auto family = std::ranges::find(tree_.families, names[id]);
       if (family != tree_.families.end()) row.family = family - tree_.families.begin();
       if (row.parent > rest_) row.family = rows_[row.parent].family;
     }

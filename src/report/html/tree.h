@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "analyze/report.h"
+#include "analyze/tables/passes.h"
 
 namespace layerprof::report {
 
@@ -47,6 +48,7 @@ struct TreeRow {
 struct PageTree {
   std::vector<TreeRow> rows;  // The result's layers come first, in their order.
   ByClock whole = {};
+  std::array<analyze::Passes, 2> passes;  // By clock.
   // The few kinds of work that take longest, which get colours of their own.
   std::vector<std::string> families;
   std::vector<analyze::Throughput> own_work;  // For each layer, without that of the layers in it.
