@@ -33,8 +33,9 @@ Text noisy(const Result& result) {
   const size_t runs = wall.kept + wall.dropped;
   if (static_cast<double>(wall.dropped) > most_dropped * static_cast<double>(runs)) {
     return fmt::format(
-        "{} of {} runs were far slower than the rest, and were dropped. Something else is probably "
-        "using the machine; measure again when it is quiet.",
+        "{} of {} runs were far slower than the rest, and were dropped. The machine's speed "
+        "changed "
+        "while it was measured; measure again when it is quiet.",
         wall.dropped, runs);
   }
   if (wall.relative_error().value_or(0) > most_error) {

@@ -1,6 +1,7 @@
 #include "graph/cost.h"
 
 #include <algorithm>
+#include <cmath>
 #include <map>
 #include <set>
 
@@ -16,12 +17,77 @@ bool moves_nothing(const Node& node) {
   return node.has_body || category_of_onnx_operator(node.op) == Category::view;
 }
 
-// A look-up in an embedding table reads the rows that it returns, and not the table.
+const Shape* shape_of(const Graph& graph, TensorId id) {
+  return id != no_tensor && graph.tensors[id].has_concrete_shape() ? &*graph.tensors[id].shape
+                                                                   : nullptr;
+}
+
+// An operator that reads some rows of its tables, and not the whole of them.
+struct Lookup {
+  std::string_view op;
+  std::string_view domain;
+  std::vector<size_t> tables;  // Which of its inputs they are.
+  // The input with an element for each row that is read. With none, a row is read for each token of
+  // the first input.
+  std::optional<size_t> indices;
+};
+
+const Lookup* find_lookup(const Node& node) {
+  static const Lookup lookups[] = {
+      {"GatherBlockQuantized", "com.microsoft", {0, 2, 3}, 1},
+      {"EmbedLayerNormalization", "com.microsoft", {2, 3, 4}, 0},
+      {"QEmbedLayerNormalization", "com.microsoft", {2, 3, 4}, 0},
+      {"RotaryEmbedding", "com.microsoft", {2, 3}},
+      {"RotaryEmbedding", "", {1, 2}, 3},
+      {"GroupQueryAttention", "com.microsoft", {7, 8}},
+  };
+  const auto* const found = std::ranges::find_if(lookups, [&node](const Lookup& lookup) {
+    return lookup.op == node.op && lookup.domain == node.domain;
+  });
+  return found == std::end(lookups) ? nullptr : found;
+}
+
+// Of [batch, tokens, features], or [batch, heads, tokens, features].
+std::optional<double> count_tokens(const Shape* shape) {
+  if (shape == nullptr || shape->size() < 3) return std::nullopt;
+  return static_cast<double>(shape->front()) * static_cast<double>(shape->end()[-2]);
+}
+
+// The share of one of its tables that a look-up reads.
+std::optional<double> share_read(const Graph& graph, const Node& node, const Lookup& lookup,
+                                 size_t input) {
+  if (lookup.indices && node.input(*lookup.indices) == no_tensor) return 1;
+  std::optional<double> rows_read;
+  if (!lookup.indices) {
+    rows_read = count_tokens(shape_of(graph, node.input(0)));
+  } else if (const Shape* const indices = shape_of(graph, node.input(*lookup.indices))) {
+    rows_read = element_count(*indices);
+  }
+  const Shape* const table = shape_of(graph, node.inputs[input]);
+  if (!rows_read || table == nullptr) return std::nullopt;
+  auto axis = node.attribute<int64_t>("gather_axis", 0);
+  if (axis < 0) axis += std::ssize(*table);
+  if (axis < 0 || axis >= std::ssize(*table) || (*table)[axis] == 0) return 1;
+  return std::min(*rows_read / static_cast<double>((*table)[axis]), 1.0);
+}
+
 std::optional<double> bytes_read(const Graph& graph, const Node& node, size_t input) {
-  static const OpSet selections("Gather GatherND GatherElements Slice");
-  const bool is_selected_from = input == 0 && selections.contains(node.op) &&
-                                !node.outputs.empty() && node.outputs.front() != no_tensor;
-  return graph.tensors[is_selected_from ? node.outputs.front() : node.inputs[input]].size_bytes();
+  // These read as much of their first input as they return.
+  static const OpSet selections("Gather GatherND GatherElements Slice Compress SequenceAt");
+  const bool has_output = !node.outputs.empty() && node.outputs.front() != no_tensor;
+  if (input == 0 && selections.contains(node.op) && has_output) {
+    return graph.tensors[node.outputs.front()].size_bytes();
+  }
+  // These want only an input's shape or type.
+  const bool is_only_a_pattern = node.op == "Shape" || node.op == "Size" || node.op == "EyeLike" ||
+                                 (node.op == "CastLike" && input == 1);
+  if (is_only_a_pattern) return 0;
+
+  const std::optional<double> whole = graph.tensors[node.inputs[input]].size_bytes();
+  const Lookup* const lookup = find_lookup(node);
+  if (lookup == nullptr || std::ranges::count(lookup->tables, input) == 0) return whole;
+  const std::optional<double> share = share_read(graph, node, *lookup, input);
+  return whole && share ? std::optional(std::round(*whole * *share)) : std::nullopt;
 }
 
 void add(std::optional<double>& sum, std::optional<double> term) {
@@ -40,8 +106,11 @@ Cost fused_cost(const Graph& graph, std::span<const NodeId> nodes) {
     add(cost.flops, count_flops(graph, node));
     moves_anything = moves_anything || !moves_nothing(node);
     for (size_t input = 0; input < node.inputs.size(); ++input) {
-      if (node.inputs[input] != no_tensor)
-        read[node.inputs[input]] = bytes_read(graph, node, input);
+      if (node.inputs[input] == no_tensor) continue;
+      const std::optional<double> bytes = bytes_read(graph, node, input);
+      // Of several nodes that read one tensor, the one that reads most counts.
+      const auto [most, is_first] = read.try_emplace(node.inputs[input], bytes);
+      if (!is_first && most->second) most->second = bytes ? std::max(bytes, most->second) : bytes;
     }
     written.insert(node.outputs.begin(), node.outputs.end());
   }

@@ -78,9 +78,37 @@ std::string infer_type(const Graph& graph, const std::vector<NodeId>& nodes) {
   return by_op.size() == 1 ? class_for(graph, *by_op.begin()->second) : "";
 }
 
+// Tools that quantise a model, or convert it to half precision, put a node in front of an operator
+// and name it after the tensor that it reads. So its name has the path of the layer before.
+std::vector<bool> find_input_converters(const Graph& graph) {
+  const std::vector<std::vector<NodeId>> consumers = find_consumers(graph);
+  const auto undoes_it = [&](NodeId id) { return graph.nodes[id].op == "DequantizeLinear"; };
+  std::vector<bool> converts;
+  converts.reserve(graph.nodes.size());
+  for (const Node& node : graph.nodes) {
+    const bool is_read = node.input(0) != no_tensor && !node.outputs.empty() &&
+                         node.outputs[0] != no_tensor && !consumers[node.outputs[0]].empty();
+    // A QuantizeLinear and DequantizeLinear together only say how precise the earlier result is.
+    converts.push_back(
+        is_read &&
+        (node.op == "DynamicQuantizeLinear" ||
+         (node.op == "QuantizeLinear" &&
+          std::ranges::none_of(consumers[node.outputs[0]], undoes_it) &&
+          node.name.starts_with(graph.tensors[node.input(0)].name)) ||
+         (node.op == "Cast" && node.name.starts_with(graph.tensors[node.input(0)].name + "_"))));
+  }
+  return converts;
+}
+
 class TreeBuilder {
  public:
-  explicit TreeBuilder(const Graph& graph) : graph_(graph), scopes_(read_module_scopes(graph)) {
+  explicit TreeBuilder(const Graph& graph)
+      : graph_(graph),
+        scopes_(read_module_scopes(graph)),
+        converts_input_(find_input_converters(graph)) {
+    for (NodeId id = 0; id < graph.node_count(); ++id) {
+      if (converts_input_[id]) scopes_.of_node[id].reset();
+    }
     tree_.layers.emplace_back();
     by_path_[""] = root;
     tree_.layer_of_node.assign(graph.nodes.size(), no_layer);
@@ -147,8 +175,9 @@ class TreeBuilder {
     return first;
   }
 
-  // A node with no trace of a module lies in the smallest that holds both what feeds it and what
-  // it feeds. One that only prepares a weight goes with the node that uses the weight.
+  // A node whose name gives no layer is put in the innermost layer that contains the nodes before
+  // and after it. One that only prepares a weight or converts an input goes with the nodes after
+  // it.
   void place_by_neighbours() {
     std::vector<int> before = tree_.layer_of_node;
     for (NodeId id = 0; id < graph_.node_count(); ++id) {
@@ -175,6 +204,7 @@ class TreeBuilder {
     // Where only the weights have names, the nodes between them would all be one anonymous lump.
     for (NodeId id = 0; id < graph_.node_count(); ++id) {
       if (scopes_.of_node[id]) continue;
+      if (converts_input_[id]) before[id] = no_layer;
       const int layer = common_ancestor(before[id], after[id]);
       tree_.layer_of_node[id] = layer;
       if (scopes_.evidence == Evidence::weights && before[id] != no_layer &&
@@ -220,6 +250,7 @@ class TreeBuilder {
 
   const Graph& graph_;
   ModuleScopes scopes_;
+  std::vector<bool> converts_input_;  // By node.
   LayerTree tree_;
   std::unordered_map<std::string, int> by_path_;
 };

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "analyze/tables/node_table.h"
 #include "graph/graph.h"
 #include "platform/text.h"
 #include "report/figures.h"
@@ -129,6 +130,12 @@ Table node_view(const Result& result, const Options& options) {
     add_throughput_cells(node.executed, throughput);
     cells.insert(cells.end(), throughput.end() - 2, throughput.end());
     table.rows.push_back({std::move(cells)});
+  }
+  const analyze::Figure outside = analyze::time_outside_nodes(result);
+  if (outside > 0.0 && !on_device && !options.top && options.filter.empty()) {
+    table.rows.push_back({.cells = {"outside all nodes", "", "", "", "", time(outside), "", "",
+                                    format_percent(*outside / whole, 1)},
+                          .style = TableRow::Style::faint});
   }
   table.drop_empty_columns();
   return table;

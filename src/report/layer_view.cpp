@@ -4,10 +4,13 @@
 #include <algorithm>
 #include <map>
 
+#include "analyze/short_names.h"
+#include "analyze/tables/passes.h"
 #include "analyze/tables/roofline.h"
 #include "platform/text.h"
 #include "report/figures.h"
 #include "report/outline.h"
+#include "report/terminal_text.h"
 #include "report/views.h"
 
 namespace layerprof::report {
@@ -29,6 +32,7 @@ struct Line {
   Figure backward_ms;
   Figure device_ms;
   Figure allocated_bytes;
+  Figure other_ms;  // In neither pass. It is not in `total_ms`.
   bool has_bar = true;
 };
 
@@ -37,6 +41,15 @@ Options with_ranking(const Result& result, Options options) {
   if (options.top && options.sort.empty() && result.is_waiting_for_device())
     options.sort = "self_ms";
   return options;
+}
+
+// A kernel's name can go on for pages, and its start tells most.
+std::vector<std::string> shorten_kernel_names(const std::vector<analyze::CallRow>& kernels) {
+  constexpr int longest_name = 61;
+  std::vector<analyze::LongName> names;
+  names.reserve(kernels.size());
+  for (const analyze::CallRow& kernel : kernels) names.push_back({kernel.name, longest_name});
+  return analyze::shorten_apart(names, {display_width, keep_start, true});
 }
 
 class LayerView {
@@ -49,6 +62,7 @@ class LayerView {
     for (const LayerRow& layer : result.layers) {
       if (layer.parent >= 0) has_children_[layer.parent] = true;
     }
+    if (shows_passes()) outside_ms_ = analyze::time_outside_passes(result.layers);
     for (const NodeRow& node : result.nodes) {
       if (node.layer) nodes_of_.emplace(*node.layer, &node);
     }
@@ -63,6 +77,7 @@ class LayerView {
         line.executed = {};
         line.allocated_bytes.reset();
       }
+      set_other_time_apart(row.layers, line);
       line.has_bar = !is_top;
       add({.cells = {row.name}, .branches = row.branches}, line,
           is_top ? TableRow::Style::strong : TableRow::Style::plain);
@@ -76,8 +91,26 @@ class LayerView {
   }
 
  private:
+  // Whether the column of total times is headed "Forward".
+  bool shows_passes() const {
+    const LayerRow& root = result_.layers.front();
+    return root.backward_ms && (!root.device_ms || result_.is_waiting_for_device());
+  }
+
+  // Moves the time of the optimizer and its like from the Forward column to the Other column.
+  void set_other_time_apart(const std::vector<int>& layers, Line& line) const {
+    if (outside_ms_.empty()) return;
+    double other_ms = 0;
+    for (const int id : layers) other_ms += outside_ms_[id];
+    if (other_ms <= 0 || !line.total_ms) return;
+    line.other_ms = other_ms;
+    const double forward_ms = *line.total_ms - other_ms;
+    line.total_ms = forward_ms > 1e-9 ? Figure(forward_ms) : std::nullopt;
+    if (line.total_ms) line.stddev_ms.reset();  // It was that of the sum.
+  }
+
   void add(TableRow row, const Line& line, TableRow::Style style) {
-    row.style = line.total_ms || line.device_ms ? style : TableRow::Style::faint;
+    row.style = line.total_ms || line.other_ms || line.device_ms ? style : TableRow::Style::faint;
     table_.rows.push_back(std::move(row));
     lines_.push_back(line);
   }
@@ -89,7 +122,11 @@ class LayerView {
               .device_ms = device.unattributed_ms,
               .has_bar = false};
     analyze::accumulate(rest.device_ms, device.unlaunched_ms, -1);
-    if (rest.total_ms) add({.cells = {"unattributed"}}, rest, TableRow::Style::faint);
+    if (shows_passes()) {
+      std::swap(rest.total_ms, rest.other_ms);
+      rest.stddev_ms.reset();  // Its column belongs to the forward pass.
+    }
+    if (result_.unattributed_ms) add({.cells = {"unattributed"}}, rest, TableRow::Style::faint);
     if (device.unlaunched_ms > 0.0) {
       add({.cells = {"no launch record"}}, {.device_ms = device.unlaunched_ms, .has_bar = false},
           TableRow::Style::faint);
@@ -185,13 +222,14 @@ class LayerView {
       if (!options_.all && entry.kernels.empty() && op.self_ms < least_share * own_ms) continue;
       Line line{.calls = op.calls, .device_ms = op.device_ms};
       (entry.is_backward ? line.backward_ms : line.total_ms) = op.self_ms;
+      if (shows_passes() && !analyze::is_of_forward_pass(layer.role)) {
+        std::swap(line.total_ms, line.other_ms);
+      }
       add({.cells = {op.name}, .branches = indent + "· "}, line, TableRow::Style::faint);
+      std::vector<std::string> names = shorten_kernel_names(entry.kernels);
       for (const analyze::CallRow& kernel : entry.kernels) {
-        constexpr size_t longest_name = 60;  // The start of a kernel's name tells most.
-        const std::string name = kernel.name.size() > longest_name
-                                     ? to_valid_utf8(kernel.name.substr(0, longest_name)) + "…"
-                                     : kernel.name;
-        add({.cells = {name}, .branches = indent + "  · "},
+        add({.cells = {std::move(names[&kernel - entry.kernels.data()])},
+             .branches = indent + "  · "},
             {.calls = kernel.calls, .device_ms = kernel.total_ms}, TableRow::Style::faint);
       }
     }
@@ -203,7 +241,9 @@ class LayerView {
         result_.is_waiting_for_device() ? std::nullopt : result_.layers.front().device_ms;
     const auto share_of = [&](const Line& line) {
       if (on_device) return line.device_ms;
-      Figure part = options_.top && line.self_ms ? line.self_ms : line.total_ms;
+      if (options_.top && line.self_ms) return line.self_ms;
+      Figure part = line.total_ms;
+      analyze::accumulate(part, line.other_ms);
       if (!options_.top) analyze::accumulate(part, line.backward_ms);
       return part;
     };
@@ -221,8 +261,7 @@ class LayerView {
         on_device ? *on_device + result_.device.unattributed_ms.value_or(0) : host_whole;
     const TimeScale time(host_whole);
     const TimeScale device_time(whole);
-    const bool has_backward = result_.layers.front().backward_ms.has_value();
-    const std::string time_heading = on_device ? "Host " : (has_backward ? "Forward " : "Total ");
+    const std::string time_heading = on_device ? "Host " : (shows_passes() ? "Forward " : "Total ");
     table_.columns = {{"Layer", Column::Kind::name},
                       {"Type", Column::Kind::label},
                       {"Calls"},
@@ -230,6 +269,7 @@ class LayerView {
                       {"±"},
                       {"Own"},
                       {"Backward"},
+                      {"Other"},
                       {"GPU " + device_time.unit()},
                       {"Share"},
                       {"", Column::Kind::bar}};
@@ -242,11 +282,12 @@ class LayerView {
       const Line& line = lines_[index];
       const Figure part = share_of(line);
       std::vector<std::string>& cells = table_.rows[index].cells;
-      cells.insert(cells.end(),
-                   {line.type, has_repeats ? format_calls(line.calls) : "", time(line.total_ms),
-                    time(line.stddev_ms), time(line.self_ms), time(line.backward_ms),
-                    device_time(line.device_ms), part ? format_percent(*part / whole, 1) : "",
-                    line.has_bar ? format_bar(part.value_or(0) / longest_bar) : ""});
+      cells.insert(
+          cells.end(),
+          {line.type, has_repeats ? format_calls(line.calls) : "", time(line.total_ms),
+           time(line.stddev_ms), time(line.self_ms), time(line.backward_ms), time(line.other_ms),
+           device_time(line.device_ms), part ? format_percent(*part / whole, 1) : "",
+           line.has_bar ? format_bar(part.value_or(0) / longest_bar) : ""});
       analyze::Throughput executed = line.executed;
       if (shows_memory) executed.bytes = line.allocated_bytes;
       add_throughput_cells(executed, cells);
@@ -258,6 +299,7 @@ class LayerView {
   const Options& options_;
   Outline outline_;
   std::vector<bool> has_children_;
+  std::vector<double> outside_ms_;  // By layer. Empty unless the passes are shown.
   std::multimap<std::string_view, const NodeRow*> nodes_of_;
   Table table_;
   std::vector<Line> lines_;  // One for each row of the table.

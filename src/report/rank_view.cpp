@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "analyze/ranks.h"
 #include "platform/text.h"
 #include "report/figures.h"
 
@@ -14,31 +15,34 @@ Section rank_section(std::span<const analyze::Result> results, const analyze::Re
   std::ranges::stable_sort(ranks, {},
                            [](const analyze::Result* result) { return result->context.rank; });
 
-  const TimeScale time(*straggler.device.span_ms);
+  const analyze::RankTime longest = *analyze::rank_time(straggler);
+  const TimeScale time(longest.whole_ms);
   Section section{
       .title = {counted(std::ssize(ranks), "rank")},
       .table = {
           .columns = {{"File", Column::Kind::name},
                       {"Rank"},
-                      {"GPU span " + time.unit()},
+                      {(longest.is_on_gpu ? "GPU span " : "Total ") + time.unit()},
                       {"Computation"},
                       {"Exposed communication"},
                       {"Idle"},
                       {"", Column::Kind::label}},
           .notes = {"The straggler, which computes longest, follows; --all shows every rank."}}};
   for (const analyze::Result* rank : ranks) {
-    const analyze::DeviceTime& device = rank->device;
+    std::vector<std::string> cells = {
+        rank->context.subject, rank->context.rank ? std::to_string(*rank->context.rank) : ""};
+    if (const std::optional<analyze::RankTime> spent = analyze::rank_time(*rank)) {
+      cells.insert(cells.end(), {time(spent->whole_ms), time(spent->computation_ms),
+                                 time(spent->communication_ms), time(spent->idle_ms)});
+    }
     const bool is_straggler = rank == &straggler;
+    if (is_straggler) cells.emplace_back("straggler");
     section.table.rows.push_back(
-        {.cells = {rank->context.subject,
-                   rank->context.rank ? std::to_string(*rank->context.rank) : "",
-                   time(device.span_ms), time(device.computation_ms),
-                   time(device.exposed_communication_ms),
-                   device.span_ms ? time(*device.span_ms - *device.busy_ms) : "",
-                   is_straggler ? "straggler" : ""},
+        {.cells = std::move(cells),
          .style = is_straggler ? TableRow::Style::strong : TableRow::Style::plain});
     if (!is_straggler) add_problems(*rank, rank->context.subject + ": ", section.warnings);
   }
+  section.table.drop_empty_columns();
   return section;
 }
 

@@ -9,7 +9,7 @@
 #include <set>
 #include <utility>
 
-#include "analyze/findings/findings.h"
+#include "analyze/ranks.h"
 #include "graph/graph.h"
 #include "platform/text.h"
 #include "report/backend_view.h"

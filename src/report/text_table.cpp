@@ -4,6 +4,7 @@
 #include <numeric>
 #include <utility>
 
+#include "analyze/short_names.h"
 #include "report/terminal_text.h"
 
 namespace layerprof::report {
@@ -87,6 +88,26 @@ std::vector<Layout> plan_parts(const Table& table, int width) {
   return parts;
 }
 
+// The rows, with their names and labels cut to the widths of the layout.
+std::vector<TableRow> fit_rows(const Table& table, const Layout& layout) {
+  std::vector<TableRow> rows = table.rows;
+  for (const size_t column : layout.columns) {
+    const Kind kind = table.columns[column].kind;
+    if (kind != Kind::name && kind != Kind::label) continue;
+    std::vector<analyze::LongName> names;
+    names.reserve(rows.size());
+    for (const TableRow& row : table.rows) {
+      names.push_back({row.cells[column], layout.widths[column] - indent_of(row, column)});
+    }
+    std::vector<std::string> shown = analyze::shorten_apart(
+        names,
+        {display_width, kind == Kind::name ? keep_both_ends : keep_start, kind == Kind::label});
+    for (size_t index = 0; index < rows.size(); ++index)
+      rows[index].cells[column] = std::move(shown[index]);
+  }
+  return rows;
+}
+
 std::string draw_row(const Table& table, const Layout& layout, const TableRow& row,
                      bool has_color) {
   constexpr Ink inks[] = {Ink::plain, Ink::bold, Ink::faint};
@@ -95,8 +116,7 @@ std::string draw_row(const Table& table, const Layout& layout, const TableRow& r
   for (const size_t column : layout.columns) {
     const Kind kind = table.columns[column].kind;
     const int room = layout.widths[column] - indent_of(row, column);
-    std::string text = kind == Kind::name ? keep_both_ends(row.cells[column], room)
-                                          : keep_start(row.cells[column], room);
+    std::string text = row.cells[column];
     if (kind == Kind::number) blanks += room - display_width(text);
     int after = kind == Kind::number ? 0 : room - display_width(text);
     for (; text.ends_with(' '); ++after) text.pop_back();
@@ -126,7 +146,7 @@ std::string draw_table(Table table, int width, bool has_color) {
   for (const Layout& part : plan_parts(table, width)) {
     if (!text.empty()) text += "\n";
     text += draw_row(table, part, headings, has_color);
-    for (const TableRow& row : table.rows) text += draw_row(table, part, row, has_color);
+    for (const TableRow& row : fit_rows(table, part)) text += draw_row(table, part, row, has_color);
   }
   return text;
 }

@@ -154,5 +154,34 @@ TEST(Roofline, IsBoundByArithmeticOrByTheLevelOfMemoryThatHoldsTheData) {
   EXPECT_DOUBLE_EQ(*analyze_profile(profile).layers[0].executed.roofline, 0.5);
 }
 
+// A layer of 10 ms, in which an operator of 2 GFLOP takes some of the time, on the host or a GPU.
+Throughput rate_with(int counted_ms, bool is_on_gpu) {
+  using profile::SiteKind;
+  Profile profile{.tracks = {{}, {.device = 0}}};
+  const profile::SiteId range =
+      profile.add_site({.kind = SiteKind::layer, .name = profile.strings.intern("step")});
+  const profile::SiteId op = profile.add_site({.kind = SiteKind::op, .work = {2e9, 8}});
+  const profile::SiteId launch = profile.add_site({.kind = SiteKind::api});
+  const profile::SiteId kernel = profile.add_site({.kind = SiteKind::kernel});
+  profile.spans = {{0, 10 * ms, range}, {0, counted_ms * ms, op}};
+  if (is_on_gpu) {
+    profile.spans = {{0, 100, range},
+                     {10, 20, op},
+                     {15, 5, launch, 0, 1},
+                     {50, 5, launch, 0, 2},  // As a CUDA graph's: it lies in no operator.
+                     {100, counted_ms * ms, kernel, 1, 1},
+                     {20 * ms, (10 - counted_ms) * ms, kernel, 1, 2}};
+  }
+  return analyze_profile(profile).layers.at(1).executed;
+}
+
+TEST(Rates, ARowsRateIsItsFlopsOverItsOwnPrintedTime) {
+  for (const bool is_on_gpu : {false, true}) {
+    EXPECT_DOUBLE_EQ(rate_with(8, is_on_gpu).gflops_per_s.value(), 200);
+    EXPECT_EQ(rate_with(1, is_on_gpu).gflops_per_s, std::nullopt);
+    EXPECT_EQ(rate_with(1, is_on_gpu).flops, 2e9);
+  }
+}
+
 }  // namespace
 }  // namespace layerprof::analyze

@@ -210,5 +210,46 @@ TEST(Findings, SlowRank) {
   EXPECT_EQ(ranks[1].findings.at(0).ms, 280);
 }
 
+TEST(Findings, ARankOnAProcessorIsSlowIfItWaitsLeast) {
+  const auto rank = [](int64_t number, double waiting_ms) {
+    return Result{.context = {.rank = number},
+                  .profiled_ms = 500,
+                  .layers = {{},
+                             {.parent = 0,
+                              .role = profile::LayerRole::communication,
+                              .total_ms = 1,
+                              .backward_ms = waiting_ms}}};
+  };
+  EXPECT_THAT(kinds({rank(0, 20), rank(1, 10)}), IsEmpty());
+  std::vector<Result> ranks = {rank(0, 300), rank(1, 10), rank(2, 300)};
+  add_findings(ranks);
+  EXPECT_THAT(ranks[1].findings.at(0).rows, ElementsAre("rank 1"));
+  EXPECT_EQ(ranks[1].findings.at(0).ms, 290);
+}
+
+TEST(Findings, TimeOutsideAllNodesIsPointedOutUnlessItIsTheProfilers) {
+  Result result = on_cpu({node("MatMul", 3)});
+  result.profiled_ms = 12;
+  EXPECT_EQ(only_finding(result).kind, "outside-model");
+  EXPECT_THAT(only_finding(result).text, HasSubstr("9.00 ms (75%)"));
+  result.wall_ms = measure::Summary();
+  result.wall_ms->mean = 4;
+  EXPECT_THAT(kinds({result}), IsEmpty());
+}
+
+TEST(Findings, APercentageIsOfTheTotalThatTheTablePrints) {
+  Result result = on_cpu({node("Conv", 10), node("Relu", 5)});
+  result.profiled_ms = 19.99;
+  EXPECT_THAT(only_finding(result).text, HasSubstr("5.00 ms (25%)"));
+}
+
+TEST(Findings, AKernelThatComputesIsNoLayoutCopyWhateverItsNameHolds) {
+  Result result = on_gpu();
+  result.kernels[1] = {"triton_per_fused__softmax_clone_transpose_4", SiteKind::kernel, 9, 500};
+  EXPECT_THAT(kinds({result}), IsEmpty());
+  result.kernels[1].name = "triton_poi_fused_clone_transpose_4";
+  EXPECT_THAT(kinds({result}), ElementsAre("layout-copies"));
+}
+
 }  // namespace
 }  // namespace layerprof::analyze

@@ -78,5 +78,32 @@ TEST(Bytes, ALookUpReadsRowsAndNotTheTable) {
   EXPECT_EQ(fused_cost(builder.graph(), std::vector{0}).bytes, 5 * 8 + 2 * 5 * 8 * 4);
 }
 
+TEST(Bytes, FusedLookUpsReadOnlyTheirRowsToo) {
+  const auto bytes_of = [](const std::string& op, const std::string& domain,
+                           const std::vector<std::string>& inputs) {
+    GraphBuilder builder;
+    builder.constant("table", {10'000, 8}).constant("other", {10'000, 2}).constant("few", {2, 8});
+    builder.input("ids", {1, 5}, {}, ElementType::int32).input("x", {1, 5, 8});
+    builder.node("node", op, inputs, "y").shaped("y", {1, 5, 8});
+    builder.graph().nodes[0].domain = domain;
+    return fused_cost(builder.graph(), std::vector{0}).bytes.value() / 4;
+  };
+  constexpr int ids = 5;
+  constexpr int rows = 5 * 8;  // Of the table, of x, and of the output.
+  const std::string runtime = "com.microsoft";
+  EXPECT_EQ(bytes_of("GatherBlockQuantized", runtime, {"table", "ids", "other"}),
+            ids + 2 * rows + 5 * 2);
+  EXPECT_EQ(bytes_of("EmbedLayerNormalization", runtime, {"ids", "", "table", "", "few"}),
+            ids + 2 * rows + 2 * 8);
+  EXPECT_EQ(bytes_of("RotaryEmbedding", runtime, {"x", "ids", "table", "other"}),
+            ids + 3 * rows + 5 * 2);
+  EXPECT_EQ(bytes_of("RotaryEmbedding", "", {"x", "table", "other", "ids"}),
+            ids + 3 * rows + 5 * 2);
+  EXPECT_EQ(
+      bytes_of("GroupQueryAttention", runtime, {"x", "", "", "", "", "", "", "table", "other"}),
+      3 * rows + 5 * 2);
+  EXPECT_EQ(bytes_of("CastLike", "", {"x", "table"}), 2 * rows);
+}
+
 }  // namespace
 }  // namespace layerprof::graph

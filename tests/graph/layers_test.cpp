@@ -127,5 +127,20 @@ TEST(Layers, NamedWeightsAloneGiveATree) {
               ElementsAre("block.a", "block.Relu_1", "block.b"));
 }
 
+TEST(Layers, AConverterThatIsNamedAfterItsInputGoesWithTheNodeThatNeedsIt) {
+  const auto layer_of = [](const std::string& op, const std::string& reader) {
+    testing::GraphBuilder builder;
+    builder.input("x", {1, 8}).node("/block/act/Tanh", "Tanh", {"x"}, "/block/act/Tanh_output_0");
+    builder.node("/block/act/Tanh_output_0_converted", op, {"/block/act/Tanh_output_0"}, "small");
+    builder.node("/block/down/MatMul", reader, {"small"}, "y");
+    return paths_of_nodes(builder.graph())[1];
+  };
+  EXPECT_EQ(layer_of("DynamicQuantizeLinear", "MatMulInteger"), "block.down");
+  EXPECT_EQ(layer_of("QuantizeLinear", "QLinearMatMul"), "block.down");
+  EXPECT_EQ(layer_of("Cast", "MatMul"), "block.down");
+  EXPECT_EQ(layer_of("QuantizeLinear", "DequantizeLinear"), "block.act");
+  EXPECT_EQ(layer_of("Relu", "MatMul"), "block.act");
+}
+
 }  // namespace
 }  // namespace layerprof::graph

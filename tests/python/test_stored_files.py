@@ -13,6 +13,9 @@ FIXTURES = ROOT / "tests" / "fixtures"
 PROFILES = sorted(FIXTURES.glob("version_*/*.lprof"))
 TRACES = sorted(FIXTURES.glob("version_*/*.trace.json"))
 COUNTERS = ("lost", "assumed_sizes")  # Their keys are data.
+# The first release divided a layer's FLOPs by the time of only its counted operators, which is
+# wrong where the layer has other time too. The test of rates below has the right values.
+RATES_OVER_COUNTED_TIME = ("version_1/training.lprof",)
 
 
 def name_of(path):
@@ -68,8 +71,19 @@ def test_a_stored_file_gives_the_report_that_it_gave(path, tmp_path):
     expected = json.loads(path.with_name(f"{path.name.partition('.')[0]}.json").read_text())
     for result in expected["results"]:  # The rules behind these may improve.
         del result["findings"], result["warnings"]
+        if name_of(path) in RATES_OVER_COUNTED_TIME:
+            for row in result["layers"]:
+                del row["gflops_per_s"], row["roofline"]
     assert_kept(expected, json.loads(output_of("show", path, "--format", "json")), rounding=1e-9)
     assert results_of("show", path, *(f"-o{tmp_path}/a.{one}" for one in ("txt", "csv", "html")))
+
+
+@pytest.mark.parametrize("path", PROFILES, ids=name_of)
+def test_a_layers_rate_follows_from_its_flops_and_its_time(path):
+    for result in results_of("show", path):
+        for row in (row for row in result["layers"] if row["gflops_per_s"]):
+            ms = row["device_ms"] or row["total_ms"] + (row["backward_ms"] or 0)
+            assert row["gflops_per_s"] == pytest.approx(row["executed_flops"] / ms / 1e6)
 
 
 def test_the_samples_use_every_table_and_field_of_the_format(tmp_path):

@@ -1,12 +1,17 @@
 #include <gmock/gmock.h>
 #include <rapidcheck.h>
 
+#include <random>
+#include <set>
+
 #include "analyze/analyze.h"
 #include "platform/text.h"
 #include "report/formats.h"
 #include "report/html/tree.h"
 #include "report/outline.h"
 #include "report/terminal_text.h"
+#include "report/text_table.h"
+#include "report/views.h"
 #include "support/random_profile.h"
 
 namespace layerprof::report {
@@ -240,6 +245,50 @@ TEST(TerminalText, CutsByColumnsAndNotByBytes) {
   EXPECT_EQ(keep_start("層層層層", 6), "層層…");
   EXPECT_EQ(keep_both_ends("encoder.layer.11.output", 13), "enco…1.output");
   EXPECT_EQ(printable("a\x1b[2Jb"), "a\\x1b[2Jb");
+}
+
+TEST(LayerView, TheForwardColumnHoldsOnlyTheForwardPass) {
+  const auto row = [](const std::string& path, double forward_ms, double backward_ms) {
+    return LayerRow{.path = path,
+                    .parent = path.empty() ? -1 : 0,
+                    .role = profile::role_of_path(path),
+                    .total_ms = forward_ms,
+                    .backward_ms = backward_ms};
+  };
+  const analyze::Result result{.profiled_ms = 800,
+                               .layers = {row("", 730, 70), row("body", 20, 60),
+                                          row("(loss)", 10, 10), row("(optimizer)", 700, 0)}};
+  const Table table = layer_view(result, {});
+  const auto column = [&table](const std::string& heading) {
+    const auto place =
+        std::ranges::find(table.columns, heading, &Column::heading) - table.columns.begin();
+    std::vector<std::string> cells;
+    cells.reserve(table.rows.size());
+    for (const TableRow& one : table.rows) cells.push_back(one.cells.at(place));
+    return cells;
+  };
+  EXPECT_THAT(column("Forward ms"), ElementsAre("30.0", "20.0", "10.0", ""));
+  EXPECT_THAT(column("Other"), ElementsAre("700.0", "", "", "700.0"));
+  EXPECT_THAT(column("Share"), ElementsAre("100.0%", "10.0%", "2.5%", "87.5%"));
+}
+
+TEST(TextTable, NamesThatDifferStillDifferOnceTheyAreShortened) {
+  EXPECT_TRUE(rc::check([](unsigned seed) {
+    std::mt19937 random(seed);
+    const auto number = [&random] { return std::to_string(random() % 12); };
+    std::set<std::string> names;
+    while (names.size() < 30) {
+      names.insert("language_model.transformer.layers." + number() + ".block_sparse_moe.experts." +
+                   number() + ".feed_forward_network.projection.w" + std::to_string(random() % 2));
+    }
+    Table table{.columns = {{"Layer", seed % 2 == 0 ? Column::Kind::name : Column::Kind::label}}};
+    for (const std::string& name : names) table.rows.push_back({{name}});
+    const int width = 16 + static_cast<int>(random() % 50);
+    const std::string text = draw_table(table, width, false);
+    const std::vector<std::string_view> lines = split(trim(text), '\n');
+    RC_ASSERT(std::set(lines.begin(), lines.end()).size() == names.size() + 1);
+    for (const std::string_view line : lines) RC_ASSERT(display_width(line) <= width);
+  }));
 }
 
 }  // namespace

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "analyze/short_names.h"
 #include "platform/text.h"
 #include "platform/time_scale.h"
 
@@ -11,6 +12,19 @@ namespace layerprof::analyze {
 namespace {
 
 using graph::Category;
+
+int count_characters(std::string_view text) {
+  int count = 0;
+  for (; !text.empty(); ++count) take_character(text);
+  return count;
+}
+
+std::string keep_start(std::string_view text, int characters) {
+  if (count_characters(text) <= characters) return std::string(text);
+  std::string_view rest = text;
+  for (int kept = 1; kept < characters; ++kept) take_character(rest);
+  return fmt::format("{}…", text.substr(0, text.size() - rest.size()));
+}
 
 Category category_of(const std::string& type, const std::string& name) {
   return type.empty() ? graph::category_of_layer_name(name) : graph::category_of_operator(type);
@@ -34,14 +48,17 @@ Finding Evidence::finding(std::string text) const {
 
 std::string Evidence::names() const {
   constexpr size_t most_names = 3;
-  constexpr size_t longest_name = 48;
+  constexpr int longest_name = 49;  // A kernel's name goes on for pages; its start tells enough.
   const std::vector<std::string> all = finding("").rows;
+  std::vector<LongName> first;
+  for (const std::string& name : all) {
+    if (first.size() < most_names) first.push_back({name, longest_name});
+  }
+  const std::vector<std::string> shown = shorten_apart(first, {count_characters, keep_start, true});
   std::string text;
-  for (size_t index = 0; index < std::min(all.size(), most_names); ++index) {
+  for (size_t index = 0; index < shown.size(); ++index) {
     if (index > 0) text += index + 1 == all.size() ? " and " : ", ";
-    // A kernel's name goes on for pages; its start tells enough.
-    text +=
-        all[index].size() > longest_name ? all[index].substr(0, longest_name) + "…" : all[index];
+    text += shown[index];
   }
   if (all.size() > most_names) text += fmt::format(" and {} more", all.size() - most_names);
   return text;
@@ -86,6 +103,15 @@ std::vector<WorkRow> list_work(const Result& result) {
 double total_ms(const std::vector<WorkRow>& rows) {
   double sum = 0;
   for (const WorkRow& row : rows) sum += row.ms;
+  return sum;
+}
+
+double whole_ms(const Result& result, const std::vector<WorkRow>& rows) {
+  if (result.kernels.empty() || result.is_waiting_for_device()) {
+    return result.profiled_ms.value_or(total_ms(rows));
+  }
+  double sum = 0;
+  for (const CallRow& kernel : result.kernels) sum += kernel.total_ms.value_or(0);
   return sum;
 }
 

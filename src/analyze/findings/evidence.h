@@ -42,6 +42,10 @@ struct WorkRow {
 std::vector<WorkRow> list_work(const Result& result);
 double total_ms(const std::vector<WorkRow>& rows);
 
+// What the report's Share columns divide these rows' times by. A finding's percentage uses the
+// same.
+double whole_ms(const Result& result, const std::vector<WorkRow>& rows);
+
 // "22.1 ms (78%)"
 std::string time_and_share(double ms, double whole_ms);
 

@@ -10,7 +10,4 @@ namespace layerprof::analyze {
 // Fills in each result's findings, the largest first. Some rules look across results.
 void add_findings(std::span<Result> results);
 
-// Of results that are the ranks of one job, the one that computes longest. Else nothing.
-const Result* find_straggler(std::span<const Result> results);
-
 }  // namespace layerprof::analyze

@@ -53,8 +53,8 @@ std::optional<Finding> find_layout_copies(const Result& result, std::span<const 
   const double share = copies.ms / total_ms(rows) - std::max(result.overhead.value_or(0), 0.0) / 4;
   if (copies.rows.empty() || share < least_share) return std::nullopt;
   return copies.finding(fmt::format("{} goes to copies that only change a tensor's layout: {}. {}",
-                                    time_and_share(copies.ms, total_ms(rows)), copies.names(),
-                                    advice_for(result, all, copies)));
+                                    time_and_share(copies.ms, whole_ms(result, rows)),
+                                    copies.names(), advice_for(result, all, copies)));
 }
 
 }  // namespace layerprof::analyze

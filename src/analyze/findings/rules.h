@@ -15,6 +15,7 @@
   RULE("launch-bound", find_launch_bound)             \
   RULE("layout-copies", find_layout_copies)           \
   RULE("no-batch-gain", find_no_batch_gain)           \
+  RULE("outside-model", find_outside_model)           \
   RULE("same-shape-differs", find_same_shape_differs) \
   RULE("slow-rank", find_slow_rank)                   \
   RULE("startup-cost", find_startup_cost)             \

@@ -16,10 +16,10 @@ std::optional<Finding> find_tiny_calls(const Result& result, std::span<const Res
   // A long trace has many calls of everything, so they must also be many for each real operator.
   constexpr double least_ratio = 10;
   Evidence tiny;
-  double whole_ms = 0;
+  double ops_ms = 0;
   double other_calls = 0;
   for (const OpRow& op : result.ops) {
-    whole_ms += op.self_ms.value_or(0);
+    ops_ms += op.self_ms.value_or(0);
     if (!op.calls || !op.self_ms) continue;
     if (*op.self_ms > longest_call_ms * *op.calls) {
       other_calls += *op.calls;
@@ -27,14 +27,14 @@ std::optional<Finding> find_tiny_calls(const Result& result, std::span<const Res
       tiny.add(op.name, op.self_ms, op.calls);
     }
   }
-  whole_ms = std::max(whole_ms, result.device.busy_ms.value_or(0));
-  if (tiny.rows.empty() || tiny.ms < least_share * whole_ms ||
+  const double working_ms = std::max(ops_ms, result.device.busy_ms.value_or(0));
+  if (tiny.rows.empty() || tiny.ms < least_share * working_ms ||
       tiny.calls < least_ratio * other_calls)
     return std::nullopt;
   return tiny.finding(fmt::format(
       "{} goes to {:.0f} calls of {}, at {} each. Something loops over a tensor an element or a "
       "row at a time; replace the loop by one operation on the whole, or move it out of the run.",
-      time_and_share(tiny.ms, whole_ms), tiny.calls, tiny.names(),
+      time_and_share(tiny.ms, result.profiled_ms.value_or(ops_ms)), tiny.calls, tiny.names(),
       format_time(tiny.ms / tiny.calls)));
 }
 

@@ -54,10 +54,11 @@ std::optional<Finding> find_unfused_elementwise(const Result& result, std::span<
   // Under a costly profiler, every small node looks large.
   const double share = passes.ms / total_ms(rows) - std::max(result.overhead.value_or(0), 0.0) / 2;
   if (passes.rows.empty() || share < least_share) return std::nullopt;
-  return passes.finding(fmt::format(
-      "{} goes to elementwise work that runs on its own, and reads and writes its "
-      "whole tensor to do almost nothing: {}. {}",
-      time_and_share(passes.ms, total_ms(rows)), passes.names(), advice_for(result, all, passes)));
+  return passes.finding(
+      fmt::format("{} goes to elementwise work that runs on its own, and reads and writes its "
+                  "whole tensor to do almost nothing: {}. {}",
+                  time_and_share(passes.ms, whole_ms(result, rows)), passes.names(),
+                  advice_for(result, all, passes)));
 }
 
 }  // namespace layerprof::analyze

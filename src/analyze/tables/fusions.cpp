@@ -21,7 +21,8 @@ std::vector<bool> find_nodes_that_speak_for_their_layer(const Profile& profile) 
   std::vector<bool> has_real_node(profile.layers.size(), false);
   for (const profile::ModelNode& node : profile.model_nodes) {
     const std::string& op = profile.strings[node.op];
-    speaks.push_back(op != "QuantizeLinear" && op != "DequantizeLinear" && op != "Transpose");
+    speaks.push_back(op != "QuantizeLinear" && op != "DequantizeLinear" &&
+                     op != "DynamicQuantizeLinear" && op != "Transpose");
     for (LayerId layer = node.layer; speaks.back() && layer != no_layer && !has_real_node[layer];
          layer = profile.layers[layer].parent) {
       has_real_node[layer] = true;

@@ -62,8 +62,10 @@ void add_model_work(const Profile& profile, const Tally& tally, std::vector<Laye
 
 void add_up_executed_work(std::vector<WorkSum> sums, std::vector<LayerRow>& rows) {
   for (size_t index = rows.size(); index-- > 0;) {
-    rows[index].executed = sums[index].throughput();
-    if (rows[index].parent != no_layer) sums[rows[index].parent].add(sums[index]);
+    LayerRow& row = rows[index];
+    row.executed =
+        sums[index].throughput_in(*row.total_ms + row.backward_ms.value_or(0), row.device_ms);
+    if (row.parent != no_layer) sums[row.parent].add(sums[index]);
   }
 }
 

@@ -34,6 +34,15 @@ double working_ms(const Site& site, const Times& times, const Tally& tally) {
   return tally.has_device_work && !computes_on_host ? times.device_ms.mean() : times.self_ms.mean();
 }
 
+Figure time_outside_nodes(const Result& result) {
+  if (result.executor() == Executor::other || !result.profiled_ms) return std::nullopt;
+  // Where there are layers, every node is in one, and nodes that overlap are not counted twice.
+  if (!result.layers.empty()) return result.unattributed_ms;
+  double outside_ms = *result.profiled_ms;
+  for (const NodeRow& node : result.nodes) outside_ms -= node.self_ms.value_or(0);
+  return std::max(outside_ms, 0.0);
+}
+
 std::vector<NodeRow> make_node_table(const Profile& profile, const Tally& tally) {
   const std::vector<std::vector<SpannedLayer>> spanned = find_spanned_layers(profile);
   std::vector<NodeRow> rows;

@@ -21,6 +21,9 @@ inline bool has_node_row(const profile::Site& site, const Times& times) {
   return site.kind == profile::SiteKind::node && times.calls.mean() > 0;
 }
 
+// The part of a run of ONNX Runtime in which no node was running. Unknown for other sources.
+Figure time_outside_nodes(const Result& result);
+
 // In the order in which they ran.
 std::vector<NodeRow> make_node_table(const profile::Profile& profile, const Tally& tally);
 

@@ -171,12 +171,17 @@ class Grouper {
 
   OpRow describe(const Group& calls) const {
     const Site& site = site_of(calls.first_span);
-    OpRow row{.name = profile_.strings[site.op],
-              .calls = calls.calls / runs_,
-              .self_ms = in_ms(calls.self) / runs_,
-              .total_ms = in_ms(calls.total) / runs_,
-              .stddev_ms = calls.self_ms.stddev(),
-              .executed = calls.work.per_run(runs_).throughput()};
+    OpRow row{
+        .name = profile_.strings[site.op],
+        .calls = calls.calls / runs_,
+        .self_ms = in_ms(calls.self) / runs_,
+        .total_ms = in_ms(calls.total) / runs_,
+        .stddev_ms = calls.self_ms.stddev(),
+    };
+    // The work of a node with a body is only what it does itself.
+    row.executed = calls.work.per_run(runs_).throughput_in(
+        site.kind == profile::SiteKind::node ? row.self_ms : row.total_ms,
+        in_ms(calls.device_total) / runs_);
     if (calls.has_one_shape) row.input_shapes = site.input_shapes();
     if (timeline_.has_device_work) {
       row.device_ms = in_ms(calls.device_self) / runs_;

@@ -1,6 +1,7 @@
 #include "analyze/tables/roofline.h"
 
 #include <algorithm>
+#include <cmath>
 
 namespace layerprof::analyze {
 
@@ -53,6 +54,21 @@ Throughput WorkSum::throughput() const {
     throughput.gflops_per_s = *flops_ / (counted_ms_ * nanoseconds_per_ms);
   if (least_ms_.value_or(0) > 0) throughput.roofline = *least_ms_ / counted_ms_;
   return throughput;
+}
+
+Throughput WorkSum::throughput_in(Figure row_ms) const {
+  // The two are often one time, added up in a different order.
+  if (std::abs(counted_ms_ - row_ms.value_or(0)) <= 1e-12 * counted_ms_) return throughput();
+  WorkSum row = *this;
+  row.counted_ms_ = 2 * counted_ms_ >= row_ms.value_or(0) ? row_ms.value_or(0) : 0;
+  return row.throughput();
+}
+
+Throughput WorkSum::throughput_in(Figure host_ms, Figure device_ms) const {
+  // Only work on the host can make the counted time longer than the GPU's.
+  constexpr double rounding = 1.05;
+  const bool ran_on_device = device_ms > 0.0 && counted_ms_ <= rounding * *device_ms;
+  return throughput_in(ran_on_device ? device_ms : host_ms);
 }
 
 }  // namespace layerprof::analyze

@@ -20,8 +20,13 @@ class WorkSum {
   // Of a sum over this many runs.
   WorkSum per_run(double runs) const;
 
-  // Sites whose work is unknown are left out of the rates, with their time.
+  // The rates are over the time of the sites whose FLOPs are known.
   Throughput throughput() const;
+  // The rates are over the time that is printed in the row, so that they follow from its figures.
+  // They are blank if the FLOPs of most of that time are unknown.
+  Throughput throughput_in(Figure row_ms) const;
+  // The same for a row with a time on each clock. Work that ran on a GPU is set against the GPU's.
+  Throughput throughput_in(Figure host_ms, Figure device_ms) const;
 
  private:
   Figure flops_;

@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <map>
 
-#include "analyze/findings/findings.h"
 #include "analyze/leading_clock.h"
+#include "analyze/ranks.h"
 #include "analyze/relations.h"
 #include "platform/text.h"
 #include "report/backend_view.h"
@@ -224,18 +224,18 @@ void add_pair(DataWriter& json, const Report& report, const Pair& pair) {
 void add_ranks(DataWriter& json, const Report& report, const Result& straggler) {
   std::vector<const Result*> ranks;
   for (const Result& result : report.results) {
-    if (result.context.rank && result.device.computation_ms) ranks.push_back(&result);
+    if (analyze::rank_time(result)) ranks.push_back(&result);
   }
   std::ranges::sort(ranks, {}, [](const Result* result) { return result->context.rank; });
   json.add_each("ranks", ranks, [&](const Result* result) {
-    const analyze::DeviceTime& device = result->device;
+    const analyze::RankTime time = *analyze::rank_time(*result);
     json.key("result").value(result - report.results.data());
     json.key("rank").value(result->context.rank);
     json.key("isStraggler").value(result == &straggler);
-    json.add("computation", device.computation_ms);
-    json.add("communication", device.exposed_communication_ms);
-    json.add("idle", *device.span_ms - *device.busy_ms);
-    json.add("span", device.span_ms);
+    json.add("computation", time.computation_ms);
+    json.add("communication", time.communication_ms);
+    json.add("idle", time.idle_ms.value_or(0));
+    json.add("span", time.whole_ms);
   });
 }
 

@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <map>
 
-#include "analyze/findings/findings.h"
+#include "analyze/ranks.h"
 #include "platform/text.h"
 #include "profile/gzip.h"
 #include "report/formats.h"

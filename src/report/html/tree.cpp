@@ -78,7 +78,7 @@ TreeRow describe_call(const Profile& profile, const Call& call) {
       .stddev_ms = call.stddev_ms,
       .own_ms = call.self_ms,
       .device_ms = call.device_ms,
-      .executed = call.work.throughput(),
+      .executed = call.work.throughput_in(call.total_ms, call.device_ms),
       .inputs = list_shapes(profile, call, &profile::Site::inputs),
       .outputs = list_shapes(profile, call, &profile::Site::outputs),
       .kernel = profile.strings[is_device_work(site.kind) ? site.symbol : site.kernel],
