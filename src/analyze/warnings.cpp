@@ -47,8 +47,8 @@ Text noisy(const Result& result) {
   return std::nullopt;
 }
 
-// The plain runs calibrate the profiler. What falls between the nodes is unattributed, and the
-// rest of its cost must lie inside them.
+// The profiler's cost is a profiled run less a plain one. The part of it between the nodes shows as
+// unattributed, so the rest must be inside their times.
 Text overhead(const Result& result) {
   constexpr double most_overhead = 0.15;
   if (result.overhead.value_or(0) <= most_overhead) return std::nullopt;
@@ -108,7 +108,7 @@ Text flops_unknown(const Result& result) {
   for (const OpRow& op : result.uncounted_ops) {
     const double op_ms =
         result.is_led_by_device() ? op.device_ms.value_or(0) : op.self_ms.value_or(0);
-    // They come longest first, and a sliver is not worth naming.
+    // They come longest first, and a very short one is not worth naming.
     if (ops.size() < most_names && op_ms > time_ms / 10) ops.insert(op.name);
     time_ms += op_ms;
   }

@@ -201,7 +201,7 @@ class TreeBuilder {
       if (after[id] == no_layer) after[id] = root;
     }
 
-    // Where only the weights have names, the nodes between them would all be one anonymous lump.
+    // If only the weights have names, each node between two of them becomes a layer of its own.
     for (NodeId id = 0; id < graph_.node_count(); ++id) {
       if (scopes_.of_node[id]) continue;
       if (converts_input_[id]) before[id] = no_layer;
@@ -214,7 +214,7 @@ class TreeBuilder {
     }
   }
 
-  // A module that is called n times shows n times over in all that it does.
+  // If a module is called n times, the count of each of its operators is a multiple of n.
   int own_calls(const std::vector<NodeId>& nodes) const {
     std::set<std::string_view> calls;
     std::map<std::string_view, int> op_counts;

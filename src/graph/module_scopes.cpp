@@ -26,7 +26,7 @@ std::string_view parent_of(std::string_view path) {
 
 std::string_view last_atom(std::string_view path) { return path.substr(path.rfind('.') + 1); }
 
-// Looks through the nodes that dequantise, convert or turn a weight on its way in.
+// The constant that a tensor comes from, through any nodes that quantise, convert or transpose it.
 const Tensor* constant_behind(const Graph& graph, TensorId id) {
   static const OpSet adapters("DequantizeLinear QuantizeLinear Cast Transpose");
   while (id != no_tensor && !graph.tensors[id].is_constant) {
@@ -165,7 +165,7 @@ void restore_uncalled_parents(const Graph& graph, ModuleScopes& scopes) {
   }
 }
 
-// One "fc.weight" among fifty nameless weights is not a naming of the model's modules.
+// Whether most weights have the names of modules. One "fc.weight" among fifty is not enough.
 bool are_weights_named(const Graph& graph) {
   static const OpSet weighted("Conv ConvTranspose Gemm");
   int balance = 0;

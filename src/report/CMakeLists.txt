@@ -32,7 +32,7 @@ layerprof_library(report
     text.cpp
     text_table.cpp
     torchprof.cpp
-    trace/bands.cpp
+    trace/layout.cpp
     trace/excerpt.cpp
     trace/trace.cpp
     "${CMAKE_CURRENT_BINARY_DIR}/page_files.cpp"

@@ -97,7 +97,7 @@ class BackendView {
     table_.rows.push_back(std::move(row));
   }
 
-  // To the last row: the layer's slowest kernel, and the time that tuning its kernels took.
+  // Fills in the last row's kernel (the layer's slowest) and tuning time.
   void add_kernel(const std::string& path) {
     const analyze::NodeRow* slowest = nullptr;
     Figure tuning_s;
@@ -127,7 +127,7 @@ class BackendView {
     }
   }
 
-  // A long list keeps its order, and its smallest rows share one.
+  // Rows stay in the model's order. In a long list, the smallest are added up into one row.
   void add_operators() {
     constexpr size_t longest_list = 40;
     std::vector<int> chosen = select_rows(merged_, options_);

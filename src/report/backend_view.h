@@ -8,7 +8,7 @@
 
 namespace layerprof::report {
 
-// How many results from `first` on were measured in turns with it, itself included.
+// How many consecutive results are `first` or have it as their baseline.
 size_t count_backends(const analyze::Report& report, size_t first);
 
 std::string describe_tuning(const profile::Tuning& tuning);

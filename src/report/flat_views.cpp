@@ -40,8 +40,8 @@ std::string describe_shapes(const OpRow& op) {
   return fmt::format("{}", fmt::join(shapes, " "));
 }
 
-// Under the headings that torch.profiler gives them. Those that follow from others make way for
-// the GPU's, memory and shapes.
+// The columns have torch.profiler's headings. Those that can be worked out from others are left out
+// when GPU times, memory or shapes need the room.
 Table torch_op_view(const std::vector<OpRow>& ops, double whole, bool shows_shapes,
                     Options options) {
   const auto any = [&ops](analyze::Figure OpRow::* figure) {

@@ -36,7 +36,7 @@ struct Line {
   bool has_bar = true;
 };
 
-// Left alone, the top layers are ranked by the GPU's time wherever there is any.
+// --top ranks by GPU time by default, but the engine's host times include the GPU's and say more.
 Options with_ranking(const Result& result, Options options) {
   if (options.top && options.sort.empty() && result.is_waiting_for_device())
     options.sort = "self_ms";
@@ -166,7 +166,7 @@ class LayerView {
     const std::string_view leaf = std::string_view(layer.path).substr(layer.path.rfind('.') + 1);
     if (result_.context.source.names_layers_by_type && leaf.starts_with(line.type))
       line.type.clear();
-    // Its work is its children's too, and would be read against its own time.
+    // Its work includes its children's, and would mislead beside its own time.
     if (options_.top && has_children_[id]) line.executed = {};
     // The own time of a layer with no children is its total.
     if (options_.top || (has_children_[id] && layer.self_ms > 0.0)) line.self_ms = layer.self_ms;
@@ -210,7 +210,8 @@ class LayerView {
     }
   }
 
-  // Each with its own time, so that they add up to the layer's; and under each, its kernels.
+  // Lists the layer's operators with their own times, which add up to the layer's. Under each come
+  // its kernels.
   void add_operators(const OutlineRow& row) {
     constexpr double least_share = 0.05;
     const LayerRow& layer = result_.layers[row.layers.front()];

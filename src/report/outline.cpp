@@ -143,8 +143,8 @@ class Outliner {
   // A layer's time, with that of all the layers that it stands for.
   double importance(int id) const { return weight_of(layers_[id]) * copies_[id]; }
 
-  // Of a layer's children that are the same block, with the same work, the first stands for the
-  // others. One that takes much longer than they do keeps its row.
+  // Children that repeat one block are folded into a single row after the first of them. A block
+  // that takes much longer than the others keeps its own row.
   void set_repeats_aside(int id) {
     constexpr size_t fewest_alike = 3;  // A row for fewer would save nothing.
     using Likeness = std::tuple<std::string, analyze::Figure, std::vector<std::string>>;
@@ -210,7 +210,8 @@ class Outliner {
            (rest_[id].empty() ? 0 : 1);
   }
 
-  // A layer whose own time stands out from all others is the answer, and must not be folded away.
+  // Marks the ancestors of a layer whose own time is far above all others, so that it is never
+  // folded away.
   std::vector<bool> find_way_to_heaviest() const {
     constexpr double margin = 1.25;
     std::vector<bool> is_on_the_way(layers_.size(), false);

@@ -112,7 +112,7 @@ Table make_table(const Result& result, const Options& options) {
   return table;
 }
 
-// What is found at several shapes of a sweep is told once, of the first.
+// A finding that holds at several shapes of a sweep is given once, for the first of them.
 std::vector<std::string> list_findings(std::span<const Result> results) {
   std::map<std::string_view, int> shapes_with;
   for (const Result& result : results) {
@@ -175,8 +175,8 @@ Section make_section(std::span<const Result> results, const Options& options) {
   return section;
 }
 
-// One shape on several back ends. A view of their nodes or operators has nothing to join them by,
-// so each back end then gets a table of its own, after the comparison.
+// One shape on several back ends. Nodes and operators differ between back ends and cannot be
+// matched up, so each back end then gets a table of its own, after the comparison.
 void add_comparison(const analyze::Report& report, size_t first, size_t count,
                     const Options& options, std::vector<Section>& sections) {
   const std::span results(&report.results[first], count);

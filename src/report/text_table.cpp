@@ -47,7 +47,8 @@ std::vector<int> measure(const Table& table, int longest_name) {
   return widths;
 }
 
-// Takes from whichever column has the most to spare. The first one names the rows, and gives last.
+// Narrows whichever column has the most room to spare. The first column names the rows, so it is
+// narrowed less.
 void shrink(Layout& layout, const std::vector<int>& least, int width) {
   const auto spare = [&](size_t column) {
     return (layout.widths[column] - least[column]) * (column == 0 ? 2 : 3);
@@ -112,7 +113,7 @@ std::string draw_row(const Table& table, const Layout& layout, const TableRow& r
                      bool has_color) {
   constexpr Ink inks[] = {Ink::plain, Ink::bold, Ink::faint};
   std::string line;
-  int blanks = 0;  // Owed before the next text, so that no line ends in them.
+  int blanks = 0;  // Written only before the next text, so that no line ends in blanks.
   for (const size_t column : layout.columns) {
     const Kind kind = table.columns[column].kind;
     const int room = layout.widths[column] - indent_of(row, column);

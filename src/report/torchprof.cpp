@@ -57,7 +57,7 @@ class Writer {
 
   std::string write() && {
     rows_.push_back(headings());
-    // Depth first, by a stack, since a tree may be deeper than ours of calls.
+    // Depth first, without recursion, since a deep tree could overflow the call stack.
     std::vector<Place> places;
     for (const int layer : std::vector(outside_.rbegin(), outside_.rend()))
       places.push_back({layer, "", ""});

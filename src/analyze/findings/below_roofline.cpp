@@ -16,7 +16,7 @@ std::optional<Finding> find_below_roofline(const Result& result, std::span<const
   const std::optional<profile::Ceilings>& ceilings = result.context.hardware.ceilings;
   const bool is_noisy = result.context.has_warning(profile::WarningKind::noisy);
   if (!ceilings || !result.profiled_ms || is_noisy || result.runs_on_gpu()) return std::nullopt;
-  // Below this many operations a byte, a node may be waiting for main memory, and rightly so.
+  // Below this many operations a byte, a node is limited by memory and not by arithmetic.
   const double ridge = ceilings->gflops / ceilings->bandwidths.back().gbytes_per_s;
   Evidence slow;
   double least_ms = 0;
@@ -32,7 +32,7 @@ std::optional<Finding> find_below_roofline(const Result& result, std::span<const
   for (const NodeRow& node : result.nodes) {
     consider(name_of(node), node.executed, node.self_ms, node.calls);
   }
-  // A first run is slow for other reasons, and a single one may be the first.
+  // A recording with no warm-up may be of a first run, which is slow for other reasons.
   for (const LayerOpRow& row : result.layer_ops) {
     if (!result.wall_ms) break;
     const std::string& path = result.layers[row.layer].path;

@@ -15,7 +15,8 @@ std::optional<Finding> find_device_idle(const Result& result, std::span<const Re
   const double idle_ms = *result.device.span_ms - *result.device.busy_ms;
   const std::optional<Finding> startup = find_startup_cost(result, all);
   double unexplained_ms = idle_ms - (startup ? startup->ms.value_or(0) : 0);
-  // A context is made before its first work, and a first run is not among those that are counted.
+  // Two kinds of start-up explain no idle time. A context is made before the GPU's first work, and
+  // a slow first run is not among the runs that are counted.
   const auto contexts =
       std::ranges::find(result.layers, profile::LayerRole::startup_contexts, &LayerRow::role);
   if (startup && contexts != result.layers.end() && result.devices.size() == 1) {

@@ -1,4 +1,4 @@
-// What the rules have in common: the rows that they look at, and how they speak of them.
+// What the rules have in common: the rows that they look at, and how they name them.
 #pragma once
 
 #include <map>
@@ -26,7 +26,7 @@ struct Evidence {
 // The GPU's time where there is one, since the host then only queues the work.
 double working_ms(const Result& result, const NodeRow& node);
 
-// Its layer; or for what the runtime inserted, whose names mean nothing, its operator.
+// What a finding calls a node: its layer's path, or its operator if the runtime inserted it.
 const std::string& name_of(const NodeRow& node);
 
 // A row of the finest table whose times add up: kernels on a GPU, else nodes, operators or layers.

@@ -11,7 +11,7 @@ namespace layerprof::analyze {
 std::optional<Finding> find_faster_kernel(const Result& result, std::span<const Result> all) {
   constexpr double least_share = 0.3;
   constexpr int64_t fewest_channels = 16;
-  // On a smaller map, reading the larger weights eats the gain.
+  // On a smaller map, reading Winograd's larger weights cancels the gain.
   constexpr int64_t smallest_side = 10;
   // Another provider has kernels of its own, and another tool's profile does not say which it was.
   if (result.context.backend.kind != profile::Backend::Kind::ort_cpu || !result.profiled_ms ||

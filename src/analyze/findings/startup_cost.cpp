@@ -15,7 +15,7 @@ namespace {
 constexpr double least_ms = 100;
 constexpr double least_share = 0.2;  // Of the API's time.
 
-// Where the recorder saw what the driver was doing, nothing need be guessed.
+// Uses the start-up times that `layerprof cuda` recorded, if there are any.
 std::optional<Finding> from_records(const Result& result, double api_ms) {
   Evidence causes;
   std::vector<std::string> parts;

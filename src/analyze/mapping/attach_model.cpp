@@ -6,8 +6,8 @@
 #include <map>
 #include <tuple>
 
-#include "analyze/mapping/node_kinship.h"
 #include "analyze/mapping/node_mapping.h"
+#include "analyze/mapping/node_rewrites.h"
 #include "graph/cost.h"
 #include "graph/layers.h"
 #include "platform/text.h"
@@ -20,8 +20,8 @@ using profile::Profile;
 using profile::Site;
 using Sources = std::vector<NodeId>;
 
-// The runtime's profile calls a nameless node "<op>_<index>", by an index that its saved graph
-// does not have. But that graph is in the order of execution.
+// The runtime's profile calls a nameless node "<op>_<index>", with an index that its saved graph
+// does not have. That graph is in the order of execution, so such nodes are matched in order.
 std::vector<Sources> sources_by_structure(const Profile& profile, const graph::Graph& model,
                                           const graph::Graph& executed) {
   const std::vector<Sources> mapping = map_nodes(model, executed);
@@ -54,8 +54,8 @@ std::vector<Sources> sources_by_name(const Profile& profile, const graph::Graph&
 
 profile::Work to_work(const graph::Cost& cost) { return {cost.flops, cost.bytes}; }
 
-// A fused node has one time, and it goes to the source with the most to do. Converting between
-// floats and integers moves more bytes than the operator between, but is never what a node is.
+// A fused node's time goes to the source that does the most work. Quantising and dequantising may
+// move more bytes than the operator between them, but are never its main work.
 NodeId costliest(const Profile& profile, const graph::Graph& model, const Sources& sources) {
   return std::ranges::max(sources, {}, [&](NodeId id) {
     const profile::Work& work = profile.model_nodes[id].work;
@@ -66,7 +66,7 @@ NodeId costliest(const Profile& profile, const graph::Graph& model, const Source
   });
 }
 
-// What the runtime inserts only moves data, and its event says how much.
+// A node that the runtime inserted only moves data. Its event gives the sizes.
 profile::Work observed_traffic(const Profile& profile, const Site& site) {
   const std::string& op = profile.strings[site.op];
   if (op == "Reshape" || op.ends_with("queeze")) return {.flops = 0, .bytes = 0};
@@ -103,8 +103,7 @@ void copy_model(Profile& profile, const graph::Graph& model) {
   }
 }
 
-// Getting to and from a GPU can take longer than the network, so the engine's steps for that are
-// not lumped with its changes of layout.
+// Copies to and from a GPU can take longer than the network, so they get layers of their own.
 std::string_view path_of_own_step(std::string_view op) {
   if (op == "MemcpyToPinned" || op == "MemcpyFromHost") return path_of(profile::LayerRole::copy_in);
   if (op == "MemcpyToHost" || op == "MemcpyFromPinned")
@@ -113,7 +112,8 @@ std::string_view path_of_own_step(std::string_view op) {
                              : path_of(profile::LayerRole::inserted);
 }
 
-// Sites in `own_steps` are ours, so one that has no sources was inserted.
+// `own_steps` are the engine's steps. Their sources are known exactly, so one that has none was
+// inserted.
 void attach_sources(Profile& profile, const graph::Graph& model,
                     const std::vector<Sources>& sources, const StepResults& own_steps) {
   copy_model(profile, model);

@@ -10,8 +10,8 @@
 
 namespace layerprof::analyze {
 
-// `model` should have its shapes. Without the `executed` graph only names can be matched, and a
-// fused node gets just its chief source. Nodes that stay unmapped are counted as a loss.
+// `model` should have its shapes. Without the `executed` graph, nodes are matched by name alone,
+// and a fused node gets only its main source. Nodes that stay unmapped are counted as a loss.
 void attach_model(profile::Profile& profile, const graph::Graph& model,
                   const std::optional<graph::Graph>& executed);
 

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "analyze/mapping/node_kinship.h"
 #include "analyze/mapping/node_mapping.h"
+#include "analyze/mapping/node_rewrites.h"
 
 namespace layerprof::analyze {
 namespace {
@@ -59,8 +59,8 @@ class CompiledMapper {
     sources_[site].insert(sources_[site].end(), sources.begin(), sources.end());
   }
 
-  // An operator that the runtime expands for itself, as it does HardSwish, is several offered
-  // nodes.
+  // The runtime expands some operators, such as HardSwish, into several nodes before it offers
+  // them.
   void take_producer(SiteId site, const std::string& tensor_name) {
     const graph::TensorId tensor = offered_names_.tensor_named(tensor_name, "");
     const NodeId producer = tensor == no_tensor ? no_node : offered_.tensors[tensor].producer;

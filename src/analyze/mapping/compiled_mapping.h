@@ -19,8 +19,8 @@ struct Compiled {
   const StepResults& step_results;
 };
 
-// The sources of each site. Steps are known exactly. What the runtime kept for itself, and
-// optimised further, is matched by its name, its tensor's name, and then its operator and shape.
+// The sources of each site. Those of the engine's steps are known exactly. A node that the runtime
+// ran itself is matched by its name, by its output's name, or else by its operator and shape.
 std::vector<std::vector<graph::NodeId>> map_compiled(const profile::Profile& profile,
                                                      const graph::Graph& model,
                                                      const Compiled& compiled);

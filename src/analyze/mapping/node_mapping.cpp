@@ -1,9 +1,9 @@
 // The mapping is made in four passes over the executed graph:
 //
-//   1. Each node finds its core: the one node of the model that it chiefly is.
-//   2. Each core grows forwards over what the executed node says it has absorbed.
-//   3. Each node takes all that is left between its outputs and its inputs.
-//   4. The steps of an expanded operator share the sources of the step that has them.
+//   1. Find each node's core: the node of the model that does its main work.
+//   2. Add the nodes after the core that the executed node's attributes say were fused into it.
+//   3. Add all the unclaimed nodes between the executed node's inputs and its outputs.
+//   4. Where one operator was expanded into several nodes, give them all the same sources.
 #include "analyze/mapping/node_mapping.h"
 
 #include <algorithm>
@@ -11,8 +11,8 @@
 #include <set>
 #include <tuple>
 
-#include "analyze/mapping/node_kinship.h"
-#include "analyze/mapping/value_classes.h"
+#include "analyze/mapping/known_values.h"
+#include "analyze/mapping/node_rewrites.h"
 
 namespace layerprof::analyze {
 namespace {
@@ -193,7 +193,7 @@ class Mapper {
   }
 
   NodeId search_forwards(const Node& node, NodeId suggested) const {
-    // It would win anyway, and a tensor may have thousands of readers.
+    // This saves searching a tensor's readers, which may be thousands, for the same answer.
     if (suggested != no_node && is_candidate(suggested, node) &&
         reads_first_input(model_.nodes[suggested], node)) {
       return suggested;
@@ -222,7 +222,8 @@ class Mapper {
     return best;
   }
 
-  // An output with a new name is the core's; with no core, it is another form of the input.
+  // An output with a new name holds the core's result. If there is no core, it holds the input's
+  // value, converted.
   void pass_on_origins(NodeId id) {
     const Node& node = executed_.nodes[id];
     const auto data = std::ranges::find_if(node.inputs, [this](TensorId input) {
@@ -241,7 +242,7 @@ class Mapper {
     }
   }
 
-  // The one node that follows `tensor`. Of x * gate(x), which is one activation, it is the product.
+  // The only node that reads `tensor`. x * sigmoid(x) counts as one reader, and gives the Mul.
   NodeId sole_follower(TensorId tensor, bool may_be_gated) const {
     std::vector<NodeId> readers = readers_[first_equal_[tensor]];
     std::erase_if(readers, [this](NodeId id) { return model_.nodes[id].op == "Shape"; });
@@ -293,7 +294,7 @@ class Mapper {
     }
   }
 
-  // What lies before a conversion was computed by the node whose output it converts.
+  // A conversion computes nothing, so this looks back through conversions for the node that did.
   NodeId computing_node(NodeId id) const {
     while (core_[id] == no_node && is_conversion(executed_.nodes[id].op)) {
       const TensorId input = executed_.nodes[id].input(0);
@@ -375,7 +376,7 @@ class Mapper {
   const Graph& executed_;
   NameIndex names_;
 
-  // Of the model's tensors and nodes. Those that go by first_equal_ are marked.
+  // Of the model's tensors and nodes. Some are indexed by first_equal_, as marked.
   std::vector<TensorId> first_equal_;
   std::vector<bool> is_static_;
   std::vector<std::vector<NodeId>> readers_;  // By first_equal_.

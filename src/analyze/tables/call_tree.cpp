@@ -136,8 +136,8 @@ class Gatherer {
       call_places_;
 };
 
-// A table does not say who called whom. Where it lists kernels, an operator's time on the GPU is
-// theirs over again.
+// A table does not say who called whom. If it lists kernels, the operators' GPU times would count
+// the same time again.
 std::vector<Call> list_summary_rows(const Profile& profile) {
   const bool lists_kernels =
       std::ranges::any_of(profile.summary_rows, [&](const profile::SummaryRow& row) {

@@ -69,7 +69,7 @@ void add_device_times(const profile::Profile& profile, const Timeline& timeline,
     const bool has_layer = timeline.owners[index].layer != profile::no_layer;
     const bool has_launch = timeline.nesting.parents[index] != no_span;
     unlaunched += has_launch ? 0 : 1;
-    // The time between two runs, or in one that was dropped, is not the GPU's to be idle in.
+    // The time between runs, and that of dropped runs, does not count as idle.
     const size_t run =
         std::ranges::upper_bound(profile.runs, span.start, {}, &profile::Run::start) -
         profile.runs.begin();
@@ -83,7 +83,7 @@ void add_device_times(const profile::Profile& profile, const Timeline& timeline,
   }
   result.device = all.per_run(std::nullopt, runs);
   for (const auto& [device, sums] : devices) result.devices.push_back(sums.per_run(device, runs));
-  // A trace of the GPU alone has lost nothing.
+  // A trace with no API calls at all was recorded without launches, so none is lost.
   if (unlaunched > 0 && !result.api.empty()) result.context.lost["launch_records"] = unlaunched;
 }
 

@@ -13,27 +13,29 @@ using profile::no_layer;
 using profile::Profile;
 using profile::Site;
 
-// Quantisation nodes are named after their neighbours, and so turn up in layers that they have
-// nothing to do with. But a QuantizeLinear that is all there is of a layer has replaced its ReLU.
-// Likewise a layer is not fused into the next because the runtime cancelled its last Transpose.
-std::vector<bool> find_nodes_that_speak_for_their_layer(const Profile& profile) {
-  std::vector<bool> speaks;
+// For each node, whether fusing it means that its layer was fused. Quantisation nodes do not count,
+// since they are named after their neighbours, and nor does a Transpose, which the runtime often
+// cancels. They do count if the layer has no other node, as when a QuantizeLinear has replaced a
+// ReLU.
+std::vector<bool> find_nodes_that_represent_their_layer(const Profile& profile) {
+  std::vector<bool> represents;
   std::vector<bool> has_real_node(profile.layers.size(), false);
   for (const profile::ModelNode& node : profile.model_nodes) {
     const std::string& op = profile.strings[node.op];
-    speaks.push_back(op != "QuantizeLinear" && op != "DequantizeLinear" &&
-                     op != "DynamicQuantizeLinear" && op != "Transpose");
-    for (LayerId layer = node.layer; speaks.back() && layer != no_layer && !has_real_node[layer];
+    represents.push_back(op != "QuantizeLinear" && op != "DequantizeLinear" &&
+                         op != "DynamicQuantizeLinear" && op != "Transpose");
+    for (LayerId layer = node.layer;
+         represents.back() && layer != no_layer && !has_real_node[layer];
          layer = profile.layers[layer].parent) {
       has_real_node[layer] = true;
     }
   }
-  for (size_t index = 0; index < speaks.size(); ++index) {
+  for (size_t index = 0; index < represents.size(); ++index) {
     const profile::ModelNode& node = profile.model_nodes[index];
     const std::string& op = profile.strings[node.op];
-    if (op == "QuantizeLinear" || op == "Transpose") speaks[index] = !has_real_node[node.layer];
+    if (op == "QuantizeLinear" || op == "Transpose") represents[index] = !has_real_node[node.layer];
   }
-  return speaks;
+  return represents;
 }
 
 // `path` as seen from the layer at `viewpoint`: without the modules that both are in.
@@ -48,8 +50,8 @@ bool is_ancestor(const Profile& profile, LayerId ancestor, LayerId layer) {
   return layer == ancestor;
 }
 
-// A block's own work, such as its residual add, has no name but its operator's; and the "2" of a
-// Sequential says less than its type.
+// A block's own work, such as its residual add, is named by its operator. A numbered child of a
+// Sequential is named by its type.
 std::string short_name(const Profile& profile, const SpannedLayer& fused, LayerId owner) {
   const profile::Layer& layer = profile.layers[fused.layer];
   const std::string& op = profile.strings[fused.op];
@@ -63,7 +65,7 @@ std::string short_name(const Profile& profile, const SpannedLayer& fused, LayerI
 }  // namespace
 
 std::vector<std::vector<SpannedLayer>> find_spanned_layers(const Profile& profile) {
-  const std::vector<bool> speaks = find_nodes_that_speak_for_their_layer(profile);
+  const std::vector<bool> represents = find_nodes_that_represent_their_layer(profile);
   std::vector<std::vector<SpannedLayer>> spanned;
   for (const Site& site : profile.sites) {
     std::vector<SpannedLayer>& layers = spanned.emplace_back();
@@ -73,7 +75,7 @@ std::vector<std::vector<SpannedLayer>> find_spanned_layers(const Profile& profil
     };
     for (const profile::ModelNodeId source : site.sources) {
       const profile::ModelNode& node = profile.model_nodes[source];
-      if (speaks[source]) add(node.layer, node.op);
+      if (represents[source]) add(node.layer, node.op);
       for (const LayerId folded : node.folded_layers) add(folded, node.op);
     }
     add(site.layer, site.op);

@@ -24,7 +24,7 @@ void add_model_work(const Profile& profile, const Tally& tally, std::vector<Laye
     }
   }
 
-  // A layer is passed through as often as the least frequent of the nodes in it.
+  // A layer runs as often as the least frequent of its nodes.
   std::vector<Figure> passes(rows.size());
   const auto pass = [&passes](LayerId layer, double count) {
     passes[layer] = std::min(passes[layer].value_or(count), count);
@@ -105,7 +105,7 @@ void add_operator_work(const Profile& profile, const Timeline& timeline, const T
   }
   for (size_t index = rows.size(); index-- > 0;) {
     LayerRow& row = rows[index];
-    // The copies inside an operator that has no formula must not pass for all that it does.
+    // If only copies were counted, and some operator has no formula, the work is unknown and not 0.
     if (has_uncounted[index] && sums[index].throughput().flops == 0.0) {
       sums[index] = {};
       if (row.flops == 0.0) row.flops = row.bytes = std::nullopt;

@@ -12,8 +12,9 @@ namespace layerprof::analyze {
 std::vector<LayerRow> make_layer_table(const profile::Profile& profile, const Timeline& timeline,
                                        const Tally& tally, const SpanCosts& costs);
 
-// Gives 0 calls to the layers of which a recording has no sign. Others with no calls keep theirs
-// unknown: a list of modules is never called, and a compiled module's calls are not seen.
+// Sets `calls` to 0 for each layer that has no calls and no time, and no child that has either.
+// Other layers with no recorded calls stay unknown: a ModuleList is never called, and a compiled
+// module's calls are not seen.
 void mark_uncalled(std::vector<LayerRow>& rows);
 
 }  // namespace layerprof::analyze

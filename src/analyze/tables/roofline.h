@@ -1,4 +1,4 @@
-// Sets the work that was done against the most that the machine can do.
+// Compares the work that was done with the most that the machine can do.
 #pragma once
 
 #include "analyze/report.h"

@@ -25,7 +25,7 @@ std::vector<LayerRow> make_layers(const Profile& profile) {
                       .parent = layer.parent,
                       .role = layer.role});
   }
-  // Deviations do not add, so a layer has one only if a single row speaks for the whole of it.
+  // Deviations cannot be added, so a layer has one only if a single row covers all of it.
   std::vector<int> parts(layers.size(), 0);
   std::vector<bool> is_whole(layers.size(), false);
   for (const SummaryRow& row : profile.summary_rows) {
@@ -46,7 +46,7 @@ std::vector<LayerRow> make_layers(const Profile& profile) {
   note_fusions(profile, layers);
   for (size_t index = layers.size(); index-- > 0;) {
     LayerRow& layer = layers[index];
-    // A layer that is only a parent, or was fused away, has no time of its own to be unknown.
+    // A layer that is only a parent, or was fused away, has an own time of 0.
     if (!layer.self_ms && (layer.total_ms || !layer.fused_into.empty())) layer.self_ms = 0;
     accumulate(layer.total_ms, layer.self_ms);
     accumulate(layer.device_ms, layer.device_self_ms);
@@ -76,7 +76,7 @@ void add_summary_tables(const Profile& profile, Result& result) {
     accumulate(result.unattributed_ms, layer.self_ms, -1.0);
     accumulate(result.unattributed_ms, layer.backward_self_ms, -1.0);
   }
-  // Rounded rows can pass their total by a hair.
+  // Rounded rows can add up to slightly more than their total.
   if (result.unattributed_ms.value_or(0) < 0 &&
       -*result.unattributed_ms < 1e-4 * *result.profiled_ms) {
     result.unattributed_ms = 0;

@@ -183,7 +183,7 @@ Tally tally_runs(const Profile& profile, const Timeline& timeline) {
   const std::vector<bool> disturbed = measure::find_disturbed(durations);
   std::vector<std::vector<int32_t>> members = group_by_run(profile, timeline, runs);
   for (size_t index = 0; index < runs.size(); ++index) {
-    // Another tool's runs may be of different inputs, and a long one no accident.
+    // Another tool's runs may have different inputs, so a long one is not dropped.
     if (disturbed[index] && !profile.plain_run_times.empty()) {
       ++tally.dropped_runs;
     } else {

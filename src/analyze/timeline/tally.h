@@ -10,8 +10,8 @@
 
 namespace layerprof::analyze {
 
-// Each has one value for each run that was kept. These are plain durations, as other tools give
-// them; only a layer's time is shared between threads.
+// Statistics over the runs that were kept. These are plain durations, as other tools give them.
+// Only a layer's time is divided among threads that overlap.
 struct Times {
   measure::Moments calls;
   measure::Moments self_ms;

@@ -104,7 +104,7 @@ struct Pair {
   std::vector<Change> rows;
 };
 
-// Each layer's own time and slowest kernel go to one side of its row.
+// Fills in one side of each layer's row: its own time and its slowest kernel.
 void add_side(const Result& result, Figure Change::* time, std::string Change::* kernel,
               std::map<std::string_view, Change>& rows) {
   const analyze::LeadingClock clock(result);

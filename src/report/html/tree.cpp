@@ -152,8 +152,9 @@ class TreeBuilder {
     for (const analyze::WorkSum& work : own_work) tree_.own_work.push_back(work.throughput());
   }
 
-  // PyTorch reaches a kernel through four or five operators, which would only repeat one row. So a
-  // row takes in a callee of its own name, and an only callee that has most of its time.
+  // PyTorch reaches a kernel through four or five nested operators, whose rows would all be alike.
+  // So a callee is merged into its caller if it has the same name, or if it is the only callee and
+  // has most of the time.
   bool is_wrapped(const Profile& profile, int callee, const TreeRow& row, bool is_only) const {
     constexpr double least_share = 0.5;
     const Call& call = calls_[callee];
@@ -182,8 +183,8 @@ class TreeBuilder {
     for (const int callee : callees) add_call(profile, callee, place);
   }
 
-  // Layers share an instant in which several threads are at work, and operators do not. So the
-  // calls in a layer are narrowed, if need be, to fit its own time.
+  // Where threads overlap, a layer's time is divided among them but an operator's is not. So a
+  // layer's calls may have to be narrowed to fit its own time.
   void set_widths(Clock clock) {
     std::vector<double> in_layers(rest_ + 1, 0);
     std::vector<double> in_calls(rest_ + 1, 0);

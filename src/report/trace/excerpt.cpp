@@ -107,7 +107,7 @@ class Cutter {
           timeline_.owners[parent].layer != owner.layer) {
         layer = keep_layer(owner.layer);
       }
-      // Only a backward function says of itself that it is one.
+      // Without its caller, a span is known to be backward work only if its site says so.
       if (is_outermost && owner.is_backward && kind != SiteKind::api) kind = SiteKind::backward_op;
     }
     const auto [place, is_new] = new_sites_.try_emplace(

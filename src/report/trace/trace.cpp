@@ -13,8 +13,8 @@
 #include "profile/json_writer.h"
 #include "profile/lprof.h"
 #include "report/formats.h"
-#include "report/trace/bands.h"
 #include "report/trace/excerpt.h"
+#include "report/trace/layout.h"
 
 namespace layerprof::report {
 namespace {
@@ -62,7 +62,7 @@ class EventList {
 
   int64_t new_arrow() { return ++last_arrow_; }
 
-  // Our reader takes the last event of a file for one that may be damaged, so it holds no name.
+  // Our reader assumes that a file's last event may be cut off, so the last one carries no data.
   void finish() { text_ += R"({"ph":"M","name":"end_of_trace","pid":1,"args":{}})"; }
 
  private:
@@ -120,11 +120,11 @@ class ProfileWriter {
   void write() && {
     write_runs();
     find_arrows();
-    auto band = layout_.bands.begin();
+    auto slice = layout_.slices.begin();
     for (int32_t index = 0; index < std::ssize(timeline_.spans); ++index) {
       const Thread thread = thread_of(timeline_.spans[index].track, layout_.lanes[index]);
-      for (; band != layout_.bands.end() && band->first_span == index; ++band) {
-        write_band(thread, *band);
+      for (; slice != layout_.slices.end() && slice->first_span == index; ++slice) {
+        write_layer_slice(thread, *slice);
       }
       write_span(thread, index);
     }
@@ -173,11 +173,11 @@ class ProfileWriter {
     }
   }
 
-  void write_band(Thread thread, const Band& band) {
-    const analyze::TimelineLayer& layer = timeline_.layers[band.layer];
-    std::string name = short_name(band.layer);
-    if (band.is_backward && layer.role == profile::LayerRole::model) name += " (backward)";
-    events_.add_slice(thread, timeline_.spans[band.first_span].start, band.end,
+  void write_layer_slice(Thread thread, const LayerSlice& slice) {
+    const analyze::TimelineLayer& layer = timeline_.layers[slice.layer];
+    std::string name = short_name(slice.layer);
+    if (slice.is_backward && layer.role == profile::LayerRole::model) name += " (backward)";
+    events_.add_slice(thread, timeline_.spans[slice.first_span].start, slice.end,
                       fmt::format(R"("cat":"layer","name":{},"args":{{"path":{},"type":{}}})",
                                   quote(name), quote(layer.path), quote(layer.type)));
   }
@@ -255,7 +255,7 @@ std::vector<Profile> make_excerpts(const analyze::Report& report, const std::str
   return profiles;
 }
 
-// All but the spans, which the events are.
+// Every table but the spans, which are written as events.
 std::string pack_tables(Profile& profile) {
   std::vector<profile::Span> spans = std::exchange(profile.spans, {});
   std::string lprof = profile::to_lprof({&profile, 1});

@@ -1,4 +1,4 @@
-#include "analyze/mapping/node_kinship.h"
+#include "analyze/mapping/node_rewrites.h"
 
 #include <algorithm>
 

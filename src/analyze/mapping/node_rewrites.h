@@ -17,7 +17,7 @@ bool is_activation(std::string_view op);
 // Operators that can vanish into the node before or after them.
 bool is_absorbable(std::string_view op);
 
-// Whether a node of `executed_op` can be what became of one of `model_op`.
+// Whether the runtime may turn a node of `model_op` into one of `executed_op`.
 bool can_become(std::string_view model_op, std::string_view executed_op);
 
 // Whether the two agree in all that the runtime leaves as it is: window, strides, permutation.
@@ -27,7 +27,7 @@ bool has_same_geometry(const graph::Graph& model, const graph::Node& source,
 // The weight of a convolution of any kind, if `node` is one and the weight's shape is known.
 const graph::Shape* convolution_weight(const graph::Graph& graph, const graph::Node& node);
 
-// Reads the names that the runtime makes up, out of the names of a model's nodes and tensors.
+// The runtime makes up names from those of a model's nodes and tensors. This traces them back.
 class NameIndex {
  public:
   explicit NameIndex(const graph::Graph& model);

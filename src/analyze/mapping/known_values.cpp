@@ -1,4 +1,4 @@
-#include "analyze/mapping/value_classes.h"
+#include "analyze/mapping/known_values.h"
 
 #include <algorithm>
 #include <map>

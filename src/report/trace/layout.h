@@ -9,7 +9,7 @@
 namespace layerprof::report {
 
 // A layer that was not recorded as a span, drawn around a stretch of its work.
-struct Band {
+struct LayerSlice {
   profile::LayerId layer = profile::no_layer;
   bool is_backward = false;
   int32_t first_span = 0;
@@ -19,7 +19,7 @@ struct Band {
 struct TraceLayout {
   // For each span. Kernels that overlap on a stream get lanes of their own; all else is in lane 0.
   std::vector<int32_t> lanes;
-  std::vector<Band> bands;  // By first span, and the outermost first.
+  std::vector<LayerSlice> slices;  // By first span, and the outermost first.
 };
 
 TraceLayout lay_out_trace(const profile::Profile& profile, const analyze::Timeline& timeline);

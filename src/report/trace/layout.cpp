@@ -1,4 +1,4 @@
-#include "report/trace/bands.h"
+#include "report/trace/layout.h"
 
 #include <algorithm>
 #include <map>
@@ -12,8 +12,8 @@ using analyze::Timeline;
 using profile::LayerId;
 using profile::Nanoseconds;
 
-// A band is not drawn across a pause of more than so many times the work on its two sides. That is
-// most likely the wait for the next step, or what a filter has cut away.
+// A layer's slice ends at a pause that is longer than this multiple of the work before and after
+// it. Such a pause is probably the wait for the next step, or work that a filter removed.
 constexpr Nanoseconds longest_pause = 2;
 
 std::vector<int32_t> assign_lanes(const profile::Profile& profile, const Timeline& timeline) {
@@ -48,9 +48,9 @@ std::vector<LayerId> layers_between(const Timeline& timeline, LayerId outer, Lay
   return layers;
 }
 
-// The bands around the latest of a row of sibling spans, which the next may prolong.
-struct OpenBands {
-  std::vector<size_t> bands;
+// The slices that enclose the latest of some sibling spans. The next sibling may extend them.
+struct OpenSlices {
+  std::vector<size_t> slices;
   ptrdiff_t run = 0;
 };
 
@@ -58,7 +58,7 @@ struct OpenBands {
 
 TraceLayout lay_out_trace(const profile::Profile& profile, const Timeline& timeline) {
   TraceLayout layout{.lanes = assign_lanes(profile, timeline)};
-  std::map<std::pair<int32_t, int32_t>, OpenBands> rows;  // By enclosing span and lane.
+  std::map<std::pair<int32_t, int32_t>, OpenSlices> rows;  // By enclosing span and lane.
   for (int32_t index = 0; index < std::ssize(timeline.spans); ++index) {
     const profile::Span& span = timeline.spans[index];
     if (index > 0 && timeline.spans[index - 1].track != span.track) rows.clear();
@@ -82,20 +82,20 @@ TraceLayout lay_out_trace(const profile::Profile& profile, const Timeline& timel
     const ptrdiff_t run = std::ranges::upper_bound(profile.runs, timeline.spans[cause].start, {},
                                                    &profile::Run::start) -
                           profile.runs.begin();
-    OpenBands& open = rows[{enclosing, layout.lanes[index]}];
-    if (std::exchange(open.run, run) != run) open.bands.clear();
+    OpenSlices& open = rows[{enclosing, layout.lanes[index]}];
+    if (std::exchange(open.run, run) != run) open.slices.clear();
     const auto goes_on = [&](size_t id, LayerId layer) {
-      const Band& band = layout.bands[id];
-      const Nanoseconds length = band.end - timeline.spans[band.first_span].start + span.duration;
-      const bool is_near = (span.start - band.end) / longest_pause <= length;
-      return band.layer == layer && band.is_backward == is_backward && is_near;
+      const LayerSlice& slice = layout.slices[id];
+      const Nanoseconds length = slice.end - timeline.spans[slice.first_span].start + span.duration;
+      const bool is_near = (span.start - slice.end) / longest_pause <= length;
+      return slice.layer == layer && slice.is_backward == is_backward && is_near;
     };
-    open.bands.erase(std::ranges::mismatch(open.bands, layers, goes_on).in1, open.bands.end());
-    while (open.bands.size() < layers.size()) {
-      layout.bands.push_back({layers[open.bands.size()], is_backward, index});
-      open.bands.push_back(layout.bands.size() - 1);
+    open.slices.erase(std::ranges::mismatch(open.slices, layers, goes_on).in1, open.slices.end());
+    while (open.slices.size() < layers.size()) {
+      layout.slices.push_back({layers[open.slices.size()], is_backward, index});
+      open.slices.push_back(layout.slices.size() - 1);
     }
-    for (const size_t band : open.bands) layout.bands[band].end = timeline.nesting.ends[index];
+    for (const size_t slice : open.slices) layout.slices[slice].end = timeline.nesting.ends[index];
   }
   return layout;
 }
