@@ -73,8 +73,10 @@ namespace {
 // The widest vectors, as a runtime's own kernels use.
 Step choose_product() {
 #if HWY_ARCH_X86_64
-  if (__builtin_cpu_supports("x86-64-v4")) return N_AVX3::reference_product;
-  if (__builtin_cpu_supports("x86-64-v3")) return N_AVX2::reference_product;
+  if (__builtin_cpu_supports("avx512vl")) return N_AVX3::reference_product;
+  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
+    return N_AVX2::reference_product;
+  }
 #endif
   return HWY_STATIC_DISPATCH(reference_product);
 }

@@ -157,7 +157,7 @@ def test_names_that_break_the_runtimes_json_come_through(path):
 ODD_NAMES = [
     b"caf\xe9",
     b"nul\0inside",
-    b'"ph" : "X","name" :"',
+    b'","args" : {',
     b'}},\n{"cat" : "Node"',
     b"ends in \\",
     b"{0} %s %n",
@@ -172,7 +172,7 @@ ODD_NAMES = [
 def test_an_odd_name_of_any_node_or_tensor_costs_nothing(name, backend, path):
     """Python's protobuf takes only UTF-8, so the names are put into the file's bytes."""
     stand_in = "Q" * len(name)
-    graph = f"""g (float[{stand_in}d, 16, 8, 8] {stand_in}x) => (float[?, 16, 8, 8] {stand_in}y) {{
+    graph = f"""g (float[batch{stand_in}, 16, 8, 8] {stand_in}x) => (float[?, 16, 8, 8] {stand_in}y) {{
       ["{stand_in}1"] {stand_in}t = Conv({stand_in}x, {stand_in}w)
       ["{stand_in}2"] {stand_in}y = Sin({stand_in}t)
     }}"""
