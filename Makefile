@@ -60,8 +60,7 @@ test-other-pytorch: pack-wheel
 	  PIP_ROOT_USER_ACTION=ignore .env/$$age-torch/bin/python -m pip install --quiet \
 	    --force-reinstall --no-deps dist/layerprof-*.whl; \
 	  .env/$$age-torch/bin/python -m pytest -q -k "not order_of_imports" \
-	    tests/python/test_torch_compile.py tests/python/test_torch_interface.py \
-	    tests/python/test_torch_layers.py tests/python/test_torch_script.py; \
+	    $(foreach name,compile counts interface layers names script,tests/python/test_torch_$(name).py); \
 	done
 
 lint: configure lint-env test-env

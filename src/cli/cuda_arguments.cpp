@@ -20,8 +20,8 @@ constexpr std::string_view counter_flags =
     "--query-events --kernels --devices --aggregate-mode --replay-mode --event-collection-mode "
     "--continuous-sampling-interval --pc-sampling-period --skip-kernel-replay-save-restore";
 
-// Its flags, each with a value, for what we do not record. A script that gives them should run.
-constexpr std::string_view idle_flags =
+// nvprof's flags for what we do not record. Each takes a value. They are accepted so scripts run.
+constexpr std::string_view ignored_flags =
     "--unified-memory-profiling --openacc-profiling --openmp-profiling --cpu-profiling "
     "--cpu-thread-tracing --system-profiling --track-memory-allocations --annotate-mpi "
     "--kernel-latency-timestamps --process-name --context-name --stream-name "
@@ -46,7 +46,7 @@ void refuse_if_unsupported(std::string_view flag) {
 }
 
 // How many words the flag at the front takes up, its value included.
-size_t measure_flag(const CLI::App& command, std::string_view word) {
+size_t count_words_of_flag(const CLI::App& command, std::string_view word) {
   const auto takes_value = [&command](const std::string& flag) {
     refuse_if_unsupported(flag);
     const CLI::Option* const option = command.get_option_no_throw(flag);
@@ -65,11 +65,12 @@ size_t measure_flag(const CLI::App& command, std::string_view word) {
   return 1;
 }
 
-// Into our flags and the program's words. Whatever follows the program's name is its own.
+// Splits the words into our flags and the program's. All after the program's name belong to it.
 std::pair<Words, Words> split_at_program(const CLI::App& command, const Words& words) {
   auto next = words.begin();
   while (next != words.end() && next->starts_with('-') && *next != "--" && *next != "-") {
-    next += std::min(static_cast<ptrdiff_t>(measure_flag(command, *next)), words.end() - next);
+    next +=
+        std::min(static_cast<ptrdiff_t>(count_words_of_flag(command, *next)), words.end() - next);
   }
   const bool has_dashes = next != words.end() && *next == "--";
   return {{words.begin(), next}, {next + (has_dashes ? 1 : 0), words.end()}};
@@ -86,8 +87,8 @@ class CudaFlags {
     command.get_option("--format")->description("One of layerprof's own reports, not nvprof's");
     command.get_option("--output")
         ->description(
-            "Save, and print no table; by ending as elsewhere, and any other gets the profile");
-    for (const std::string_view flag : split(idle_flags, ' ')) {
+            "Save instead of printing; the ending picks the format, by default the profile");
+    for (const std::string_view flag : split(ignored_flags, ' ')) {
       const auto note = [this, flag](const std::string& value) {
         if (value == "off") return;
         result_.notes.push_back(fmt::format("{} does nothing in layerprof.", flag));
@@ -147,7 +148,8 @@ class CudaFlags {
     command_
         .add_option("-t,--timeout", timeout_, "Stop the program this long after it starts CUDA")
         ->type_name("SECONDS");
-    command_.add_option("--device-buffer-size", buffer_size_, "Of CUPTI's buffers on the GPU")
+    command_
+        .add_option("--device-buffer-size", buffer_size_, "The size of CUPTI's buffers on the GPU")
         ->type_name("MB");
   }
 
@@ -159,16 +161,18 @@ class CudaFlags {
     command_.add_flag("--print-summary-per-gpu", "A table for each GPU");
     command_.add_flag("--print-gpu-trace", "A row for each launch, in order of time");
     command_.add_flag("--print-api-trace", "A row for each call, in order of time");
-    command_.add_flag("--csv", result_.request.layout.csv, "As CSV");
+    command_.add_flag("--csv", result_.request.layout.csv, "Print the tables as CSV");
     add_choice("-u,--normalized-time-unit", unit_, unit_names,
                "One unit for all times, for each column, or for each value");
-    add_switch("--demangling", result_.request.demangle, "With off, kernels keep their symbols");
+    add_switch("--demangling", result_.request.demangle,
+               "With off, kernels keep their mangled names");
   }
 
   void add_file_flags() {
     app::CudaRequest& request = result_.request;
     command_.option_defaults()->group("Files");
-    command_.add_option("-i,--import-profile", request.import_path, "Anything that `show` reads")
+    command_
+        .add_option("-i,--import-profile", request.import_path, "Print a file that `show` can read")
         ->type_name("FILE");
     command_.add_option("--export-profile", exports_, "The same as -o")
         ->allow_extra_args(false)

@@ -12,7 +12,7 @@ namespace layerprof::cli {
 
 struct CudaCommand {
   app::CudaRequest request;
-  std::vector<std::string> notes;  // On flags that were taken and do nothing.
+  std::vector<std::string> notes;  // Warnings about flags that do nothing.
 };
 
 // `words` are those after `cuda`. Throws UsageError.

@@ -11,7 +11,9 @@ import skips
 import torch
 from program import layers_of, warnings_of
 from torch import nn
+from torch._dynamo.backends.common import aot_autograd
 from torch._dynamo.utils import counters
+from torch._functorch.aot_autograd import make_boxed_func
 from torch._inductor.codecache import PyCodeCache
 from torch_support import Block, is_unpatched, result_of
 
@@ -219,3 +221,17 @@ def test_a_backward_graph_can_be_compiled_under_a_profile_that_its_forward_was_n
         loss.backward()
     assert model.first.weight.grad.abs().sum() > 0
     assert layers_of(result_of(block.report()))[""]["backward_ms"] > 0
+
+
+@pytest.mark.parametrize("ops", [True, False])
+def test_compiling_the_backward_pass_is_in_the_compilers_row(ops):
+    def slow_compiler(graph, inputs):
+        time.sleep(0.3)
+        return make_boxed_func(graph)
+
+    model = nn.Linear(16, 16)
+    backend = aot_autograd(fw_compiler=slow_compiler, bw_compiler=slow_compiler)
+    with layerprof.Profile(model, ops=ops) as block:
+        torch.compile(model, backend=backend)(X).sum().backward()
+    compiling = layers_of(result_of(block.report()))["(compiling)"]
+    assert min(compiling["self_ms"], compiling["backward_self_ms"]) >= 300

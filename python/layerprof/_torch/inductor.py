@@ -76,8 +76,13 @@ def watch_tracing(patches: Patches, trace: Callable[..., Any]) -> ImportHook:
     return ImportHook("torch._dynamo.convert_frame", patch)
 
 
-def watch_compile_time(patches: Patches, clock: CompileClock) -> list[ImportHook]:
-    """Run the clock during the compiler's work that `watch_tracing` does not see."""
+def watch_compile_time(
+    patches: Patches,
+    clock: CompileClock,
+    compiling: Callable[[], contextlib.AbstractContextManager[None]],
+) -> list[ImportHook]:
+    """Run the clock during the compiler's work that `watch_tracing` does not see. The work that
+    Kineto records as compilation also runs inside `compiling()`."""
 
     def patch_timed_blocks(module: ModuleType) -> None:
         if (original := getattr(module, "dynamo_timed", None)) is None:
@@ -85,7 +90,7 @@ def watch_compile_time(patches: Patches, clock: CompileClock) -> list[ImportHook
 
         @contextlib.contextmanager
         def dynamo_timed(*args: Any, **kwargs: Any) -> Iterator[Any]:
-            with clock.running(), original(*args, **kwargs) as value:
+            with clock.running(), compiling(), original(*args, **kwargs) as value:
                 yield value
 
         patches.add(module, "dynamo_timed", dynamo_timed)

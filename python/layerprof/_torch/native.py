@@ -16,6 +16,10 @@ class Interceptor(Protocol):
     def run(self, number: int, is_backward: bool, function: Any, /, *args: Any, **kw: Any) -> Any:
         """Call any function as if it were the module of that number."""
 
+    def switch_to(self, number: int) -> int:
+        """Give this thread's time to that number, and return the one that had it. Outside every
+        timed call, it does nothing and returns -1."""
+
     def take(self) -> list[tuple[int, float, float]]:
         """Each number's calls and own forward and backward nanoseconds. Resets them to zero."""
 

@@ -6,7 +6,7 @@ import contextlib
 import functools
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
@@ -245,7 +245,9 @@ class Recording:
         self._watching.add(*internals.REPLICATE, replicate_with_number)
         self._watching.add(nn.Module, "compile", compile_unpatched)
         self._hooks.append(inductor.watch_tracing(self._watching, self._trace_unpatched))
-        self._hooks += inductor.watch_compile_time(self._watching, self.compile_clock)
+        self._hooks += inductor.watch_compile_time(
+            self._watching, self.compile_clock, self._timed_as_compiling
+        )
         if self.ops:
             self._hooks += inductor.watch_lowering(self._watching, self._graphs.add)
             for start in internals.KINETO_STARTS:
@@ -286,6 +288,14 @@ class Recording:
                 return self.timed(modules.COMPILING, trace)(*args, **kwargs)
         finally:
             self._is_tracing = False
+
+    @contextlib.contextmanager
+    def _timed_as_compiling(self) -> Iterator[None]:
+        before = self.interceptor.switch_to(self.modules.number_of_bracketed(modules.COMPILING))
+        try:
+            yield
+        finally:
+            self.interceptor.switch_to(before)
 
     def _mark(self, name: str) -> None:
         if self._kineto is not None:

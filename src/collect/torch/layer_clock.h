@@ -43,6 +43,15 @@ class LayerClock {
 
   void leave(Thread& thread, Place outer, measure::Nanoseconds now) { move(thread, outer, now); }
 
+  // Gives the thread's time to another module from now on, and counts no call. Returns the module
+  // that had it.
+  int32_t switch_to(Thread& thread, int32_t module, measure::Nanoseconds now) {
+    const Place before = thread.place;
+    if (module >= std::ssize(modules_)) modules_.resize(module + 1);
+    move(thread, {module, before.is_backward}, now);
+    return before.module;
+  }
+
   // Returns the times by module, and resets them. A module that is still running has its time only
   // up to its last call of a child.
   std::vector<ModuleTimes> take() {

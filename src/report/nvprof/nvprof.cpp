@@ -20,14 +20,6 @@ std::string describe_gpu(const profile::Context& context, int64_t id) {
   return fmt::format("{} ({})", gpu == context.hardware.gpus.end() ? "GPU" : gpu->name, id);
 }
 
-bool is_range(const profile::Profile& profile, const profile::Site& site) {
-  using profile::SiteKind;
-  const bool is_named = site.kind == SiteKind::layer || site.kind == SiteKind::op ||
-                        site.kind == SiteKind::backward_op;
-  return is_named && site.layer == profile::no_layer &&
-         profile.context.source.records == profile::Recording::gpu_activity;
-}
-
 std::string_view domain_of(const profile::Profile& profile, const profile::Site& site) {
   return site.domain == profile::StringId::empty ? unnamed : profile.strings[site.domain];
 }

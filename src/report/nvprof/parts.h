@@ -23,9 +23,6 @@ inline constexpr std::string_view unnamed = "<unnamed>";
 // "NVIDIA H100 (0)"
 std::string describe_gpu(const profile::Context& context, int64_t id);
 
-// Whether the site is an NVTX range. Those of PyTorch's emit_nvtx() are its operators.
-bool is_range(const profile::Profile& profile, const profile::Site& site);
-
 // Of a range or a mark.
 std::string_view domain_of(const profile::Profile& profile, const profile::Site& site);
 

@@ -6,6 +6,7 @@
 #include <cmath>
 #include <unordered_map>
 
+#include "analyze/tables/call_totals.h"
 #include "report/nvprof/parts.h"
 #include "report/nvprof/table.h"
 
@@ -79,7 +80,7 @@ class TraceWriter {
     } else if (layout_.api) {
       if (site.kind == SiteKind::api) lines_.push_back({span.start, &span});
       if (site.kind == SiteKind::mark) lines_.push_back({span.start, &span, "Marker"});
-      if (!is_range(profile_, site)) return;
+      if (!analyze::is_nvtx_range(profile_, site)) return;
       lines_.push_back({span.start, &span, "Range start"});
       lines_.push_back({span.end(), &span, "Range end"});
     }

@@ -142,6 +142,17 @@ PyObject* run(PyObject* self, PyObject* arguments, PyObject* keywords) {
   });
 }
 
+// Returns the number of the module that had the thread's time, or -1 if it is inside none.
+PyObject* switch_to(PyObject* self, PyObject* number) {
+  return guarded([&] {
+    State& state = state_of(self);
+    const auto module = static_cast<int32_t>(to_integer(number));
+    if (position.state != &state || module < 0) return own(PyLong_FromLong(LayerClock::nowhere));
+    return own(
+        PyLong_FromLong(state.clock.switch_to(position.thread, module, measure::steady_now())));
+  });
+}
+
 PyObject* take(PyObject* self, PyObject*) {
   return guarded([&] {
     Reference list = own(PyList_New(0));
@@ -236,6 +247,7 @@ void* slot(auto* function) { return reinterpret_cast<void*>(function); }
 PyObject* make_interceptor_type() {
   static PyMethodDef methods[] = {
       {"run", reinterpret_cast<PyCFunction>(slot(run)), METH_VARARGS | METH_KEYWORDS, nullptr},
+      {"switch_to", switch_to, METH_O, nullptr},
       {"take", take, METH_NOARGS, nullptr},
       {"use_ranges", use_ranges, METH_O, nullptr},
       {"set_alarm", set_alarm, METH_O, nullptr},
