@@ -46,8 +46,9 @@ void add_engine_gpu_work(const Recording& recording, const Backend& backend, Pro
 void attach_recording(const Backend& backend, Profile& profile, const graph::Graph& graph,
                       const Recording& recording) {
   if (recording.offered) {
-    analyze::attach_model(profile, graph,
-                          analyze::Compiled{*recording.offered, recording.step_results});
+    analyze::attach_model(
+        profile, graph,
+        analyze::Compiled{*recording.offered, recording.step_results, recording.transfer_steps});
   } else {
     analyze::attach_model(profile, graph, recording.executed);
   }

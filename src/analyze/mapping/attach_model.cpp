@@ -8,6 +8,7 @@
 
 #include "analyze/mapping/node_mapping.h"
 #include "analyze/mapping/node_rewrites.h"
+#include "graph/categories.h"
 #include "graph/cost.h"
 #include "graph/layers.h"
 #include "platform/text.h"
@@ -16,6 +17,7 @@ namespace layerprof::analyze {
 namespace {
 
 using graph::NodeId;
+using profile::LayerRole;
 using profile::Profile;
 using profile::Site;
 using Sources = std::vector<NodeId>;
@@ -68,8 +70,9 @@ NodeId costliest(const Profile& profile, const graph::Graph& model, const Source
 
 // A node that the runtime inserted only moves data. Its event gives the sizes.
 profile::Work observed_traffic(const Profile& profile, const Site& site) {
-  const std::string& op = profile.strings[site.op];
-  if (op == "Reshape" || op.ends_with("queeze")) return {.flops = 0, .bytes = 0};
+  if (graph::category_of_onnx_operator(profile.strings[site.op]) == graph::Category::view) {
+    return {.flops = 0, .bytes = 0};
+  }
   if (site.inputs.empty() || site.outputs.empty()) return {.flops = 0};
   std::optional<double> bytes = 0;
   for (const profile::TensorInfo& info : {site.inputs.front(), site.outputs.front()}) {
@@ -103,19 +106,21 @@ void copy_model(Profile& profile, const graph::Graph& model) {
   }
 }
 
-// Copies to and from a GPU can take longer than the network, so they get layers of their own.
-std::string_view path_of_own_step(std::string_view op) {
-  if (op == "MemcpyToPinned" || op == "MemcpyFromHost") return path_of(profile::LayerRole::copy_in);
-  if (op == "MemcpyToHost" || op == "MemcpyFromPinned")
-    return path_of(profile::LayerRole::copy_out);
-  return op == "GraphLaunch" ? path_of(profile::LayerRole::launch)
-                             : path_of(profile::LayerRole::inserted);
+// The layer of a site that has no sources. `compiled` is null unless a provider compiled nodes.
+LayerRole role_without_sources(const Profile& profile, profile::SiteId site,
+                               const Compiled* compiled) {
+  // The sources of the engine's steps are known exactly, so one that has none was inserted. Copies
+  // to and from a GPU can take longer than the network, so they get layers of their own.
+  if (compiled != nullptr && compiled->step_results.contains(site)) {
+    const auto transfer = compiled->transfer_steps.find(site);
+    return transfer == compiled->transfer_steps.end() ? LayerRole::inserted : transfer->second;
+  }
+  return is_conversion(profile.strings[profile.sites[site].op]) ? LayerRole::inserted
+                                                                : LayerRole::unmapped;
 }
 
-// `own_steps` are the engine's steps. Their sources are known exactly, so one that has none was
-// inserted.
 void attach_sources(Profile& profile, const graph::Graph& model,
-                    const std::vector<Sources>& sources, const StepResults& own_steps) {
+                    const std::vector<Sources>& sources, const Compiled* compiled) {
   copy_model(profile, model);
   std::map<std::string_view, profile::LayerId> extra_layers;
   const auto extra_layer = [&](std::string_view path) {
@@ -136,14 +141,15 @@ void attach_sources(Profile& profile, const graph::Graph& model,
       // An operator that runs in several steps has its arithmetic counted with the first.
       if (is_counted[chief]) site.work.flops = 0;
       is_counted[chief] = true;
-    } else if (const bool is_own = own_steps.contains(static_cast<profile::SiteId>(index));
-               is_own || is_conversion(profile.strings[site.op])) {
-      site.layer = extra_layer(is_own ? path_of_own_step(profile.strings[site.op])
-                                      : path_of(profile::LayerRole::inserted));
-      site.work = observed_traffic(profile, site);
-    } else {
-      site.layer = extra_layer(path_of(profile::LayerRole::unmapped));
+      continue;
+    }
+    const LayerRole role =
+        role_without_sources(profile, static_cast<profile::SiteId>(index), compiled);
+    site.layer = extra_layer(path_of(role));
+    if (role == LayerRole::unmapped) {
       ++profile.context.lost[profile::unmapped_nodes_counter];
+    } else {
+      site.work = observed_traffic(profile, site);
     }
   }
 }
@@ -155,11 +161,11 @@ void attach_model(Profile& profile, const graph::Graph& model,
   attach_sources(
       profile, model,
       executed ? sources_by_structure(profile, model, *executed) : sources_by_name(profile, model),
-      {});
+      nullptr);
 }
 
 void attach_model(Profile& profile, const graph::Graph& model, const Compiled& compiled) {
-  attach_sources(profile, model, map_compiled(profile, model, compiled), compiled.step_results);
+  attach_sources(profile, model, map_compiled(profile, model, compiled), &compiled);
 }
 
 }  // namespace layerprof::analyze

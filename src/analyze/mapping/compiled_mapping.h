@@ -14,9 +14,13 @@ namespace layerprof::analyze {
 // For each site that is a step of our own engine, the tensors that its nodes would have produced.
 using StepResults = std::map<profile::SiteId, std::vector<std::string>>;
 
+// The engine's steps that copy to or from a GPU, or launch its work, and the layer of each.
+using TransferSteps = std::map<profile::SiteId, profile::LayerRole>;
+
 struct Compiled {
   const graph::Graph& offered;  // As the provider saw it: after the basic optimisations only.
   const StepResults& step_results;
+  const TransferSteps& transfer_steps;
 };
 
 // The sources of each site. Those of the engine's steps are known exactly. A node that the runtime

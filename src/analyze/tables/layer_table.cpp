@@ -42,7 +42,10 @@ void add_model_work(const Profile& profile, const Tally& tally, std::vector<Laye
     const Site& site = profile.sites[index];
     if (!site.sources.empty() || site.layer == no_layer) continue;
     // A copy to or from a GPU is two steps, of which the one on the host is not counted.
-    if (!profile.strings[site.op].ends_with("Pinned")) {
+    const profile::LayerRole role = rows[site.layer].role;
+    const bool is_copy =
+        role == profile::LayerRole::copy_in || role == profile::LayerRole::copy_out;
+    if (!is_copy || tally.sites[index].device_ms.mean() > 0) {
       accumulate(rows[site.layer].calls, tally.sites[index].calls.mean());
     }
     accumulate(rows[site.layer].flops, site.work.flops, tally.sites[index].calls.mean());

@@ -142,6 +142,7 @@ Recording Recorder::finish() {
   if (gpu_) recording_.device_trace.profile = std::move(*gpu_).finish();
   if (steps_) {
     recording_.step_results = steps_->results();
+    recording_.transfer_steps = steps_->transfer_steps();
     recording_.device_steps = steps_->device_steps();
   }
   if (!recording_.executed) find_missing_graph();

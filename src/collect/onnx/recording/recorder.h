@@ -22,6 +22,7 @@ struct Recording {
   std::optional<graph::Graph> executed;  // As the runtime optimised it, if that could be saved.
   std::optional<graph::Graph> offered;  // If not: as it was before a provider compiled parts of it.
   StepResults step_results;
+  TransferSteps transfer_steps;
   DeviceSteps device_steps;
   DeviceTrace device_trace;
 };
