@@ -27,6 +27,7 @@ measure::Summary summarize_in_ms(const std::vector<profile::Nanoseconds>& times)
 
 void add_timeline_tables(const profile::Profile& profile, Result& result) {
   const Timeline timeline(profile);
+  timeline.report_losses(result.context);
   const Tally tally = tally_runs(profile, timeline);
   result.runs = std::max<int64_t>(std::ssize(profile.runs), 1);
   result.dropped_runs = tally.dropped_runs;

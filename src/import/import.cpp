@@ -34,13 +34,18 @@ Profiles read_with(const std::vector<Candidate>& candidates, Confidence wanted, 
 
 Profiles read_with_surest(Input& input) {
   const std::vector<Candidate> candidates = find_candidates(input);
-  if (std::ranges::count(candidates, Confidence::certain, &Candidate::confidence) > 0) {
-    return read_with(candidates, Confidence::certain, input);
+  Profiles profiles = read_with(candidates, Confidence::certain, input);
+  if (!profiles.empty()) return profiles;
+  const bool is_known =
+      std::ranges::count(candidates, Confidence::certain, &Candidate::confidence) > 0;
+  // JSON has to be read before we can tell that it is no trace of PyTorch's.
+  if (!is_known && input.form() == Form::json) {
+    profiles = read_with(candidates, Confidence::plausible, input);
   }
-  Profiles profiles = read_with(candidates, Confidence::plausible, input);
-  if (profiles.empty() && input.form() != Form::json) {
-    profiles = read_with(candidates, Confidence::weak, input);
-  }
+  if (profiles.empty()) refuse_unread_format(input);
+  if (is_known || input.form() == Form::json) return profiles;
+  profiles = read_with(candidates, Confidence::plausible, input);
+  if (profiles.empty()) profiles = read_with(candidates, Confidence::weak, input);
   return profiles;
 }
 

@@ -24,17 +24,18 @@ Form form_of(std::string_view head) {
 
 Input::Input(profile::ByteStream& stream, Heartbeat heartbeat)
     : stream_(stream),
+      limits_(stream),
       heartbeat_(std::move(heartbeat)),
       head_(stream.peek(head_bytes)),
       form_(form_of(head_)) {}
 
 const PastedText& Input::text() {
-  if (!text_) text_ = read_pasted_text(stream_);
+  if (!text_) text_ = read_pasted_text(stream_, limits_);
   return *text_;
 }
 
 const Database& Input::database() {
-  if (!database_) database_.emplace(stream_);
+  if (!database_) database_.emplace(stream_, limits_);
   return *database_;
 }
 

@@ -11,6 +11,7 @@
 #include "import/sqlite/database.h"
 #include "import/text/pasted_text.h"
 #include "profile/byte_stream.h"
+#include "profile/read_limits.h"
 
 namespace layerprof::import {
 
@@ -26,6 +27,8 @@ class Input {
   // The first bytes, after any unpacking.
   std::string_view head() const { return head_; }
 
+  profile::ReadLimits& limits() { return limits_; }
+
   const PastedText& text();
   const Database& database();
 
@@ -37,6 +40,7 @@ class Input {
 
  private:
   profile::ByteStream& stream_;
+  profile::ReadLimits limits_;
   Heartbeat heartbeat_;
   std::string head_;
   Form form_;

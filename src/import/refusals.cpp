@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "import/layerprof/own_files.h"
+#include "import/unread_formats.h"
 #include "platform/error.h"
 #include "platform/text.h"
 
@@ -69,8 +70,16 @@ void refuse_by_first_bytes(Input& input) {
   for (const auto& [signature, what] : signatures) {
     if (input.head().starts_with(signature)) refuse(input, what);
   }
-  if (is_html_report(input.head()) || is_json_report(input.head())) {
+  if (is_html_report(input.head()) || is_json_report(input.head()) ||
+      is_printed_report(input.head())) {
     refuse(input, "is a layerprof report, which cannot be read back; give the .lprof file");
+  }
+}
+
+void refuse_unread_format(Input& input) {
+  if (const std::optional<UnreadFormat> format = find_unread_format(input)) {
+    refuse(input,
+           fmt::format("is {}, which layerprof does not read; {}", format->name, format->advice));
   }
 }
 

@@ -19,7 +19,10 @@ constexpr size_t block_bytes = 1 << 18;
 // Deflate cannot pass 1,032 to 1, and real traces pack about 20 to 1.
 constexpr int64_t most_packing_ratio = 500;
 constexpr int64_t ratio_applies_from_bytes = 256 << 20;
-constexpr size_t longest_line_bytes = 256 << 20;
+// A line is parsed whole, which takes up to twelve times its size.
+constexpr int64_t most_line_bytes_per_stored_byte = 20;
+constexpr int64_t line_bytes_always_allowed = 20 << 20;
+constexpr int64_t most_line_bytes = 256 << 20;
 
 }  // namespace
 
@@ -169,6 +172,12 @@ bool ByteStream::is_plain_file() const {
   return state_->file_bytes && state_->descriptor != STDIN_FILENO && !state_->is_gzip;
 }
 
+bool ByteStream::is_packed() const { return state_->is_gzip; }
+
+int64_t ByteStream::stored_bytes() const {
+  return std::max(state_->file_bytes.value_or(0), state_->raw_bytes_read);
+}
+
 const std::string& ByteStream::damage() const { return state_->damage; }
 
 std::string_view ByteStream::peek(size_t size) {
@@ -188,9 +197,12 @@ std::optional<std::string_view> ByteStream::read_line() {
   for (size_t searched = 0;;) {
     const size_t end = state_->unconsumed().find('\n', searched);
     searched = state_->unconsumed().size();
+    const auto longest_line_bytes =
+        static_cast<size_t>(std::clamp(most_line_bytes_per_stored_byte * stored_bytes(),
+                                       line_bytes_always_allowed, most_line_bytes));
     if (end == std::string_view::npos && searched > longest_line_bytes) {
-      throw Error(fmt::format("{} has a line of over {} MiB, which no profile does", name(),
-                              longest_line_bytes >> 20));
+      throw Error(fmt::format("{} has a line of over {} MiB, the limit for a file of its size",
+                              name(), longest_line_bytes >> 20));
     }
     if (end == std::string_view::npos && state_->read_ahead(block_bytes)) continue;
     if (searched == 0) return std::nullopt;

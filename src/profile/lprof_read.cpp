@@ -7,6 +7,7 @@
 #include "platform/error.h"
 #include "profile/lprof.h"
 #include "profile/lprof_schema.h"
+#include "profile/read_limits.h"
 #include "profile/validate.h"
 
 namespace layerprof::profile {
@@ -29,10 +30,11 @@ Enum read_name(Element json, std::span<const std::string_view> names,
 // A member that is absent keeps its default, and one that we do not know is ignored.
 class RowReader {
  public:
-  explicit RowReader(StringPool& strings) : strings_(strings) {}
+  explicit RowReader(StringPool& strings, ReadLimits* limits = nullptr)
+      : strings_(strings), limits_(limits) {}
 
-  void read(Element json, StringId& id) { id = strings_.intern(json.get_string()); }
-  static void read(Element json, std::string& text) { text = json.get_string().value(); }
+  void read(Element json, StringId& id) { id = strings_.intern(text_of(json)); }
+  void read(Element json, std::string& text) { text = text_of(json); }
   static void read(Element json, bool& flag) { flag = json.get_bool(); }
   static void read(Element json, double& number) { number = json.get_double(); }
   static void read(Element json, int64_t& number) { number = json.get_int64(); }
@@ -63,8 +65,9 @@ class RowReader {
     if (numbers.size() > 4) read(numbers.at(4), span.link);
   }
 
-  static void read(Element json, std::map<std::string, int64_t>& counts) {
+  void read(Element json, std::map<std::string, int64_t>& counts) {
     const simdjson::dom::object members = json.get_object();
+    count_against(ReadLimits::rows, members.size());
     for (const auto [name, count] : members) read(count, counts[std::string(name)]);
   }
 
@@ -76,7 +79,10 @@ class RowReader {
   template <typename Value>
   void read(Element json, std::vector<Value>& items) {
     const simdjson::dom::array array = json.get_array();
-    for (const Element item : array) read(item, items.emplace_back());
+    for (const Element item : array) {
+      count_against(limit_for<Value>());
+      read(item, items.emplace_back());
+    }
   }
 
   template <typename Row>
@@ -89,7 +95,24 @@ class RowReader {
   }
 
  private:
+  template <typename Row>
+  static ReadLimits::Kind limit_for() {
+    if (std::is_same_v<Row, Layer> || std::is_same_v<Row, Site>) return ReadLimits::rows;
+    return std::is_arithmetic_v<Row> ? ReadLimits::cells : ReadLimits::events;
+  }
+
+  void count_against(ReadLimits::Kind kind, size_t amount = 1) {
+    if (limits_ != nullptr) limits_->count(kind, amount);
+  }
+
+  std::string_view text_of(Element json) {
+    const std::string_view text = json.get_string();
+    count_against(ReadLimits::name_bytes, text.size());
+    return text;
+  }
+
   StringPool& strings_;
+  ReadLimits* limits_;
 };
 
 void check_version(const std::string& file, int64_t version) {
@@ -100,9 +123,11 @@ void check_version(const std::string& file, int64_t version) {
                   file, version, lprof_version));
 }
 
-void start_profile(Element json, std::vector<Profile>& profiles) {
+void start_profile(Element json, std::vector<Profile>& profiles, ReadLimits& limits) {
+  // One file may hold the results of any number of others, so each counts as the rows it weighs.
+  limits.count(ReadLimits::rows, 10);
   Profile& profile = profiles.emplace_back();
-  RowReader reader(profile.strings);
+  RowReader reader(profile.strings, &limits);
   reader.read(json, profile.context);
   // Files that do not say so have the built-in network's name, where a model has its file's.
   if (json["is_demo"].error() != simdjson::SUCCESS) {
@@ -118,12 +143,13 @@ void start_profile(Element json, std::vector<Profile>& profiles) {
   profiles[baseline].context.interleaving = {.group = baseline};
 }
 
-void read_part(std::string_view key, Element value, std::vector<Profile>& profiles) {
+void read_part(std::string_view key, Element value, std::vector<Profile>& profiles,
+               ReadLimits& limits) {
   if (key == "profile") {
-    start_profile(value, profiles);
+    start_profile(value, profiles, limits);
   } else if (!profiles.empty()) {
     for_each_table(profiles.back(), [&](std::string_view name, auto& table) {
-      if (name == key) RowReader(profiles.back().strings).read(value, table);
+      if (name == key) RowReader(profiles.back().strings, &limits).read(value, table);
     });
   }
 }
@@ -149,6 +175,7 @@ std::vector<Profile> read_lprof(ByteStream& stream) {
   };
   std::vector<Profile> profiles;
   simdjson::dom::parser parser;
+  ReadLimits limits(stream, 2);  // Our own format packs more tightly than any other.
   bool is_complete = false;
   for (int line_number = 1; const auto line = stream.read_line(); ++line_number) {
     is_complete = false;
@@ -157,7 +184,7 @@ std::vector<Profile> read_lprof(ByteStream& stream) {
       for (const auto [key, value] : parts) {
         if (key == "lprof_version") check_version(stream.name(), value.get_int64());
         is_complete = key == "end";
-        read_part(key, value, profiles);
+        read_part(key, value, profiles, limits);
       }
     } catch (const simdjson::simdjson_error&) {
       throw damaged(fmt::format("line {} cannot be read", line_number));
@@ -167,6 +194,9 @@ std::vector<Profile> read_lprof(ByteStream& stream) {
   if (profiles.empty()) throw damaged("it holds no profile");
   for (Profile& profile : profiles) {
     if (const auto fault = find_fault(profile)) throw damaged(*fault);
+    // The analysis adds up every site and layer for every run.
+    limits.count(ReadLimits::events,
+                 profile.runs.size() * (profile.sites.size() + profile.layers.size()) / 128);
     for (Layer& layer : profile.layers) layer.role = role_of_path(profile.strings[layer.path]);
   }
   return profiles;

@@ -6,8 +6,10 @@
 #include <random>
 
 #include "analyze/analyze.h"
+#include "import/reader.h"
 #include "import/text/quantities.h"
 #include "platform/error.h"
+#include "profile/validate.h"
 
 namespace layerprof::import {
 namespace {
@@ -54,6 +56,69 @@ std::string trace(const std::vector<std::string>& events) {
   std::string text = R"({"traceEvents": [)";
   for (const std::string& one : events) text += (&one == &events.front() ? "\n" : ",\n") + one;
   return text + R"(], "distributedInfo": {"rank": 3}})";
+}
+
+// Whether or not the file is its own, and whichever readers the list has.
+TEST(EveryReader, GivesASoundProfileOrAnErrorForAnyMixOfFormats) {
+  const std::string pieces[] = {"Layer,Time (ms)\n",
+                                "a.b,1.5\n",
+                                "a: 2 ms\n",
+                                "==1== Profiling result:\n",
+                                "Type Time(%) Time Calls Avg Min Max Name\n",
+                                "1.00% 2ms 3 4ms 5ms 6ms k\n",
+                                "Name Self CPU % Self CPU # of Calls\n",
+                                "op 1.00% 2ms 3\n",
+                                "Module | Self CPU total | CPU total\n",
+                                "├── a | 1ms | 2ms\n",
+                                "Start (ns),Duration (ns),Strm,Name\n",
+                                "1,2,3,k\n",
+                                "layerName;execStatus;realTime\n",
+                                "a;EXECUTED;1\n",
+                                "\n",
+                                "----\n",
+                                "\"",
+                                "x: ",
+                                "[",
+                                "]",
+                                ",",
+                                event("cpu_op", "a", 1, 2),
+                                event("Node", "a_kernel_time", 1, 2),
+                                event("Session", "model_run", 1, 5),
+                                R"({"name": "a", "averageMs": 1})"};
+  std::mt19937 random(0);  // NOLINT(bugprone-random-generator-seed)
+  int read_count = 0;
+  for (int trial = 0; trial < 200; ++trial) {
+    std::string content;
+    for (int piece = 0; piece < 20; ++piece) content += pieces[random() % std::size(pieces)];
+    for (const Reader& reader : all_readers()) {
+      profile::ByteStream stream = profile::ByteStream::from_memory("file", content);
+      Input input(stream);
+      try {
+        for (const profile::Profile& profile : reader.read(input)) {
+          EXPECT_EQ(profile::find_fault(profile), std::nullopt) << reader.name << "\n" << content;
+          ++read_count;
+        }
+      } catch (const Error& error) {
+        EXPECT_THAT(error.what(), HasSubstr("file")) << reader.name;
+      }
+    }
+  }
+  EXPECT_GT(read_count, 200);
+}
+
+TEST(OwnFiles, AreToldFromTheTablesOfUsers) {
+  const std::pair<const char*, OwnFile> files[] = {
+      {R"({"lprof_version":1})", OwnFile::lprof},
+      {R"({"layerprof_trace_version":1,"traceEvents":[]})", OwnFile::trace},
+      {"label,path,type,calls,self_ms,total_ms\n", OwnFile::report},
+      {"net\n2 ms in all\n\nLayer  Total ms  Share\n", OwnFile::report},
+      {"My net\n\nLayer  Time (ms)  Share\n", OwnFile::none},
+      {"label,path,time_ms\n", OwnFile::none},
+      {R"({"traceEvents":[]})", OwnFile::none}};
+  for (const auto& [content, kind] : files) {
+    profile::ByteStream stream = profile::ByteStream::from_memory("file", content);
+    EXPECT_EQ(own_file_kind(stream), kind) << content;
+  }
 }
 
 TEST(Decimals, KeepEveryNanosecondSinceTheEpoch) {
@@ -179,6 +244,7 @@ TEST(Tables, HoweverTheyAreSavedGiveTheSameTimes) {
   const std::string forms[] = {
       clean,
       utf16,
+      utf16.substr(2),
       "\xEF\xBB\xBFLayer,Time (ms)\r\nblock.conv,1234.5\r\n\r\nfc,0.25\r\n",
       "My run;\n;\nLayer;Time (ms)\nblock.conv;1.234,5\nfc;0,25\n;\n",
       "Layer,Time (ms)\n\"block.conv\",\"1,234.5\"\nfc,0.25",

@@ -7,6 +7,7 @@
 #include "platform/error.h"
 #include "platform/files.h"
 #include "platform/text.h"
+#include "platform/unicode.h"
 
 namespace layerprof {
 namespace {
@@ -21,6 +22,24 @@ TEST(Text, QuantitiesHaveThreeDigitsEvenWhereRoundingCarries) {
   EXPECT_EQ(format_quantity(999'600), "1.00M");
   EXPECT_EQ(format_quantity(3.628e9), "3.63G");
   EXPECT_EQ(format_bytes(512), "512 B");
+}
+
+TEST(Text, IsDecodedFromTheEncodingsThatWindowsSaves) {
+  using namespace std::string_view_literals;
+  for (const auto bytes : {"2 µs"sv, "2 \xB5s"sv,
+                           "\xFF\xFE"
+                           "2\0 \0\xB5\0s\0"sv,
+                           "\xFE\xFF\0"
+                           "2\0 \0\xB5\0s"sv}) {
+    EXPECT_EQ(decode_text(bytes), "2 µs");
+  }
+  EXPECT_EQ(decode_text(""), "");
+}
+
+TEST(Text, ACharacterTakesUpToTwoColumns) {
+  EXPECT_EQ(columns_of(U'\u0301'), 0);  // A combining accent.
+  EXPECT_EQ(columns_of(U'µ'), 1);
+  EXPECT_EQ(columns_of(U'层'), 2);
 }
 
 TEST(Text, OnlyWhatIsNotUtf8IsReplaced) {

@@ -144,33 +144,7 @@ def test_a_convolutional_network_is_told_of_its_faster_kernel(exported):
     assert "faster-kernel" not in kinds("mobilenet_v2")
 
 
-@pytest.mark.parametrize(
-    ("content", "cause"),
-    [
-        (b"", "is empty"),
-        (b"Epoch 1: loss 0.5\n", "no times"),
-        (b'{"hidden_size": 768}', "no timed events"),
-        (b'{"traceEvents": [{"ph": "X", "na', "cut off"),
-        (b"NVIDIA Tegra Profiler Report 2025", "nsys export"),
-        (b'<?xml version="1.0"?><session/>', "nvprof -o"),
-        (b"SQLite format 3\0" + bytes(200), "damaged"),
-        (bytes(range(256)), "binary"),
-        (b"x" * (2 << 20), "line 1"),
-    ],
-    ids=range(9),
-)
-def test_a_file_with_no_times_is_refused_by_saying_what_it_is(content, cause, tmp_path):
-    (tmp_path / "file").write_bytes(content)
-    assert cause in refusal("show", tmp_path / "file")
-
-
 def test_a_model_or_a_report_is_no_profile(exported, training, tmp_path):
     assert "layerprof run" in refusal("show", exported("espcn"))
     output_of("show", training[1], "-o", tmp_path / "report.json")
     assert ".lprof" in refusal("show", tmp_path / "report.json")
-
-
-def test_a_file_that_unpacks_without_end_is_refused(tmp_path):
-    event = b" " * (1 << 20) + b'{"ph": "M", "name": "x"},'
-    (tmp_path / "bomb").write_bytes(gzip.compress(b"[" + event) + gzip.compress(event * 8) * 400)
-    assert "times its size" in refusal("show", tmp_path / "bomb", timeout=60)

@@ -13,7 +13,7 @@ Nesting nest(std::span<const profile::Span> spans, std::span<const profile::Trac
     const profile::Span& span = spans[index];
     nesting.ends[index] = span.end();
     if (index == 0 || spans[index - 1].track != span.track || tracks[span.track].device) continue;
-    // A call too short to time may stand at the very end of its caller.
+    // A call with a duration of 0 may start at the very end of its caller.
     const Nanoseconds reach = span.start + (span.duration == 0 ? 0 : 1);
     int32_t open = index - 1;
     while (open != no_span && (nesting.ends[open] < reach || spans[open].duration == 0)) {

@@ -1,4 +1,4 @@
-// Which span lies in which, and so who owns each nanosecond.
+// Finds which span contains which, and shares out the time in which several threads are at work.
 #pragma once
 
 #include <cstdint>
@@ -14,16 +14,15 @@ inline constexpr int32_t no_span = -1;
 // One entry for each span.
 struct Nesting {
   std::vector<int32_t> parents;  // The innermost span that contains it. Work on a GPU has none.
-  // A span that ends after the one in which it starts, as rounded clocks have it, is cut to fit.
+  // With a rounded clock a span may seem to end after the one that contains it. It is cut to fit.
   std::vector<profile::Nanoseconds> ends;
 };
 
 // `spans` must be sorted for nesting.
 Nesting nest(std::span<const profile::Span> spans, std::span<const profile::Track> tracks);
 
-// A clock that runs at 1/n of real time while n intervals are open. Timed by it, an instant in
-// which several threads are at work is shared equally, and their times add up to that in which any
-// was.
+// A clock that runs at 1/n of real time while n intervals are open. Threads that work at the same
+// time thus share it equally, and their times add up to the time in which any of them worked.
 class SharedClock {
  public:
   using Interval = std::pair<profile::Nanoseconds, profile::Nanoseconds>;

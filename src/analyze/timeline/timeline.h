@@ -1,5 +1,5 @@
-// A profile's spans, with what follows from their order: what each lies in, what launched it, and
-// whose time it is.
+// A profile's spans, with what follows from their order: which span contains or launched each one,
+// and which layer its time goes to.
 #pragma once
 
 #include <span>
@@ -37,6 +37,11 @@ struct Timeline {
   std::vector<TimelineLayer> layers;  // The profile's own, then those that its ranges name.
   bool has_backward = false;
   bool has_device_work = false;
+  int64_t shortened_ranges = 0;  // They overlapped another span without nesting.
+  int64_t folded_ranges = 0;     // They got no layer, since the tree was too deep or too large.
+
+  // Adds counters and warnings for the last two.
+  void report_losses(profile::Context& context) const;
 
  private:
   std::vector<profile::Span> sorted_copy_;

@@ -7,6 +7,7 @@
 #include "analyze/timeline/backward_pass.h"
 #include "graph/categories.h"
 #include "platform/text.h"
+#include "profile/read_limits.h"
 
 namespace layerprof::analyze {
 namespace {
@@ -18,8 +19,11 @@ using profile::root_layer;
 using profile::SiteKind;
 using profile::Span;
 
-// Ranges that are opened and never closed would otherwise nest as deep as the trace is long.
-constexpr size_t longest_path = 4096;
+// A few names can nest in very many ways, so the tree has limits beyond those on a file's names.
+// These amounts are always allowed, and each site adds to them.
+constexpr size_t spare_layers = 50'000;
+constexpr size_t spare_path_bytes = 16 << 20;
+constexpr size_t path_bytes_per_site = 100;
 
 // What a site means for the layer of its spans, worked out once from its name.
 struct Role {
@@ -80,8 +84,8 @@ class Assigner {
     owners_.resize(spans_.size());
   }
 
-  // Forward work comes first, so that a module that checkpointing calls again inside a backward
-  // function is known already, and so are the operators that backward functions belong to.
+  // Forward work is assigned first. A backward function takes the layer of its forward operator,
+  // and checkpointing calls modules again during the backward pass.
   void assign() {
     mark_backward_pass(profile_, timeline_);
     for (size_t index = 0; index < spans_.size(); ++index) {
@@ -110,6 +114,11 @@ class Assigner {
     auto operator<=>(const Forward&) const = default;
   };
 
+  struct Place {
+    std::string_view name;  // Of the range that made the layer.
+    int depth = 0;
+  };
+
   bool is_on_device(size_t index) const {
     return profile_.tracks[spans_[index].track].device.has_value();
   }
@@ -118,22 +127,50 @@ class Assigner {
     return parents_[index] == no_span ? Owner() : owners_[parents_[index]];
   }
 
+  bool has_room_under(LayerId parent) const {
+    const size_t sites = profile_.sites.size();
+    return places_[parent].depth < profile::deepest_layer &&
+           timeline_.layers[parent].path.size() <= profile::longest_layer_path &&
+           children_.size() < spare_layers + sites &&
+           path_bytes_ < spare_path_bytes + path_bytes_per_site * sites;
+  }
+
+  // A hook may name each range by its module's whole path: "net.mlp" inside "net" is not
+  // "net.net.mlp".
+  std::string_view relative_name(LayerId parent, std::string_view name) const {
+    for (LayerId layer = parent; layer > root_layer; layer = timeline_.layers[layer].parent) {
+      const std::string_view outer = places_[layer].name;
+      if (!outer.empty() && name.size() > outer.size() + 1 && name.starts_with(outer) &&
+          name[outer.size()] == '.') {
+        return name.substr(outer.size() + 1);
+      }
+    }
+    return name;
+  }
+
+  // Returns the parent itself if the tree has no room.
   LayerId child(LayerId parent, std::string_view name, std::string_view type = "") {
     std::vector<TimelineLayer>& layers = timeline_.layers;
     if (layers.empty()) layers.emplace_back();
+    places_.resize(layers.size());
     if (parent == no_layer) parent = root_layer;
-    if (layers[parent].path.size() > longest_path) return parent;
-    const auto [known, is_new] = children_.try_emplace({parent, name});
-    if (is_new) {
-      std::string path =
-          (parent == root_layer ? "" : layers[parent].path + ".") + std::string(name);
-      known->second = by_path_.try_emplace(path, static_cast<LayerId>(layers.size())).first->second;
-      if (known->second == std::ssize(layers)) {
-        const LayerRole role = profile::role_of_path(path);
-        layers.push_back({std::move(path), std::string(type), parent, role});
-      }
+    if (const auto known = children_.find({parent, name}); known != children_.end()) {
+      return known->second;
     }
-    return known->second;
+    if (parent != root_layer && !has_room_under(parent)) {
+      ++timeline_.folded_ranges;
+      return parent;
+    }
+    std::string path = parent == root_layer ? "" : layers[parent].path + ".";
+    path += relative_name(parent, name);
+    path_bytes_ += path.size();
+    const auto [entry, is_new] = by_path_.try_emplace(path, static_cast<LayerId>(layers.size()));
+    if (is_new) {
+      const LayerRole role = profile::role_of_path(path);
+      layers.push_back({std::move(path), std::string(type), parent, role});
+      places_.push_back({name, places_[parent].depth + 1});
+    }
+    return children_[{parent, name}] = entry->second;
   }
 
   void assign_host(size_t index) {
@@ -146,7 +183,7 @@ class Assigner {
       owner.layer = profile_.sites[site].layer;
       owner.is_call = profile_.sites[site].kind == SiteKind::layer;
     } else if (role.kind == Role::module) {
-      // "Conv2d_3" is one instance, and belongs where it was first seen.
+      // "Conv2d_3" names one instance of a module. Its parent is the layer that first called it.
       if (module_layers_[site] == no_layer) {
         module_layers_[site] =
             child(outer.layer, role.name, role.name.substr(0, role.name.rfind('_')));
@@ -166,8 +203,9 @@ class Assigner {
     if (is_module && owner.is_backward) owner.is_call = false;
   }
 
-  // Each thread numbers its own operators, and a backward function names that thread by a number
-  // of PyTorch's. It is taken to be the thread that has most of the operators that it asks for.
+  // Each thread numbers its own operators. A backward function gives its forward thread only by an
+  // id of PyTorch's own, so we match that id to the thread that has the most of its sequence
+  // numbers.
   void index_forward_operators() {
     for (int32_t index = 0; index < std::ssize(spans_); ++index) {
       const Span& span = spans_[index];
@@ -186,12 +224,14 @@ class Assigner {
     return {backward.link >> profile::link_number_bits, backward.track, forward.track};
   }
 
-  // Several operators can show one number, and the last of them made the autograd node.
+  // Several operators can have the same sequence number. The last of them made the autograd node.
   std::vector<Forward> last_forwards(const Span& backward, int64_t gap = 0) const {
     std::vector<Forward> found;
     const int64_t sequence = profile::link_number(backward.link) - gap;
     auto first = std::ranges::lower_bound(forwards_, sequence, {}, &Forward::sequence);
-    while (first != forwards_.end() && first->sequence == sequence) {
+    constexpr int most_threads = 256;
+    for (int thread = 0; thread < most_threads; ++thread) {
+      if (first == forwards_.end() || first->sequence != sequence) break;
       const auto later = std::lower_bound(first, forwards_.end(),
                                           Forward{sequence, first->track, backward.start, 0});
       const bool is_same_process =
@@ -203,7 +243,8 @@ class Assigner {
     return found;
   }
 
-  // Where every module is known, what is differentiated outside them all is the loss.
+  // If every module was recorded, an operator that has a backward function but lies outside all
+  // modules must be part of the loss.
   void find_loss() {
     for (const Span& span : spans_) {
       int32_t outermost = roles_[span.site].kind == Role::backward ? forward_of(span) : no_span;
@@ -231,7 +272,7 @@ class Assigner {
   int32_t forward_of(const Span& backward) {
     if (backward.link == profile::no_link) return no_span;
     // An operator that changes a view in place makes further autograd nodes, such as CopySlices,
-    // whose numbers follow its own and show on no operator.
+    // whose sequence numbers follow its own and belong to no operator.
     constexpr int64_t most_further_nodes = 3;
     std::vector<Forward> candidates;
     for (int64_t gap = 0; candidates.empty() && gap <= most_further_nodes; ++gap) {
@@ -253,6 +294,8 @@ class Assigner {
   std::vector<LayerId> module_layers_;  // By site.
   std::map<std::pair<LayerId, std::string_view>, LayerId> children_;
   std::map<std::string, LayerId> by_path_;
+  std::vector<Place> places_;  // By layer.
+  size_t path_bytes_ = 0;
   std::vector<Forward> forwards_;
   std::map<std::tuple<int64_t, profile::TrackId, profile::TrackId>, int64_t> votes_;
 };

@@ -9,85 +9,112 @@
 namespace layerprof::import {
 
 using profile::LayerId;
+using profile::ReadLimits;
 using profile::root_layer;
 
-SummaryBuilder::SummaryBuilder(std::string_view source, std::string runtime) {
+SummaryBuilder::SummaryBuilder(Input& input, std::string_view source, std::string runtime)
+    : input_(&input) {
   profile_.context.source = profile::source_named(source);
   profile_.context.runtime.name = std::move(runtime);
 }
 
-LayerId SummaryBuilder::make_layer(const std::string& path, std::string_view type, LayerId parent) {
-  if (layers_.empty()) layers_[""] = profile_.add_layer("", "", profile::no_layer);
-  const auto [entry, is_new] = layers_.try_emplace(path);
-  if (is_new) entry->second = profile_.add_layer(path, type, parent);
-  if (!type.empty()) profile_.layers[entry->second].type = profile_.strings.intern(type);
-  return entry->second;
+profile::StringId SummaryBuilder::intern(std::string_view name) {
+  input_->limits().count(ReadLimits::name_bytes, name.size());
+  return profile_.strings.intern(name);
 }
 
 LayerId SummaryBuilder::child(LayerId parent, std::string_view name, std::string_view type) {
-  constexpr size_t longest_path = 4096;
-  const std::string prefix =
-      parent == root_layer ? "" : profile_.strings[profile_.layers[parent].path] + ".";
-  if (prefix.size() > longest_path) {
-    throw Error(fmt::format("a layer's path is over {} bytes long, as none in a real model is",
-                            longest_path));
+  if (layers_.empty()) {
+    layers_[profile::StringId::empty] = profile_.add_layer("", "", profile::no_layer);
+    depths_.push_back(0);
   }
-  return make_layer(prefix + std::string(name), type, parent);
+  std::string path =
+      parent == root_layer ? "" : profile_.strings[profile_.layers[parent].path] + ".";
+  if (path.size() > profile::longest_layer_path || depths_[parent] >= profile::deepest_layer) {
+    throw Error(fmt::format(
+        "{} has a layer over {} levels deep, or with a path of over {} bytes, which no model has",
+        input_->name(), profile::deepest_layer, profile::longest_layer_path));
+  }
+  path += name;
+  input_->limits().count(ReadLimits::cells);
+  const auto [entry, is_new] = layers_.try_emplace(profile_.strings.intern(path));
+  if (is_new) {
+    input_->limits().count(ReadLimits::rows);
+    input_->limits().count(ReadLimits::name_bytes, path.size());
+    entry->second = profile_.add_layer(path, "", parent);
+    depths_.push_back(depths_[parent] + 1);
+  }
+  if (!type.empty()) profile_.layers[entry->second].type = intern(type);
+  return entry->second;
 }
 
 LayerId SummaryBuilder::layer(std::string_view path, std::string_view type) {
   LayerId layer = root_layer;
   const std::vector<std::string_view> names = split(path, '.');
-  for (const std::string_view& name : names)
+  for (const std::string_view& name : names) {
     layer = child(layer, name, &name == &names.back() ? type : "");
+  }
   return layer;
 }
 
 LayerId SummaryBuilder::layer_of_node(std::string_view name, std::string_view type) {
-  const std::string module = graph::module_path_in(name).value_or("");
+  const std::string module =
+      name.size() > profile::longest_layer_path ? "" : graph::module_path_in(name).value_or("");
   return module.empty() ? child(root_layer, name, type) : layer(module);
 }
 
-void SummaryBuilder::add(profile::SiteKind kind, std::string_view name, profile::SummaryRow row) {
-  const profile::StringId id = profile_.strings.intern(name);
-  row.site = profile_.add_site({.kind = kind, .name = id, .op = id});
+void SummaryBuilder::add_row(profile::Site site, profile::SummaryRow row) {
+  input_->limits().count(ReadLimits::rows);
+  row.site = profile_.add_site(std::move(site));
   profile_.summary_rows.push_back(row);
 }
 
+void SummaryBuilder::add(profile::SiteKind kind, std::string_view name, profile::SummaryRow row) {
+  const profile::StringId id = intern(name);
+  add_row({.kind = kind, .name = id, .op = id}, row);
+}
+
 void SummaryBuilder::add_layer_time(LayerId layer, profile::SummaryRow row) {
-  row.site = profile_.add_site({.kind = profile::SiteKind::layer, .layer = layer});
-  profile_.summary_rows.push_back(row);
+  add_row({.kind = profile::SiteKind::layer, .layer = layer}, row);
 }
 
 void SummaryBuilder::add_node(std::string_view name, std::string_view op, std::string_view kernel,
                               const std::vector<std::string_view>& sources,
                               profile::Nanoseconds time) {
-  profile::Site site{.name = profile_.strings.intern(name),
-                     .op = profile_.strings.intern(op),
-                     .kernel = profile_.strings.intern(kernel)};
+  profile::Site site{.name = intern(name), .op = intern(op), .kernel = intern(kernel)};
+  input_->limits().count(ReadLimits::rows, sources.size());
   for (const std::string_view source : sources) {
     site.sources.push_back(static_cast<profile::ModelNodeId>(profile_.model_nodes.size()));
-    profile_.model_nodes.push_back(
-        {.name = profile_.strings.intern(source),
-         .op = profile_.strings.intern(source.substr(source.rfind('/') + 1)),
-         .layer = layer_of_node(source, sources.size() == 1 ? op : "")});
+    profile_.model_nodes.push_back({.name = intern(source),
+                                    .op = intern(source.substr(source.rfind('/') + 1)),
+                                    .layer = layer_of_node(source, sources.size() == 1 ? op : "")});
   }
   site.layer = sources.empty() ? child(root_layer, path_of(profile::LayerRole::inserted))
                                : profile_.model_nodes[site.sources.front()].layer;
-  profile_.summary_rows.push_back(
-      {.site = profile_.add_site(std::move(site)), .calls = 1, .self = time, .total = time});
+  add_row(std::move(site), {.calls = 1, .self = time, .total = time});
 }
 
-void SummaryBuilder::skip(size_t line) { skipped_lines_.push_back(line); }
+void SummaryBuilder::skip(const Line& line) {
+  if (skipped_count_++ == 0 || line.number < first_skipped_line_) first_skipped_line_ = line.number;
+}
+
+void SummaryBuilder::note_left_out(const Grid& grid) {
+  for (const Line* line : grid.broken_rows) skip(*line);
+  if (grid.other_rows.empty()) return;
+  unread_.add(fmt::format("the table at line {}", grid.other_rows.front()->number),
+              std::ssize(grid.other_rows));
+}
 
 profile::Profile SummaryBuilder::finish() && {
-  if (!skipped_lines_.empty()) {
-    profile_.context.lost["damaged_rows"] = std::ssize(skipped_lines_);
+  if (!is_empty()) input_->limits().count(ReadLimits::results);
+  if (skipped_count_ > 0) {
+    profile_.context.lost["damaged_rows"] = skipped_count_;
     profile_.context.warnings.push_back(
         {profile::WarningKind::damaged_input,
          fmt::format("{} could not be read, the first on line {}. The other rows are counted.",
-                     counted(std::ssize(skipped_lines_), "row"), skipped_lines_.front() + 1)});
+                     counted(skipped_count_, "row"), first_skipped_line_)});
   }
+  unread_.report("row", profile_.context);
   return std::move(profile_);
 }
 

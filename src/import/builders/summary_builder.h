@@ -5,13 +5,17 @@
 #include <string>
 #include <vector>
 
+#include "import/builders/unread_parts.h"
+#include "import/input.h"
+#include "import/text/grid.h"
 #include "profile/profile.h"
 
 namespace layerprof::import {
 
+// Whatever adds to the profile throws an Error once the file is past a limit.
 class SummaryBuilder {
  public:
-  SummaryBuilder(std::string_view source, std::string runtime);
+  SummaryBuilder(Input& input, std::string_view source, std::string runtime);
 
   profile::Context& context() { return profile_.context; }
   bool is_empty() const { return profile_.summary_rows.empty(); }
@@ -19,9 +23,9 @@ class SummaryBuilder {
   // The layer called `name` under `parent`, which is made if need be.
   profile::LayerId child(profile::LayerId parent, std::string_view name,
                          std::string_view type = "");
-  // The layer at a dotted path, and all on the way to it.
+  // The layer at a dotted path. Its ancestors are made too.
   profile::LayerId layer(std::string_view path, std::string_view type = "");
-  // The layer of a graph's node: its module if its name has one, and else its own.
+  // The module that a graph node's name gives, or else a layer for the node alone.
   profile::LayerId layer_of_node(std::string_view name, std::string_view type = "");
 
   void add(profile::SiteKind kind, std::string_view name, profile::SummaryRow row);
@@ -32,18 +36,26 @@ class SummaryBuilder {
   void add_node(std::string_view name, std::string_view op, std::string_view kernel,
                 const std::vector<std::string_view>& sources, profile::Nanoseconds time);
 
-  // Notes a line that looks like a row and cannot be read. `line` counts from 0.
-  void skip(size_t line);
+  // Notes a line that looks like a row but cannot be read.
+  void skip(const Line& line);
+  // Rows that are sound, but of a kind that the reader does not know.
+  UnreadParts& unread() { return unread_; }
+  // Notes the lines that came after a grid's headings, but did not become its rows.
+  void note_left_out(const Grid& grid);
 
   profile::Profile finish() &&;
 
  private:
-  profile::LayerId make_layer(const std::string& path, std::string_view type,
-                              profile::LayerId parent);
+  profile::StringId intern(std::string_view name);
+  void add_row(profile::Site site, profile::SummaryRow row);
 
+  Input* input_;
   profile::Profile profile_;
-  std::map<std::string, profile::LayerId> layers_;
-  std::vector<size_t> skipped_lines_;
+  std::map<profile::StringId, profile::LayerId> layers_;  // By path.
+  std::vector<int> depths_;                               // By layer.
+  int64_t skipped_count_ = 0;
+  uint32_t first_skipped_line_ = 0;
+  UnreadParts unread_;
 };
 
 }  // namespace layerprof::import

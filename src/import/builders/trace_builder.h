@@ -1,4 +1,4 @@
-// Builds the profile of a timeline: finds each event's site and track, and keeps few of either.
+// Builds the profile of a timeline: events that are alike share one site, and one track.
 #pragma once
 
 #include <map>
@@ -7,12 +7,16 @@
 
 #include "import/pytorch/torch_calls.h"
 #include "profile/profile.h"
+#include "profile/read_limits.h"
 
 namespace layerprof::import {
 
+inline constexpr const char* impossible_times_counter = "events_with_impossible_times";
+
 class TraceBuilder {
  public:
-  TraceBuilder(std::string_view source, std::string runtime);
+  // With `limits`, whatever adds to the profile throws an Error once the file is past one.
+  TraceBuilder(std::string_view source, std::string runtime, profile::ReadLimits* limits = nullptr);
 
   // The arguments set apart the calls of an operator that do different work.
   profile::SiteId site(profile::SiteKind kind, std::string_view name,
@@ -38,11 +42,16 @@ class TraceBuilder {
  private:
   profile::Profile profile_;
   TorchCalls torch_calls_;
+  profile::ReadLimits* limits_;
   std::unordered_map<std::string, profile::SiteId> sites_;
   std::string key_;  // Kept, so that looking up a site allocates nothing.
   std::map<std::tuple<int64_t, int64_t, std::optional<int64_t>>, profile::TrackId> tracks_;
   std::map<int64_t, int64_t> processes_;
 };
+
+// vLLM and SGLang name a module's range by a Python dict: "{'Module': 'net.mlp', 'Inputs': ...}".
+// Returns the module's path, if the name is such a dict.
+std::optional<std::string_view> module_in_range(std::string_view name);
 
 // Whether an operator's name is that of an autograd function.
 bool is_backward_function(std::string_view name);

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "import/generic/log_messages.h"
 #include "import/generic/named_times.h"
 #include "import/reader.h"
 #include "import/text/grid.h"
@@ -38,7 +39,7 @@ bool is_spread(const std::string& heading) {
 }
 
 bool is_header(const Grid& grid, const Cells& next) {
-  if (std::ranges::any_of(grid.headings, has_figure) || next.size() < 2) return false;
+  if (next.size() < 2) return false;
   for (size_t column = 0; column < grid.headings.size(); ++column) {
     const std::string cell = column < next.size() ? next[column] : "";
     if (unit_in_heading(grid.headings[column])) return true;
@@ -57,7 +58,7 @@ struct TimeColumn {
 
 class TableReader {
  public:
-  TableReader(const PastedText& text, Grid grid) : text_(text), grid_(std::move(grid)) {
+  TableReader(Input& input, Grid grid) : input_(input), grid_(std::move(grid)) {
     take_units(grid_.headings, units_);
     take_row_of_units();
     find_time_columns();
@@ -66,13 +67,15 @@ class TableReader {
   void read(Profiles& profiles) const {
     const Column names = name_column();
     if (!names) return;
+    const std::vector<bool> is_stray = find_strays(*names);
     for (const TimeColumn& column : columns_) {
-      SummaryBuilder builder("table", "");
+      SummaryBuilder builder(input_, "table", "");
+      builder.note_left_out(grid_);
       const std::string& heading = grid_.headings[column.time];
       if (columns_.size() > 1)
         builder.context().run_case.title = trim(heading.substr(0, heading.find_first_of("([")));
-      add_named_times(read_column(*names, column, builder), mentions(heading, {"self", "own"}),
-                      builder);
+      add_named_times(read_column(*names, column, is_stray, builder),
+                      mentions(heading, {"self", "own"}), builder);
       if (!builder.is_empty()) profiles.push_back(std::move(builder).finish());
     }
   }
@@ -117,9 +120,9 @@ class TableReader {
     if (columns_.empty() && unitless) {
       throw Error(
           fmt::format("{0}: the column '{1}' has no unit; add one to its heading, as in '{1} (ms)'",
-                      text_.name, grid_.headings[*unitless]));
+                      input_.name(), grid_.headings[*unitless]));
     }
-    mark_ = find_decimal_mark(text_, grid_, all);
+    mark_ = find_decimal_mark(input_.name(), grid_, all);
   }
 
   Column name_column() const {
@@ -138,36 +141,80 @@ class TableReader {
     return parse_time(cell, units_[column], mark_);
   }
 
+  // Any line of the log that follows a table may happen to have its delimiter and a number.
+  std::vector<bool> find_strays(size_t names) const {
+    const auto is_about_time = [](const std::string& heading) {
+      return unit_in_heading(heading) || speaks_of_time(heading);
+    };
+    const bool has_time_heading = std::ranges::any_of(grid_.headings, is_about_time);
+    const auto is_message = [names](const GridRow& row) {
+      return !names_total(row.cells[names]) && reads_like_log_message(row.cells[names]);
+    };
+    std::vector<bool> is_stray(grid_.rows.size(), false);
+    bool is_apart = false;
+    for (size_t index = 0; index < is_stray.size(); ++index) {
+      const GridRow& row = grid_.rows[index];
+      is_apart = index > 0 && (row.follows_gap || (is_apart && is_stray[index - 1]));
+      const bool is_unlike =
+          row.is_ragged || (contains(row.cells[names], " ") &&
+                            row.line->had_prefix != grid_.rows[0].line->had_prefix);
+      is_stray[index] =
+          (is_apart && is_unlike) || ((is_apart || !has_time_heading) && is_message(row)) ||
+          (row.line->had_prefix && !grid_.rows[0].line->had_prefix && is_message(row));
+    }
+    // Whatever follows the last layer is a summary, or the rest of the log.
+    for (size_t index = is_stray.size(); index-- > 0;) {
+      const GridRow& row = grid_.rows[index];
+      if (is_message(row)) is_stray[index] = true;
+      if (!is_stray[index] && !names_total(row.cells[names])) break;
+    }
+    return is_stray;
+  }
+
+  // "2.67 ± 0.64"
+  profile::SummaryRow figures_in(std::string_view cell, size_t column) const {
+    constexpr std::string_view sign = "±";
+    const size_t place = std::min(cell.find(sign), cell.size());
+    profile::SummaryRow figures{.self = time_in(cell.substr(0, place), column)};
+    if (place < cell.size()) figures.stddev = time_in(cell.substr(place + sign.size()), column);
+    return figures;
+  }
+
+  void refuse_extra_figures(const GridRow& row) const {
+    if (!row.is_ragged || !is_digits(row.cells[grid_.headings.size()].substr(0, 1))) return;
+    throw Error(
+        fmt::format("{}, line {}, has more cells than there are headings; if its numbers or "
+                    "names have commas, put them in quotes",
+                    input_.name(), row.line->number));
+  }
+
   std::vector<NamedTime> read_column(size_t names, const TimeColumn& column,
+                                     const std::vector<bool>& is_stray,
                                      SummaryBuilder& builder) const {
     const Column types = grid_.column({"type", "op type", "layer type"});
     const Column calls = grid_.column({"calls", "count"});
     std::vector<NamedTime> rows;
-    for (const GridRow& row : grid_.rows) {
-      const std::string_view cell = row.cells[column.time];
-      if (row.is_ragged && is_digits(row.cells[grid_.headings.size()].substr(0, 1))) {
-        throw Error(
-            fmt::format("{}, line {}, has more cells than there are headings; if its numbers or "
-                        "names have commas, put them in quotes",
-                        text_.name, row.line + 1));
+    for (size_t index = 0; index < grid_.rows.size(); ++index) {
+      const GridRow& row = grid_.rows[index];
+      const std::string& name = row.cells[names];
+      const std::string& cell = row.cells[column.time];
+      profile::SummaryRow figures = figures_in(cell, column.time);
+      if (is_stray[index] && !figures.self) continue;
+      if (!is_stray[index]) refuse_extra_figures(row);
+      if (figures.self ? name.empty() : !is_unknown(cell)) {
+        builder.skip(*row.line);
+      } else if (!name.empty() && !cell.empty()) {
+        if (column.spread) figures.stddev = time_in(row.cells[*column.spread], *column.spread);
+        if (calls) figures.calls = parse_count(row.cells[*calls], mark_);
+        const std::string_view type = types ? std::string_view(row.cells[*types]) : "";
+        input_.limits().count(profile::ReadLimits::cells, 4 + (name.size() + type.size()) / 16);
+        rows.push_back({row.line, name, std::string(type), figures, is_stray[index]});
       }
-      // "2.67 ± 0.64"
-      const size_t sign = std::min(cell.find("±"), cell.size());
-      profile::SummaryRow figures{.self = time_in(cell.substr(0, sign), column.time)};
-      if (sign < cell.size())
-        figures.stddev = time_in(cell.substr(sign + std::string_view("±").size()), column.time);
-      if (!figures.self && !is_unknown(cell)) builder.skip(row.line);
-      if (row.cells[names].empty() && figures.self) builder.skip(row.line);
-      if (row.cells[names].empty() || (!figures.self && (cell.empty() || !is_unknown(cell))))
-        continue;
-      if (column.spread) figures.stddev = time_in(row.cells[*column.spread], *column.spread);
-      if (calls) figures.calls = parse_count(row.cells[*calls]);
-      rows.push_back({row.cells[names], types ? row.cells[*types] : "", figures});
     }
     return rows;
   }
 
-  const PastedText& text_;
+  Input& input_;
   Grid grid_;
   ColumnUnits units_;
   std::vector<TimeColumn> columns_;
@@ -175,9 +222,10 @@ class TableReader {
 };
 
 Profiles read(Input& input) {
-  const PastedText& text = input.text();
   Profiles profiles;
-  for (Grid& grid : find_grids(text, is_header)) TableReader(text, std::move(grid)).read(profiles);
+  for (Grid& grid : find_grids(input, input.text().lines, {is_header})) {
+    TableReader(input, std::move(grid)).read(profiles);
+  }
   return profiles;
 }
 

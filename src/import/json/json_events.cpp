@@ -6,6 +6,7 @@
 
 #include <deque>
 #include <future>
+#include <utility>
 
 #include "import/json/json_repair.h"
 #include "import/text/quantities.h"
@@ -18,11 +19,15 @@ namespace layerprof::import {
 namespace {
 
 namespace ondemand = simdjson::ondemand;
+using profile::ReadLimits;
 
 constexpr size_t npos = std::string_view::npos;
 constexpr size_t piece_bytes = 1 << 20;
 constexpr size_t longest_event_bytes = 64 << 20;
-constexpr int most_parsers = 8;  // More could not be fed by the one thread that takes the events.
+// A piece grows until the start of an event is found in it, so it may be far larger than usual.
+constexpr size_t usual_piece_bytes = 3 * piece_bytes;
+constexpr size_t most_events_in_piece = 250'000;
+constexpr int most_parsers = 8;  // The thread that takes the events can keep up with no more.
 
 // A number, or a string that holds one, as it stands in the file.
 std::string_view token_of(ondemand::value& value) {
@@ -63,6 +68,7 @@ void read_arguments(ondemand::object arguments, JsonEvent& event) {
     if (key == "op_name") event.op = text_of(value);
     if (key == "provider") event.provider = text_of(value);
     if (key == "node_index") event.node_index = token_of(value);
+    if (key == "dropped_event_count") event.dropped_events = integer();
     if (key == "site" || key == "track") event.row = integer();
     if (key == "link") event.link = integer();
     if (key == "recorded_ns") event.recorded_duration = integer();
@@ -92,17 +98,25 @@ JsonEvent read_event(ondemand::object members) {
 
 bool has_valid_times(const JsonEvent& event) {
   if (event.average && !profile::is_valid_interval(0, *event.average)) return false;
+  if (event.phase.empty() && event.duration) return false;
   return event.phase != "X" || (event.start && event.duration &&
                                 profile::is_valid_interval(*event.start, *event.duration));
 }
 
-// A run of whole events, and what became of it.
+// No reader has a use for anything else, so it is not kept.
+bool is_event(const JsonEvent& event) {
+  return event.phase == "X" || event.average || (!event.phase.empty() && !event.name.empty());
+}
+
+// A part of the file that holds whole events, and the result of parsing it.
 class Piece {
  public:
-  std::string text;  // A byte to spare, then the events.
+  std::string text;  // One byte of room for a bracket, then the events.
   int64_t first_byte = 0;
 
   std::vector<JsonEvent> events;
+  size_t object_count = 0;  // Events or not.
+  bool was_parsed_slowly = false;
   JsonEventReader::Faults skipped;
   JsonEventReader::Faults repaired;
   std::optional<std::string_view> after_array;  // If the array of events ends in this piece.
@@ -112,12 +126,16 @@ class Piece {
     skipped = repaired = {};
     after_array.reset();
     kept_.clear();
-    if (!parse_as_array()) parse_one_by_one();
+    was_parsed_slowly = !parse_as_array();
+    if (was_parsed_slowly) parse_one_by_one();
   }
 
  private:
+  bool is_full() const { return object_count > most_events_in_piece; }
+
   bool parse_as_array() {
     events.clear();
+    object_count = 0;
     const size_t comma = text.find_last_not_of(" \t\r\n");
     if (comma == npos || text[comma] != ',') return false;
     text.reserve(text.size() + simdjson::SIMDJSON_PADDING);
@@ -126,8 +144,15 @@ class Piece {
     bool is_sound = false;
     try {
       ondemand::document document = parser_.iterate(text.data(), text.size(), text.capacity());
-      for (ondemand::object members : document.get_array()) events.push_back(read_event(members));
-      is_sound = document.at_end() && std::ranges::all_of(events, has_valid_times);
+      bool are_valid = true;
+      for (ondemand::object members : document.get_array()) {
+        const JsonEvent event = read_event(members);
+        are_valid = has_valid_times(event);
+        ++object_count;
+        if (!are_valid || is_full()) break;
+        if (is_event(event)) events.push_back(event);
+      }
+      is_sound = are_valid && (is_full() || document.at_end());
     } catch (const simdjson::simdjson_error&) {  // NOLINT(bugprone-empty-catch): the slow way next.
     }
     text.front() = ' ';
@@ -137,12 +162,15 @@ class Piece {
 
   void parse_one_by_one() {
     events.clear();
+    object_count = 0;
     const std::string_view all = text;
     size_t next = 0;
     for (size_t place = 1; (place = all.find_first_not_of(" \t\r\n,", place)) != npos;) {
+      ++object_count;
+      if (is_full()) return;
       const int64_t byte = first_byte + static_cast<int64_t>(place) - 1;
       if (next <= place) next = find_event(all, place + 1);
-      // A stray bracket is not the end, if events follow it and no member of the outer object.
+      // A bracket ends the array if no event follows it, or if a member of the outer object does.
       const bool has_member_next = trim(all.substr(place + 1, 64)).starts_with(',');
       if (all[place] == ']' && (next == npos || has_member_next)) {
         if (trim(all.substr(0, place)).ends_with(',')) repaired.add(byte);
@@ -167,6 +195,7 @@ class Piece {
       ondemand::document document = parser_.iterate(padded);
       JsonEvent event = read_event(document.get_object());
       if (!has_valid_times(event)) return false;
+      if (!is_event(event)) return true;
       for (std::string_view* view :
            {&event.phase, &event.category, &event.name, &event.input_shapes, &event.input_types,
             &event.input_values, &event.input_strides, &event.op, &event.provider,
@@ -186,8 +215,9 @@ class Piece {
 
 }  // namespace
 
-std::vector<profile::TensorInfo> parse_tensors(std::string_view json,
-                                               profile::StringPool& strings) {
+std::vector<profile::TensorInfo> parse_tensors(std::string_view json, profile::StringPool& strings,
+                                               ReadLimits* limits) {
+  if (limits != nullptr) limits->count(ReadLimits::cells, json.size());
   // [[1, 3], [], [[2], [2]]] or [{"float": [1, 3]}]: each innermost list is a shape.
   std::vector<profile::TensorInfo> tensors;
   for (size_t close = json.find(']'), from = 1; close != npos;
@@ -212,7 +242,7 @@ void JsonEventReader::Faults::add(int64_t byte, int64_t more) {
 }
 
 JsonEventReader::JsonEventReader(profile::ByteStream& stream, Heartbeat heartbeat)
-    : stream_(stream), heartbeat_(std::move(heartbeat)) {}
+    : stream_(stream), limits_(stream), heartbeat_(std::move(heartbeat)) {}
 
 // Leaves in `text` what has been read past the array's opening bracket.
 bool JsonEventReader::find_events(std::string& text) {
@@ -237,7 +267,7 @@ void JsonEventReader::read(const std::function<void(const JsonEvent&)>& handle,
   std::string carried;
   if (!find_events(carried)) return;
   std::vector<Piece> pieces(std::min(detect_processor().cores, most_parsers) + 1);
-  // Declared after the pieces, since it waits for their parsers when it is destroyed.
+  // It must be destroyed before the pieces are, since that waits for their parsers to finish.
   std::deque<std::pair<Piece*, std::future<void>>> under_way;
   is_cut_off_ = true;
 
@@ -245,13 +275,21 @@ void JsonEventReader::read(const std::function<void(const JsonEvent&)>& handle,
     const Piece& piece = *under_way.front().first;
     under_way.front().second.get();
     under_way.pop_front();
+    if (piece.object_count > most_events_in_piece) {
+      throw Error(fmt::format("{} has over {} objects in a row that start as no event does",
+                              stream_.name(), most_events_in_piece));
+    }
+    limits_.count(ReadLimits::events, piece.object_count);
+    if (piece.was_parsed_slowly) limits_.count(ReadLimits::text_bytes, piece.text.size());
     const auto is_timed = [](const JsonEvent& event) { return event.phase == "X"; };
     if (!is_cut_off_ && std::ranges::none_of(piece.events, is_timed)) return;  // Past the array.
     for (const JsonEvent& event : piece.events) handle(event);
     skipped_.add(piece.skipped.first_byte, piece.skipped.count);
     repaired_.add(piece.repaired.first_byte, piece.repaired.count);
     is_cut_off_ = !piece.after_array;
-    surroundings_ += piece.after_array.value_or("").substr(0, piece_bytes);
+    if (piece.after_array && surroundings_.size() < longest_event_bytes) {
+      surroundings_ += piece.after_array->substr(0, piece_bytes);
+    }
     if (heartbeat_) heartbeat_();
   };
 
@@ -262,9 +300,12 @@ void JsonEventReader::read(const std::function<void(const JsonEvent&)>& handle,
     (piece.text = " ") += carried;
     size_t cut = npos;
     while (cut == npos) {
-      if (piece.text.size() > longest_event_bytes) {
-        throw Error(fmt::format("{} has an event of over {} MiB at byte {}, which no trace does",
-                                stream_.name(), longest_event_bytes >> 20, bytes_used_));
+      const size_t longest =
+          std::min<size_t>(longest_event_bytes, limits_.allowed(ReadLimits::name_bytes));
+      if (piece.text.size() > longest) {
+        throw Error(fmt::format("{} has an event of over {} at byte {}, which no trace does",
+                                stream_.name(), format_bytes(static_cast<double>(longest)),
+                                bytes_used_));
       }
       const bool has_more = stream_.read(piece.text, std::max(piece_bytes, piece.text.size())) > 0;
       cut = find_last_event(piece.text);
@@ -276,6 +317,10 @@ void JsonEventReader::read(const std::function<void(const JsonEvent&)>& handle,
     piece.first_byte = bytes_used_;
     bytes_used_ += static_cast<int64_t>(cut) - 1;
     under_way.emplace_back(&piece, std::async(std::launch::async, &Piece::parse, &piece, prepare));
+    if (cut <= usual_piece_bytes) continue;
+    // Only one large piece is in memory at a time.
+    while (!under_way.empty()) hand_over_oldest();
+    std::exchange(piece, Piece());
   }
   while (!under_way.empty()) hand_over_oldest();
 }

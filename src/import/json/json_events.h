@@ -1,4 +1,5 @@
-// Streams the events of a JSON trace, in parallel and in constant memory, through any damage.
+// Streams the events of a JSON trace, in parallel and in constant memory. Damage costs only the
+// events that it touches.
 #pragma once
 
 #include <functional>
@@ -9,6 +10,7 @@
 #include "import/import.h"
 #include "profile/byte_stream.h"
 #include "profile/profile.h"
+#include "profile/read_limits.h"
 
 namespace layerprof::import {
 
@@ -19,7 +21,7 @@ struct JsonEvent {
   std::string_view name;
   std::optional<profile::Nanoseconds> start;
   std::optional<profile::Nanoseconds> duration;
-  int64_t process = 0;  // A hash, where the trace has a name.
+  int64_t process = 0;  // If the trace gives a name instead, a hash of that.
   int64_t thread = 0;
 
   // Kineto's arguments.
@@ -40,6 +42,7 @@ struct JsonEvent {
   std::string_view provider;
   std::string_view node_index;
   std::string_view output_shapes;
+  std::optional<int64_t> dropped_events;
 
   // Those of our own traces.
   std::optional<int64_t> row;  // A span's site, or a thread's track.
@@ -51,7 +54,8 @@ struct JsonEvent {
 };
 
 // The tensors in a list of shapes, as Kineto or ONNX Runtime writes one.
-std::vector<profile::TensorInfo> parse_tensors(std::string_view json, profile::StringPool& strings);
+std::vector<profile::TensorInfo> parse_tensors(std::string_view json, profile::StringPool& strings,
+                                               profile::ReadLimits* limits = nullptr);
 
 class JsonEventReader {
  public:
@@ -65,6 +69,8 @@ class JsonEventReader {
 
   // The text before and after the events.
   const std::string& surroundings() const { return surroundings_; }
+
+  profile::ReadLimits& limits() { return limits_; }
 
   bool is_damaged() const;
   // Adds a `damaged-input` warning and the counters, if there was damage.
@@ -82,6 +88,7 @@ class JsonEventReader {
   bool find_events(std::string& text);
 
   profile::ByteStream& stream_;
+  profile::ReadLimits limits_;
   Heartbeat heartbeat_;
   std::string surroundings_;
   int64_t bytes_used_ = 0;

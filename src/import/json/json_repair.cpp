@@ -13,7 +13,7 @@ namespace {
 constexpr std::string_view blanks = " \t\r\n";
 constexpr size_t npos = std::string_view::npos;
 
-// No run of blanks inside an event is longer, and the bound keeps every search linear.
+// The longest run of blanks that is skipped. Without a bound, searches could take quadratic time.
 constexpr size_t longest_gap = 256;
 
 std::string_view skip_blanks(std::string_view text) {
@@ -28,7 +28,7 @@ char previous_symbol(std::string_view text, size_t place) {
   return found == npos ? '\0' : before[found];
 }
 
-// `"key":`, if that is what starts the text.
+// The key, if the text starts with `"key":`. Otherwise empty.
 std::string_view key_at(std::string_view text) {
   constexpr size_t longest_key = 64;
   const size_t end = text.substr(0, longest_key).find('"', 1);
@@ -39,7 +39,7 @@ std::string_view key_at(std::string_view text) {
   return text.substr(1, end - 1);
 }
 
-// Inside a string, a quote would have a backslash before it.
+// A brace followed by a quoted key cannot be inside a string, where the quote would be escaped.
 bool starts_event(std::string_view text, size_t place) {
   constexpr std::string_view first_keys[] = {"ph",  "name", "cat", "args", "ts",
                                              "pid", "tid",  "dur", "bp"};

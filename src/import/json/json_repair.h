@@ -9,8 +9,8 @@ namespace layerprof::import {
 // Events nest three or four deep.
 inline constexpr int deepest_json = 100;
 
-// The place of the first event that starts at `from` or later, or npos. It goes by the look of the
-// text alone, so it works from the middle of a file, and after damage.
+// The place of the first event that starts at `from` or later, or npos. It looks only at the text
+// nearby, so it works from the middle of a file, and after damage.
 size_t find_event(std::string_view text, size_t from);
 // The place of the last event that follows a comma, or npos.
 size_t find_last_event(std::string_view text);

@@ -1,5 +1,5 @@
-// The traces that `--format trace` writes. The spans are the events; all other tables are an .lprof
-// that stands before them.
+// The traces that `--format trace` writes. The events are the profile's spans. Its other tables
+// come first, as an .lprof in base64.
 #include <absl/strings/escaping.h>
 #include <fmt/format.h>
 
@@ -52,7 +52,8 @@ class SpanCollector {
     }
   }
 
-  // An event with no row of ours is only drawn: a run, or a band around a layer's work.
+  // An event that names no site or track is only there for the viewer: a run, or a bar over a
+  // layer's work.
   void add(const JsonEvent& event) {
     if (!event.row) return;
     if (event.phase == "M" && *event.row >= 0 && *event.row < std::ssize(tracks_)) {
@@ -89,7 +90,7 @@ class SpanCollector {
 
 Profiles read(Input& input) {
   JsonEventReader& events = input.events();
-  std::optional<SpanCollector> collector;  // The tables are at hand once the events are found.
+  std::optional<SpanCollector> collector;  // The tables can be read once the first event has been.
   events.read([&](const JsonEvent& event) {
     if (!collector) collector.emplace(read_tables(input.name(), events.surroundings()));
     collector->add(event);

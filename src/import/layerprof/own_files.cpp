@@ -32,14 +32,21 @@ bool opens_report_body(std::string_view line, bool has_run_time) {
     return is_one_of(words[0], {"Findings", "Warnings", "**Findings**", "**Warnings**"});
   }
   if (words.empty()) return false;
-  if (words[0] == "Time,") return true;
+  const auto has = [&words](std::string_view word) { return std::ranges::count(words, word) > 0; };
+  const auto has_time = [&words](std::initializer_list<std::string_view> titles) {
+    const auto is_heading = [titles](std::string_view title, std::string_view unit) {
+      return is_one_of(title, titles) && is_one_of(unit, {"s", "ms", "µs", "us", "ns"});
+    };
+    return std::ranges::adjacent_find(words, is_heading) != words.end();
+  };
+  if (words[0] == "Time,") return has_time({"Time,"});
   // One view has the headings of torch.profiler's own table.
   if (words[0] == "Name" && words[1] == "Self") return has_run_time;
-  const auto is_ours = [](std::string_view word) {
-    return is_one_of(word, {"Share", "Verdict", "Speed-up", "Computation"});
-  };
-  return is_one_of(words[0], {"Layer", "Node", "Operator", "Name", "Kernel", "File"}) &&
-         std::ranges::any_of(words, is_ours);
+  if (!is_one_of(words[0], {"Layer", "Node", "Operator", "Name", "Kernel", "File"})) return false;
+  return (has("Share") && has_time({"Total", "Own", "Forward", "Host", "GPU"})) ||
+         (has("Verdict") && has_time({"Before"})) ||
+         (has("Speed-up") && (contains(line, " ort") || contains(line, " native"))) ||
+         (has("Rank") && has_time({"span"}));
 }
 
 }  // namespace

@@ -1,203 +1,302 @@
-// The CSV of `nsys stats` and of `nvprof --csv`: summaries and traces, of the GPU and of its API.
+// The tables of `nsys stats`, printed or as CSV, and the CSV of nvprof: summaries and traces, of
+// the GPU and of its API.
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <map>
+#include <set>
+#include <span>
 
 #include "import/builders/summary_builder.h"
 #include "import/builders/trace_builder.h"
+#include "import/builders/trace_losses.h"
+#include "import/nvidia/gpu_columns.h"
 #include "import/nvidia/gpu_names.h"
 #include "import/nvidia/nvprof_log.h"
 #include "import/reader.h"
-#include "import/text/grid.h"
-#include "platform/error.h"
 #include "platform/text.h"
 
 namespace layerprof::import {
 namespace {
 
 using profile::SiteKind;
-using Column = std::optional<size_t>;
-
-Column name_column(const Grid& grid) {
-  return grid.column({"name", "operation", "kernel name", "range"});
-}
-Column calls_column(const Grid& grid) {
-  return grid.column({"num calls", "instances", "calls", "count", "operations"});
-}
-Column total_column(const Grid& grid) { return grid.column({"total time", "time"}); }
 
 bool is_trace(const Grid& grid) {
-  return grid.column({"start"}) && grid.column({"duration"}) &&
+  return name_column(grid) && grid.column({"start"}) && grid.column({"duration"}) &&
          grid.column({"strm", "stream", "corrid", "correlation id"});
 }
 
-bool is_header(const Grid& grid, const Cells& next) {
-  if (is_nvprof_summary_heading(grid.heading_line)) return false;  // It has its own reader.
+bool is_summary(const Grid& grid, const Cells& first_row) {
   const auto is_share = [](const std::string& cell) { return contains(cell, "%"); };
   const bool has_shares =
-      std::ranges::any_of(grid.headings, is_share) || std::ranges::count(next, "%") > 0;
-  const bool is_summary = has_shares && calls_column(grid) && total_column(grid) &&
-                          grid.column({"avg", "average"}) && grid.column({"min", "minimum"});
-  return name_column(grid) && (is_summary || is_trace(grid));
+      std::ranges::any_of(grid.headings, is_share) || std::ranges::count(first_row, "%") > 0;
+  return has_shares && name_column(grid) && calls_column(grid) && total_column(grid) &&
+         grid.column({"avg", "average"}) && grid.column({"min", "minimum"});
 }
 
-// Nsight puts a column's unit in its heading, and nvprof in a row below it or in each cell.
-class TimeReader {
- public:
-  TimeReader(const PastedText& text, Grid& grid) {
-    const size_t name = *name_column(grid);
-    std::vector<size_t> columns;
-    take_units(grid.headings, units_);
-    if (!grid.rows.empty() && grid.rows.front().cells[name].empty()) {
-      take_units(grid.rows.front().cells, units_);
-      refuse_unknown_unit(text, grid);
-      grid.rows.erase(grid.rows.begin());
-    }
-    for (size_t column = 0; column < units_.size(); ++column) {
-      if (units_[column] || contains(grid.headings[column], "%")) columns.push_back(column);
-    }
-    mark_ = find_decimal_mark(text, grid, columns);
-  }
+bool is_known_table(const Grid& grid, const Cells& first_row) {
+  if (is_nvprof_summary_heading(grid.heading_line->text)) return false;  // It has its own reader.
+  return is_trace(grid) || is_summary(grid, first_row);
+}
 
-  std::optional<profile::Nanoseconds> operator()(const GridRow& row, Column column) const {
-    return column ? parse_time(row.cells[*column], units_[*column], mark_) : std::nullopt;
+// Nsight has dozens of reports. Where one starts, the table before it ends.
+bool is_any_table(const Grid& grid, const Cells&) {
+  if (grid.headings.size() < 4 || is_nvprof_summary_heading(grid.heading_line->text)) return false;
+  const auto has_figures = [](const std::string& heading) {
+    const std::string lower = to_lower(heading);
+    return lower.size() < 40 && (contains(lower, "avg") || lower.starts_with("average") ||
+                                 contains(lower, "dur (") || contains(lower, "duration"));
+  };
+  const auto starts_with_digit = [](auto& heading) { return is_digits(heading.substr(0, 1)); };
+  return std::ranges::any_of(grid.headings, has_figures) &&
+         std::ranges::none_of(grid.headings, starts_with_digit);
+}
+
+GridKind tables_that_pass(bool (*test)(const Grid&, const Cells&)) {
+  // Several of Nsight's reports have the same headings.
+  return {.has_headings = test, .keywords = {"avg", "average", "dur"}, .joins_pages = false};
+}
+
+// The report's name, such as "osrt_sum", is in the title that Nsight prints above a table.
+std::string title_of(const Grid& grid, Lines lines) {
+  constexpr ptrdiff_t most_lines_above = 3;
+  const ptrdiff_t heading = grid.heading_line - lines.data();
+  for (ptrdiff_t line = heading - 1; line >= std::max<ptrdiff_t>(heading - most_lines_above, 0);
+       --line) {
+    const std::string_view text = trim(lines[line].text);
+    if (text.ends_with(" stats report") || text.ends_with(" Statistics:") ||
+        (text.starts_with("** ") && text.ends_with("):")) || text.starts_with("Processing [")) {
+      return std::string(text.substr(text.starts_with("Processing [") ? text.rfind('/') + 1 : 0));
+    }
+  }
+  return "";
+}
+
+// Nsight lays out the calls of MPI, OpenMP and graphics APIs just as it does CUDA's kernels.
+bool is_of_other_api(const Grid& grid, const std::string& title) {
+  const std::string lower = to_lower(title);
+  const auto is_in_title = [&lower](std::string_view word) { return contains(lower, word); };
+  constexpr std::string_view apis[] = {"mpi_",    "mpi ", "openmp", "openacc", "opengl",
+                                       "vulkan",  "dx11", "dx12",   "ucx",     "syscall",
+                                       "nvvideo", "wddm", "shmem"};
+  return std::ranges::any_of(apis, is_in_title) || grid.column({"source"});
+}
+
+// The sizes of copies, and the like.
+bool has_no_times(const Grid& grid) {
+  const auto is_unit = [](const std::string& cell) { return unit_in_heading(cell).has_value(); };
+  return std::ranges::none_of(grid.headings, is_unit) && !total_column(grid);
+}
+
+class SummaryReader {
+ public:
+  SummaryReader(const std::string& file, SummaryBuilder& builder)
+      : file_(file), builder_(builder) {}
+
+  void read(Grid& grid) {
+    const TimeReader time(file_, grid);
+    const Layout layout{.name = *name_column(grid),
+                        .type = grid.column({"type"}),
+                        .has_ranges = grid.column({"range"}).has_value(),
+                        .has_host_calls = grid.column({"num calls"}).has_value()};
+    const size_t calls = *calls_column(grid);
+    const Column total = total_column(grid);
+    const Column least = grid.column({"min", "minimum"});
+    const Column most = grid.column({"max", "maximum"});
+    const Column mean = grid.column({"avg", "average"});
+    // Nsight's shares have one decimal, so those worked out from its totals are better.
+    const auto share = std::ranges::find(grid.headings, "Time(%)") - grid.headings.begin();
+    const bool has_shares = share < std::ssize(grid.headings) && grid.column({"calls"});
+    layout_number_ = layouts_.try_emplace(grid.headings, layouts_.size()).first->second;
+    for (const GridRow& row : grid.rows) {
+      const profile::SummaryRow figures{
+          .calls = parse_whole_count(row.cells[calls]),
+          .total = time(row, total),
+          .min = time(row, least),
+          .max = time(row, most),
+          .mean = time(row, mean),
+          .percent = has_shares ? parse_percent(row.cells[share]) : std::nullopt};
+      const bool has_name = !row.cells[layout.name].empty();
+      if (has_name && figures.total && figures.calls && !row.is_ragged) {
+        add(row, layout, figures);
+      } else if (has_name || figures.total) {
+        builder_.skip(*row.line);
+      }
+    }
   }
 
  private:
-  void refuse_unknown_unit(const PastedText& text, const Grid& grid) const {
-    const GridRow& row = grid.rows.front();
-    for (const Column column :
-         {total_column(grid), grid.column({"start"}), grid.column({"duration"})}) {
-      if (!column || units_[*column] || is_unknown(row.cells[*column])) continue;
-      if (parse_time(row.cells[*column], 0, DecimalMark::point)) continue;  // A row with no name.
-      throw Error(fmt::format("{}, line {}: '{}' is no unit of time; write s, ms, us or ns",
-                              text.name, row.line + 1, row.cells[*column]));
+  struct Layout {
+    size_t name = 0;
+    Column type;  // nvprof's section: "GPU activities".
+    bool has_ranges = false;
+    bool has_host_calls = false;
+  };
+
+  void add(const GridRow& row, const Layout& layout, const profile::SummaryRow& figures) {
+    std::string_view name = row.cells[layout.name];
+    SiteKind kind = is_api_function(name) ? SiteKind::api : kind_of_activity(name);
+    if (layout.has_ranges) {
+      // Ranges nest, so they have no time of their own to give to a layer.
+      kind = SiteKind::op;
+      name = module_in_range(name).value_or(name);
+    } else if (layout.type) {
+      const std::string& section = row.cells[*layout.type];
+      if (contains(section, "API")) {
+        kind = SiteKind::api;
+      } else if (section.empty() || section.starts_with("GPU")) {
+        kind = kind_of_activity(name);
+      } else {
+        return builder_.unread().add(section);
+      }
+    } else if (kind != SiteKind::api && layout.has_host_calls) {
+      // The operating system's calls are mostly idle threads, waiting. Libraries' calls contain
+      // CUDA's, and so would count that time twice.
+      if (name.starts_with("cu") || name.starts_with("nccl")) builder_.unread().add(name);
+      return;
     }
+    // Some reports repeat the rows of others, with more columns.
+    const auto first = first_layouts_.try_emplace({kind, std::string(name)}, layout_number_).first;
+    if (first->second == layout_number_) builder_.add(kind, name, figures);
   }
 
-  ColumnUnits units_;
-  DecimalMark mark_;
+  const std::string& file_;
+  SummaryBuilder& builder_;
+  std::map<Cells, size_t> layouts_;  // Each set of headings has a number.
+  size_t layout_number_ = 0;
+  std::map<std::pair<SiteKind, std::string>, size_t> first_layouts_;
 };
 
-void read_summary(const PastedText& text, Grid& grid, SummaryBuilder& builder) {
-  const TimeReader time(text, grid);
-  const Column type = grid.column({"type"});
-  const size_t names = *name_column(grid);
-  const size_t counts = *calls_column(grid);
-  const Column totals = total_column(grid);
-  const Column least = grid.column({"min", "minimum"});
-  const Column most = grid.column({"max", "maximum"});
-  const Column mean = grid.column({"avg", "average"});
-  // Nsight rounds its shares to one decimal, which the totals can better.
-  const auto share = std::ranges::find(grid.headings, "Time(%)") - grid.headings.begin();
-  const bool has_shares = share < std::ssize(grid.headings) && grid.column({"calls"});
-  for (const GridRow& row : grid.rows) {
-    const std::string& name = row.cells[names];
-    const profile::SummaryRow figures{
-        .calls = parse_count(row.cells[counts]),
-        .total = time(row, totals),
-        .min = time(row, least),
-        .max = time(row, most),
-        .mean = time(row, mean),
-        .percent = has_shares ? parse_percent(row.cells[share]) : std::nullopt};
-    if (!figures.total || !figures.calls || row.is_ragged) {
-      if (!name.empty()) builder.skip(row.line);
-      continue;
-    }
-    const bool is_call = type ? contains(row.cells[*type], "API") : is_api_function(name);
-    if (grid.column({"range"})) {
-      builder.add(SiteKind::op, name, figures);  // Ranges nest, so they have no own time to give.
-    } else {
-      builder.add(is_call ? SiteKind::api : kind_of_activity(name), name, figures);
-    }
-  }
+// nvprof appends each launch's id to the kernel's name: "add(int*) [123]".
+std::string_view without_launch_id(std::string_view name) {
+  const size_t tag = name.rfind(" [");
+  const bool has_id =
+      tag != std::string_view::npos && is_digits(name.substr(tag + 2, name.size() - tag - 3));
+  return has_id ? name.substr(0, tag) : name;
 }
 
-void read_trace(const PastedText& text, Grid& grid, TraceBuilder& builder) {
-  const TimeReader time(text, grid);
+void read_trace(const std::string& file, Grid& grid, TraceBuilder& builder, UnreadParts& unread) {
+  const TimeReader time(file, grid);
   const Column stream = grid.column({"strm", "stream"});
   const Column device = grid.column({"device"});
   const Column correlation = grid.column({"corrid", "correlation id"});
+  const Column process = grid.column({"pid"});
   const Column thread = grid.column({"tid"});
   const Column starts = grid.column({"start"});
   const Column durations = grid.column({"duration"});
   const size_t names = *name_column(grid);
   for (const GridRow& row : grid.rows) {
     const auto number = [&row](Column column) {
-      // A column with empty cells comes back from pandas as "7.0".
-      const std::optional<double> count = column ? parse_count(row.cells[*column]) : std::nullopt;
+      const std::optional<double> count =
+          column ? parse_whole_count(row.cells[*column]) : std::nullopt;
       return count ? std::optional(static_cast<int64_t>(*count)) : std::nullopt;
     };
-    std::string_view name = row.cells[names];
-    const bool is_nvtx = name.starts_with("[Range ") || name.starts_with("[Marker]");
-    if (name.empty() || is_nvtx) continue;  // Which thread a range is on is not said.
-    // nvprof appends each launch's id to the kernel's name: "add(int*) [123]".
-    const size_t tag = name.rfind(" [");
-    if (tag != std::string_view::npos && is_digits(name.substr(tag + 2, name.size() - tag - 3)))
-      name = name.substr(0, tag);
+    const std::string_view name = without_launch_id(row.cells[names]);
+    if (name.empty() && !time(row, starts)) continue;
+    // A page fault is time inside a kernel, and a marker has no duration.
+    if (contains(name, " page faults]") || name.starts_with("[Marker]")) continue;
+    const bool is_migration = name.starts_with("[Unified Memory Memcpy");
+    if (name.starts_with("[Range ") || (name.starts_with("[Unified Memory") && !is_migration)) {
+      unread.add(name.substr(0, name.find(']') + 1));  // A range's thread is not given.
+      continue;
+    }
     // "Tesla V100 (0)"
     const std::string_view device_name = device ? std::string_view(row.cells[*device]) : "";
     const int64_t device_number =
         number_after(device_name.substr(device_name.rfind('(') + 1), "").value_or(0);
-    const bool is_on_device = number(stream).has_value();
+    const bool is_on_device = number(stream) || is_migration;
+    const bool is_sound = !name.empty() && time(row, starts) && !row.is_ragged;
     builder.add(
         {.start = time(row, starts).value_or(0),
-         .duration = time(row, starts) && !row.is_ragged ? time(row, durations).value_or(-1) : -1,
+         .duration = is_sound ? time(row, durations).value_or(-1) : -1,
          .site = builder.site(is_on_device ? kind_of_activity(name) : SiteKind::api, name),
-         .track = is_on_device ? builder.track(0, *number(stream), device_number)
-                               : builder.track(0, number(thread).value_or(0)),
+         .track = is_on_device
+                      ? builder.track(0, number(stream).value_or(0), device_number)
+                      : builder.track(number(process).value_or(0), number(thread).value_or(0)),
          .link = number(correlation) ? builder.link(0, *number(correlation)) : profile::no_link});
   }
 }
 
-// `text` starts at `first_line` of its file.
-Profiles read_tables(const PastedText& text, size_t first_line) {
-  std::vector<Grid> grids = find_grids(text, is_header);
-  if (grids.empty()) return {};
-  for (Grid& grid : grids) {
-    for (GridRow& row : grid.rows) row.line += first_line;
-  }
-  const bool is_nvprof = grids.front().column({"calls", "stream", "correlation id"}).has_value();
-  const char* const source = is_nvprof ? "nvprof" : "nsys";
-  const char* const tool = is_nvprof ? "nvprof" : "Nsight Systems";
-  SummaryBuilder summary(source, tool);
-  TraceBuilder trace(source, tool);
-  for (Grid& grid : grids)
-    is_trace(grid) ? read_trace(text, grid, trace) : read_summary(text, grid, summary);
-
-  Profiles profiles;
-  if (profiles.emplace_back(std::move(trace).finish()).spans.empty()) profiles.clear();
-  if (!summary.is_empty()) profiles.push_back(std::move(summary).finish());
-  return profiles;
+bool is_known(const Grid& grid) {
+  return !grid.rows.empty() && is_known_table(grid, grid.rows.front().cells);
 }
 
-// An nvprof log has a part for each process, and below each part's tables those of its NVTX ranges,
-// which repeat the same activities.
-Profiles read(Input& input) {
-  const PastedText& text = input.text();
-  const auto is_heading = [](std::string_view title) {
-    return [title](const std::string& line) { return contains(line, title); };
-  };
-  const auto starts_part = is_heading("== Profiling result:");
-  const auto first = std::ranges::find_if(text.lines, starts_part);
-  if (first == text.lines.end()) return read_tables(text, 0);
-  Profiles profiles;
-  for (auto start = first; start != text.lines.end();) {
-    const auto next = std::find_if(start + 1, text.lines.end(), starts_part);
-    const size_t first_line = start - text.lines.begin();
-    PastedText part{text.name};
-    for (; start != next && !is_heading("== NVTX result:")(*start); ++start) {
-      part.lines.push_back(start->starts_with("==") ? "" : *start);
+// The tables of one recording.
+void read_recording(Input& input, std::span<Grid> grids, Lines lines, const NvprofProcess& process,
+                    Profiles& profiles) {
+  const auto first = std::ranges::find_if(grids, is_known);
+  if (first == grids.end()) return;
+  const bool is_nvprof = first->column({"calls", "stream", "correlation id"}) &&
+                         !unit_in_heading(first->headings[total_column(*first).value_or(0)]);
+  const char* const source = is_nvprof ? "nvprof" : "nsys";
+  const char* const tool = is_nvprof ? "nvprof" : "Nsight Systems";
+
+  SummaryBuilder summary(input, source, tool);
+  SummaryReader summaries(input.name(), summary);
+  TraceBuilder trace(source, tool, &input.limits());
+  for (Grid& grid : grids) {
+    const std::string title = title_of(grid, lines);
+    if (!is_known(grid) || is_of_other_api(grid, title)) {
+      if (has_no_times(grid)) continue;
+      summary.unread().add(fmt::format("the table at line {}", grid.heading_line->number),
+                           std::ssize(grid.rows));
+    } else if (is_trace(grid)) {
+      read_trace(input.name(), grid, trace, summary.unread());
+    } else if (!contains(title, "osrt") && !contains(title, "Operating System")) {
+      summaries.read(grid);
     }
-    std::ranges::move(read_tables(part, first_line), std::back_inserter(profiles));
-    start = next;
+    summary.note_left_out(grid);
   }
-  return profiles;
+
+  const size_t known_before = profiles.size();
+  if (profile::Profile timeline = std::move(trace).finish(); !timeline.spans.empty()) {
+    input.limits().count(profile::ReadLimits::results);
+    report_trace_losses(timeline);
+    if (summary.is_empty()) summary.unread().report("row", timeline.context);
+    profiles.push_back(std::move(timeline));
+  }
+  if (!summary.is_empty()) {
+    add_unified_memory(process, summary);
+    profiles.push_back(std::move(summary).finish());
+  }
+  if (profiles.size() > known_before) report_nvprof_losses(process, profiles.back());
+}
+
+// Nsight's output says nowhere that another recording starts. But one recording's summary lists
+// each name once, so a table that repeats the headings and a name of an earlier one starts another.
+void read_process(Input& input, const NvprofProcess& process, Profiles& profiles) {
+  std::vector<Line> lines = process.tables;
+  std::erase_if(lines, [](const Line& line) { return line.text.starts_with("=="); });
+  std::vector<Grid> grids = find_grids(input, lines, tables_that_pass(is_any_table));
+  std::map<Cells, std::set<std::string>> names_by_headings;
+  auto first = grids.begin();
+  for (auto grid = grids.begin(); grid != grids.end(); ++grid) {
+    input.limits().count(profile::ReadLimits::rows, 10);
+    if (!is_known(*grid) || is_trace(*grid) || !grid->column({"num calls", "instances", "count"}) ||
+        grid->column({"range"}))
+      continue;
+    const size_t names = *name_column(*grid);
+    if (names_by_headings[grid->headings].contains(grid->rows.front().cells[names])) {
+      read_recording(input, {first, grid}, lines, process, profiles);
+      first = grid;
+      names_by_headings.clear();
+    }
+    std::set<std::string>& seen = names_by_headings[grid->headings];
+    for (const GridRow& row : grid->rows) seen.insert(row.cells[names]);
+  }
+  read_recording(input, {first, grids.end()}, lines, process, profiles);
 }
 
 Confidence recognize(Input& input) {
-  return certain_if(!find_grids(input.text(), is_header).empty());
+  return certain_if(has_grid(input, tables_that_pass(is_known_table)));
+}
+
+Profiles read(Input& input) {
+  Profiles profiles;
+  for (const NvprofProcess& process : split_nvprof_log(input)) {
+    read_process(input, process, profiles);
+  }
+  return profiles;
 }
 
 }  // namespace

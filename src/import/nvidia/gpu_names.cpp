@@ -31,6 +31,10 @@ std::string memcpy_name(int64_t copy_kind) {
   return fmt::format("[CUDA memcpy{}]", directions[is_known ? copy_kind : 0]);
 }
 
+std::string migration_name(std::string_view direction) {
+  return fmt::format("[Unified Memory Memcpy {}]", direction);
+}
+
 profile::SiteKind kind_of_activity(std::string_view name) {
   const std::string start = to_lower(name.substr(0, 32));
   if (!start.starts_with('[') && !start.starts_with("mem")) return profile::SiteKind::kernel;

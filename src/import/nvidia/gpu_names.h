@@ -13,6 +13,9 @@ inline constexpr std::string_view memset_name = "[CUDA memset]";
 // From CUPTI's number for the direction: "[CUDA memcpy HtoD]".
 std::string memcpy_name(int64_t copy_kind);
 
+// A migration of managed memory, as nvprof names it: "[Unified Memory Memcpy HtoD]".
+std::string migration_name(std::string_view direction);
+
 // A kernel, unless the name is that of a copy or a fill.
 profile::SiteKind kind_of_activity(std::string_view name);
 

@@ -14,8 +14,9 @@ namespace layerprof::import {
 
 using profile::SiteKind;
 
-GpuTraceBuilder::GpuTraceBuilder(std::string source, std::string runtime)
-    : builder_(std::move(source), std::move(runtime)) {}
+GpuTraceBuilder::GpuTraceBuilder(std::string_view source, std::string runtime,
+                                 profile::ReadLimits* limits)
+    : builder_(source, std::move(runtime), limits), limits_(limits) {}
 
 void GpuTraceBuilder::add_gpu(int64_t id, std::string_view name) {
   std::vector<profile::Gpu>& gpus = context().hardware.gpus;
@@ -23,10 +24,10 @@ void GpuTraceBuilder::add_gpu(int64_t id, std::string_view name) {
   if (place == gpus.end() || place->id != id) gpus.insert(place, {id, to_valid_utf8(name)});
 }
 
-// CUPTI leaves a time at 0 that it could not take, as of work that had not ended when it flushed.
+// CUPTI gives 0 for a time that it could not take, such as the end of work that was still running.
 bool GpuTraceBuilder::has_times(const Place& place) {
   if (place.start > 0 && profile::duration_between(place.start, place.end) >= 0) return true;
-  ++context().lost["events_with_impossible_times"];
+  ++context().lost[impossible_times_counter];
   return false;
 }
 
@@ -47,6 +48,7 @@ void GpuTraceBuilder::add_work(SiteKind kind, std::string_view name, const profi
   const profile::StringId symbol = profile.strings.intern(name);
   const auto [site, is_new] = work_sites_.try_emplace({symbol, launch});
   if (is_new) {
+    if (limits_ != nullptr) limits_->count(profile::ReadLimits::rows);
     const auto [plain, is_new_name] = demangled_.try_emplace(symbol);
     if (is_new_name) plain->second = profile.strings.intern(demangle(std::string(name)));
     site->second =
@@ -79,6 +81,7 @@ void GpuTraceBuilder::move_last_to_domain(std::string_view domain) {
   const profile::StringId name = profile.strings.intern(domain);
   const auto [known, is_new] = domain_sites_.try_emplace({site, name});
   if (is_new) {
+    if (limits_ != nullptr) limits_->count(profile::ReadLimits::rows);
     known->second = profile.add_site(profile.sites[site]);
     profile.sites.back().domain = name;
   }
@@ -105,9 +108,12 @@ void GpuTraceBuilder::add_startup(std::string_view path, const Place& place) {
 profile::Profile GpuTraceBuilder::finish() && {
   profile::Profile profile = std::move(builder_).finish();
   std::set<std::string_view> used;
+  std::set<int64_t> devices;
+  for (const profile::Track& track : profile.tracks) {
+    if (track.device) devices.insert(*track.device);
+  }
   for (const profile::Gpu& gpu : profile.context.hardware.gpus) {
-    const auto is_its = [&](const profile::Track& track) { return track.device == gpu.id; };
-    if (std::ranges::any_of(profile.tracks, is_its)) used.insert(gpu.name);
+    if (devices.contains(gpu.id)) used.insert(gpu.name);
   }
   profile.context.hardware.description = fmt::format("{}", fmt::join(used, ", "));
   return profile;

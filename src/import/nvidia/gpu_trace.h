@@ -19,7 +19,8 @@ class GpuTraceBuilder {
     int64_t thread = 0;  // Or the stream.
   };
 
-  GpuTraceBuilder(std::string source, std::string runtime);
+  GpuTraceBuilder(std::string_view source, std::string runtime,
+                  profile::ReadLimits* limits = nullptr);
 
   profile::Context& context() { return builder_.profile().context; }
 
@@ -31,7 +32,7 @@ class GpuTraceBuilder {
                 int64_t device, const Place& place, int64_t correlation);
   void add_range(std::string_view name, std::string_view domain, const Place& place);
   void add_mark(std::string_view name, std::string_view domain, const Place& place);
-  // What is paid once. `path` is that of a layer inside "(start-up)".
+  // A cost that comes only once. `path` is that of a layer inside "(start-up)".
   void add_startup(std::string_view path, const Place& place);
 
   profile::Profile finish() &&;
@@ -43,6 +44,7 @@ class GpuTraceBuilder {
   void move_last_to_domain(std::string_view domain);
 
   TraceBuilder builder_;
+  profile::ReadLimits* limits_;
   std::map<std::pair<profile::StringId, profile::Launch>, profile::SiteId> work_sites_;
   std::map<profile::StringId, profile::StringId> demangled_;
   std::map<std::pair<profile::SiteId, profile::StringId>, profile::SiteId> domain_sites_;

@@ -1,6 +1,9 @@
 // What `nvprof -o` writes.
+#include <map>
 #include <unordered_map>
 
+#include "import/builders/trace_losses.h"
+#include "import/nvidia/activity_tables.h"
 #include "import/nvidia/gpu_names.h"
 #include "import/nvidia/gpu_trace.h"
 #include "import/reader.h"
@@ -11,29 +14,34 @@ namespace {
 using profile::Launch;
 using profile::SiteKind;
 
-int32_t small(const DatabaseRow& row, int column) {
+int32_t int32_at(const DatabaseRow& row, int column) {
   return static_cast<int32_t>(row.integer(column));
 }
 
 class NvprofReader {
  public:
-  explicit NvprofReader(const Database& database) : database_(database) {
-    database.read("StringTable", "_id_, value", [&](const DatabaseRow& row) {
-      if (row.integer(0) != 0) strings_[row.integer(0)] = row.text(1);  // 0 stands for none.
-    });
-  }
+  explicit NvprofReader(Input& input)
+      : database_(input.database()),
+        strings_(database_, "StringTable", "_id_, value", input.limits()),
+        builder_("nvprof", "nvprof", &input.limits()) {}
 
   profile::Profile read() && {
-    read_table("DEVICE", "id, name", [&](const DatabaseRow& row) {
-      builder_.add_gpu(row.integer(0), strings_[row.integer(1)]);
-    });
+    read_table("DEVICE", "id, name",
+               [&](const DatabaseRow& row) { builder_.add_gpu(row.integer(0), text(row, 1)); });
     read_kernels("KERNEL");
     read_kernels("CONCURRENT_KERNEL");
     read_copies();
     read_calls("RUNTIME", runtime_call_name);
     read_calls("DRIVER", driver_call_name);
+    read_migrations();
     read_ranges();
-    return std::move(builder_).finish();
+    report_unread_tables(database_,
+                         {"KERNEL", "CONCURRENT_KERNEL", "MEMCPY", "MEMCPY2", "MEMSET", "RUNTIME",
+                          "DRIVER", "MARKER", "UNIFIED_MEMORY_COUNTER"},
+                         builder_.context());
+    profile::Profile profile = std::move(builder_).finish();
+    report_trace_losses(profile);
+    return profile;
   }
 
  private:
@@ -41,9 +49,14 @@ class NvprofReader {
   static constexpr std::string_view work_columns =
       "start, end, streamId, correlationId, deviceId, contextId, ";
 
+  // The number 0 stands for no text.
+  std::string_view text(const DatabaseRow& row, int column) const {
+    return row.integer(column) == 0 ? "" : strings_[row.integer(column)];
+  }
+
   void read_table(const std::string& kind, const std::string& columns,
                   const std::function<void(const DatabaseRow&)>& handle) const {
-    database_.read("CUPTI_ACTIVITY_KIND_" + kind, columns, handle);
+    database_.read(std::string(activity_prefix) + kind, columns, handle);
   }
 
   void add_work(const DatabaseRow& row, SiteKind kind, std::string_view name, Launch launch) {
@@ -53,23 +66,23 @@ class NvprofReader {
   }
 
   void read_kernels(const std::string& table) {
-    read_table(
-        table,
-        std::string(work_columns) +
-            "name, gridX, gridY, gridZ, blockX, blockY, blockZ, registersPerThread, "
-            "staticSharedMemory, dynamicSharedMemory",
-        [&](const DatabaseRow& row) {
-          add_work(row, SiteKind::kernel, strings_[row.integer(6)],
-                   {0, small(row, 7), small(row, 8), small(row, 9), small(row, 10), small(row, 11),
-                    small(row, 12), small(row, 13), small(row, 14), small(row, 15)});
-        });
+    read_table(table,
+               std::string(work_columns) +
+                   "name, gridX, gridY, gridZ, blockX, blockY, blockZ, registersPerThread, "
+                   "staticSharedMemory, dynamicSharedMemory",
+               [&](const DatabaseRow& row) {
+                 add_work(row, SiteKind::kernel, text(row, 6),
+                          {0, int32_at(row, 7), int32_at(row, 8), int32_at(row, 9),
+                           int32_at(row, 10), int32_at(row, 11), int32_at(row, 12),
+                           int32_at(row, 13), int32_at(row, 14), int32_at(row, 15)});
+               });
   }
 
   void read_copies() {
     const std::string columns = std::string(work_columns) + "copyKind, srcKind, dstKind, bytes";
     const auto add_copy = [&](const DatabaseRow& row, Launch launch) {
-      launch.source_memory = small(row, 7);
-      launch.destination_memory = small(row, 8);
+      launch.source_memory = int32_at(row, 7);
+      launch.destination_memory = int32_at(row, 8);
       launch.bytes = row.integer(9);
       add_work(row, SiteKind::memcpy, memcpy_name(row.integer(6)), launch);
     };
@@ -86,7 +99,23 @@ class NvprofReader {
     read_table("MEMSET", std::string(work_columns) + "bytes, " + (has_memory ? "memoryKind" : "0"),
                [&](const DatabaseRow& row) {
                  add_work(row, SiteKind::memset, memset_name,
-                          {.source_memory = small(row, 7), .bytes = row.integer(6)});
+                          {.source_memory = int32_at(row, 7), .bytes = row.integer(6)});
+               });
+  }
+
+  // Migrations of managed memory. The table's other rows are page faults, which are time inside
+  // kernels.
+  void read_migrations() {
+    const std::map<int64_t, std::string_view> directions = {{1, "HtoD"}, {2, "DtoH"}, {8, "DtoD"}};
+    if (!database_.has("CUPTI_ACTIVITY_KIND_UNIFIED_MEMORY_COUNTER", "end")) return;
+    read_table("UNIFIED_MEMORY_COUNTER", "counterKind, start, end, value, srcId, dstId, streamId",
+               [&](const DatabaseRow& row) {
+                 const auto direction = directions.find(row.integer(0));
+                 if (direction == directions.end()) return;
+                 builder_.add_work(SiteKind::memcpy, migration_name(direction->second),
+                                   {.bytes = row.integer(3)},
+                                   row.integer(direction->second == "DtoH" ? 4 : 5),
+                                   {row.integer(1), row.integer(2), row.integer(6)}, 0);
                });
   }
 
@@ -98,7 +127,8 @@ class NvprofReader {
     });
   }
 
-  // A range is two rows of one id. Their object is a process id and a thread id, of 32 bits each.
+  // A range is two rows with the same id. Their objectId is a process id and a thread id, of 32
+  // bits each.
   void read_ranges() {
     constexpr int64_t instant_flag = 1;
     constexpr int64_t start_flag = 2;
@@ -109,14 +139,13 @@ class NvprofReader {
       GpuTraceBuilder::Place place;
     };
     std::unordered_map<int64_t, Start> open;
+    int64_t ends_without_start = 0;
     const bool has_domains = database_.has("CUPTI_ACTIVITY_KIND_MARKER", "domain");
     const std::string columns = "flags, timestamp, id, name, objectId, ";
     read_table("MARKER", columns + (has_domains ? "domain" : "0"), [&](const DatabaseRow& row) {
       uint32_t ids[2] = {};
       row.text(4).copy(reinterpret_cast<char*>(ids), sizeof ids);
-      const Start here{strings_[row.integer(3)],
-                       strings_[row.integer(5)],
-                       {row.integer(1), row.integer(1), ids[1]}};
+      const Start here{text(row, 3), text(row, 5), {row.integer(1), row.integer(1), ids[1]}};
       if ((row.integer(0) & start_flag) != 0) {
         open[row.integer(2)] = here;
       } else if ((row.integer(0) & instant_flag) != 0) {
@@ -125,20 +154,20 @@ class NvprofReader {
         if (const auto start = open.extract(row.integer(2))) {
           start.mapped().place.end = here.place.end;
           builder_.add_range(start.mapped().name, start.mapped().domain, start.mapped().place);
+        } else {
+          ++ends_without_start;
         }
       }
     });
+    report_open_ranges(std::ssize(open) + ends_without_start, builder_.context());
   }
 
   const Database& database_;
-  std::unordered_map<int64_t, std::string> strings_;
-  GpuTraceBuilder builder_{"nvprof", "nvprof"};
+  StringTable strings_;
+  GpuTraceBuilder builder_;
 };
 
-Profiles read(Input& input) {
-  const Database& database = input.database();
-  return if_any_times(NvprofReader(database).read());
-}
+Profiles read(Input& input) { return if_any_times(NvprofReader(input).read()); }
 
 Confidence recognize(Input& input) {
   return certain_if(input.database().has("StringTable", "value"));

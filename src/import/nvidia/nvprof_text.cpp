@@ -1,5 +1,8 @@
 // nvprof's printed summary, in a log that may also hold the program's own output.
+#include <fmt/format.h>
+
 #include <algorithm>
+#include <array>
 #include <span>
 
 #include "import/builders/summary_builder.h"
@@ -12,86 +15,87 @@
 namespace layerprof::import {
 namespace {
 
-using Words = std::vector<std::string_view>;
+using Words = std::span<const std::string_view>;
 
 class SummaryReader {
  public:
-  void read_line(const std::string& line, size_t number) {
-    const Words words = words_of(line);
-    if (contains(line, "Profiling result:")) finish();  // Each process has its own.
-    if (contains(line, "== NVTX result:") || contains(line, "Unified Memory profiling result"))
-      is_in_table_ = false;
-    if (is_nvprof_summary_heading(line)) {
-      if (!builder_) builder_.emplace("nvprof", "nvprof");
-      is_in_table_ = !has_seen_ranges_;
-      units_.assign(5, std::nullopt);
+  explicit SummaryReader(SummaryBuilder& builder) : builder_(builder) {}
+
+  void read_line(const Line& line) {
+    // Old versions have no Type column, and a title above the API's table instead.
+    if (contains(line.text, "== API calls:")) section_ = "API calls:";
+    if (is_nvprof_summary_heading(line.text)) {
+      is_in_table_ = true;
+      units_ = {};
       return;
     }
-    has_seen_ranges_ = has_seen_ranges_ || contains(line, "== NVTX result:");
-    if (contains(line, "API calls:")) is_api_ = true;
-    if (contains(line, "GPU activities:")) is_api_ = false;
-    if (!is_in_table_ || words.empty()) return;
+    if (!is_in_table_) return;
+    const std::vector<std::string_view> words = words_of(line.text);
     // With --normalized-time-unit, a row of units stands below the headings.
     if (words.size() == 5 && words[0] == "%") {
       units_ = {unit_digits(words[1]), std::nullopt, unit_digits(words[2]), unit_digits(words[3]),
                 unit_digits(words[4])};
     } else {
-      read_row(words, number);
+      read_row(words, line);
     }
   }
 
-  Profiles take() && {
-    finish();
-    return std::move(profiles_);
+ private:
+  bool starts_with_share(Words words) const {
+    return words.size() >= 4 && is_digits(words[0].substr(0, 1)) &&
+           (words[0].ends_with('%') || (units_[0] && parse_percent(words[0])));
   }
 
- private:
-  void read_row(std::span<const std::string_view> words, size_t number) {
-    if (words.size() > 2 && words[1].ends_with(':'))
-      words = words.subspan(2);  // The section's label.
-    const bool starts_with_share = words[0].ends_with('%') || (units_[0] && parse_count(words[0]));
-    if (!starts_with_share || !is_digits(words[0].substr(0, 1)) || words.size() < 4) return;
-    if (words.size() < 7) return builder_->skip(number);
+  void read_row(Words words, const Line& line) {
+    // A section's first row starts with its label: "GPU activities:", "OpenACC (excl):".
+    if (words.size() > 2 && words[1].ends_with(':') && starts_with_share(words.subspan(2))) {
+      section_ = fmt::format("{} {}", words[0], words[1]);
+      words = words.subspan(2);
+    }
+    if (!starts_with_share(words)) return;
+    if (words.size() < 7) return builder_.skip(line);
     const auto time = [&](size_t column) {
-      const std::string_view word = words[column + 1];
-      return parse_time(word, units_[column],
-                        contains(word, ",") ? DecimalMark::comma : DecimalMark::point);
+      return parse_printed_time(words[column + 1], units_[column]);
     };
-    const profile::SummaryRow row{.calls = parse_count(words[2]),
+    const profile::SummaryRow row{.calls = parse_whole_count(words[2]),
                                   .total = time(0),
                                   .min = time(3),
                                   .max = time(4),
                                   .mean = time(2),
                                   .percent = parse_percent(words[0])};
-    if (!row.calls || !row.total) return builder_->skip(number);
+    if (!row.calls || !row.total) return builder_.skip(line);
     const std::string_view name = from_word_to_word(words[6], words.back());
-    builder_->add(is_api_ ? profile::SiteKind::api : kind_of_activity(name), name, row);
+    if (section_ == "API calls:") {
+      builder_.add(profile::SiteKind::api, name, row);
+    } else if (section_ == "GPU activities:") {
+      builder_.add(kind_of_activity(name), name, row);
+    } else {
+      builder_.unread().add(section_.substr(0, section_.size() - 1));
+    }
   }
 
-  void finish() {
-    if (builder_ && !builder_->is_empty()) profiles_.push_back(std::move(*builder_).finish());
-    builder_.reset();
-    is_in_table_ = is_api_ = has_seen_ranges_ = false;
-  }
-
-  Profiles profiles_;
-  std::optional<SummaryBuilder> builder_;
-  std::vector<std::optional<int>> units_;
+  SummaryBuilder& builder_;
+  std::array<std::optional<int>, 5> units_;  // Of the columns from Time to Max.
+  std::string section_ = "GPU activities:";
   bool is_in_table_ = false;
-  bool is_api_ = false;
-  bool has_seen_ranges_ = false;  // Their tables repeat the same activities, range by range.
 };
 
-Profiles read(Input& input) {
-  const PastedText& text = input.text();
-  SummaryReader reader;
-  for (size_t number = 0; number < text.lines.size(); ++number)
-    reader.read_line(text.lines[number], number);
-  return std::move(reader).take();
+Confidence recognize(Input& input) {
+  return certain_if(
+      std::ranges::any_of(input.text().lines, is_nvprof_summary_heading, &Line::text));
 }
 
-Confidence recognize(Input& input) {
-  return certain_if(std::ranges::any_of(input.text().lines, is_nvprof_summary_heading));
+Profiles read(Input& input) {
+  Profiles profiles;
+  for (const NvprofProcess& process : split_nvprof_log(input)) {
+    SummaryBuilder builder(input, "nvprof", "nvprof");
+    SummaryReader reader(builder);
+    for (const Line& line : process.tables) reader.read_line(line);
+    if (builder.is_empty()) continue;
+    add_unified_memory(process, builder);
+    report_nvprof_losses(process, profiles.emplace_back(std::move(builder).finish()));
+  }
+  return profiles;
 }
 
 }  // namespace

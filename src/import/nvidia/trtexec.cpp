@@ -11,6 +11,8 @@ namespace {
 // "Conv_0 + Relu_1", "a || b", "PWN(Sigmoid_2, Mul_3)". Weights that were folded in are named too.
 std::vector<std::string_view> fused_names(std::string_view name) {
   std::vector<std::string_view> names;
+  constexpr size_t longest_split_name = 16 << 10;
+  if (name.size() > longest_split_name) return {name};
   while (!name.empty()) {
     const size_t end =
         std::min({name.find(" + "), name.find(" || "), name.find(", "), name.size()});
@@ -21,7 +23,7 @@ std::vector<std::string_view> fused_names(std::string_view name) {
     while (part.ends_with(')') && (is_wrapped || !contains(part, "("))) part.remove_suffix(1);
     if (!trim(part).empty()) names.push_back(trim(part));
   }
-  // There are no FLOPs to go by, but a convolution or a product outweighs all that is fused to it.
+  // The file gives no FLOPs, so we assume that a convolution or a matrix product takes the time.
   const auto heavy = std::ranges::find_if(names, [](std::string_view part) {
     const std::string_view last = part.substr(part.rfind('/') + 1);
     return last.starts_with("Conv") || last.starts_with("Gemm") || last.starts_with("MatMul");
@@ -32,7 +34,7 @@ std::vector<std::string_view> fused_names(std::string_view name) {
 
 Profiles read(Input& input) {
   JsonEventReader& events = input.events();
-  SummaryBuilder builder("trtexec", "TensorRT");
+  SummaryBuilder builder(input, "trtexec", "TensorRT");
   builder.context().totals.is_device_clock = true;
   events.read([&builder](const JsonEvent& event) {
     if (!event.average) return;  // The first element only counts the runs.

@@ -11,31 +11,35 @@ bool is_header(const Grid& grid, const Cells&) {
   return grid.column({"layername"}) && grid.column({"execstatus"}) && grid.column({"realtime"});
 }
 
+GridKind wanted_tables() { return {is_header, {"status"}}; }
+
 Profiles read(Input& input) {
-  const PastedText& text = input.text();
   Profiles profiles;
-  for (const Grid& grid : find_grids(text, is_header)) {
+  for (const Grid& grid : find_grids(input, input.text().lines, wanted_tables())) {
     const size_t times = *grid.column({"realtime"});
     const std::optional<int> unit =
         unit_in_heading(grid.headings[times]).value_or(millisecond_digits);
-    const DecimalMark mark = find_decimal_mark(text, grid, {times});
-    SummaryBuilder builder("openvino", "OpenVINO");
+    const DecimalMark mark = find_decimal_mark(input.name(), grid, {times});
+    SummaryBuilder builder(input, "openvino", "OpenVINO");
+    const auto types = grid.column({"layertype"});
+    const auto kernels = grid.column({"exectype"});
+    const size_t names = *grid.column({"layername"});
+    const size_t statuses = *grid.column({"execstatus"});
+    builder.note_left_out(grid);
     for (const GridRow& row : grid.rows) {
-      const auto cell = [&](std::string_view heading) {
-        const std::optional<size_t> column = grid.column({heading});
-        return column ? std::string_view(row.cells[*column]) : "";
-      };
-      const std::string status = to_lower(cell("execstatus"));
+      const std::string& name = row.cells[names];
+      const std::string status = to_lower(row.cells[statuses]);
       const std::optional<profile::Nanoseconds> time = parse_time(row.cells[times], unit, mark);
-      if (status.empty()) {
-        if (to_lower(cell("layername")) == "total") builder.context().totals.run_time = time;
+      if (status.empty() && to_lower(name) == "total") {
+        builder.context().totals.run_time = time;
       } else if (!time || row.is_ragged) {
-        builder.skip(row.line);
-      } else if (status.ends_with("executed") ||
-                 *time > 0) {  // The rest were fused or folded away.
+        if (!status.empty()) builder.skip(*row.line);
+      } else if (status.ends_with("executed") || *time > 0) {
+        // The other nodes were fused or folded away.
+        const std::string type = types ? row.cells[*types] : "";
         std::vector<std::string_view> sources;
-        if (cell("layertype") != "Reorder") sources = {cell("layername")};
-        builder.add_node(cell("layername"), cell("layertype"), cell("exectype"), sources, *time);
+        if (type != "Reorder") sources = {name};
+        builder.add_node(name, type, kernels ? row.cells[*kernels] : "", sources, *time);
       }
     }
     if (!builder.is_empty()) profiles.push_back(std::move(builder).finish());
@@ -43,9 +47,7 @@ Profiles read(Input& input) {
   return profiles;
 }
 
-Confidence recognize(Input& input) {
-  return certain_if(!find_grids(input.text(), is_header).empty());
-}
+Confidence recognize(Input& input) { return certain_if(has_grid(input, wanted_tables())); }
 
 }  // namespace
 

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "import/builders/trace_losses.h"
+#include "import/builders/unread_parts.h"
 #include "import/reader.h"
 #include "platform/text.h"
 
@@ -16,13 +18,23 @@ bool is_annotation(std::string_view name) {
          name.starts_with("enumerate(DataLoader)") || name.starts_with("## ");
 }
 
-// Nothing for what is not work: Python's frames, waits on a stream, a range's shadow on the GPU.
+// These events repeat time that others have, or are no work: Python's frames, waits on a stream,
+// the copy of a range on the GPU's timeline, and the profiler's own activity.
+bool is_irrelevant(std::string_view category) {
+  constexpr std::string_view categories[] = {"python_function",   "Trace",
+                                             "overhead",          "cuda_sync",
+                                             "cuda_event",        "cuda_profiler_range",
+                                             "cpu_instant_event", "external_correlation"};
+  return std::ranges::count(categories, category) > 0 || category.ends_with("_user_annotation");
+}
+
+// Nothing for an event that is irrelevant or unknown.
 std::optional<SiteKind> kind_of(const JsonEvent& event) {
   const std::string_view category = event.category;
   if (category == "cpu_op" || category == "Operator") {
     if (category == "Operator" && is_annotation(event.name)) return SiteKind::layer;
     if (event.name.starts_with("ProfilerStep#")) return SiteKind::layer;
-    // A function of the user's may be called SomethingBackward, and has no forward thread.
+    // The name alone can mislead: a user's forward function may be called SomethingBackward.
     const bool is_backward = event.forward_thread && event.sequence >= 0
                                  ? *event.forward_thread > 0
                                  : is_backward_function(event.name);
@@ -64,18 +76,20 @@ Confidence recognize(Input& input) {
 }
 
 Profiles read(Input& input) {
-  TraceBuilder builder("kineto", "torch.profiler");
+  TraceBuilder builder("kineto", "torch.profiler", &input.limits());
   add_kineto_events(input.events(), builder);
   profile::Profile profile = std::move(builder).finish();
   profile.context.rank = rank_in(input.events().surroundings());
   input.events().report_damage(profile.context);
+  report_trace_losses(profile);
   return if_any_times(std::move(profile));
 }
 
 }  // namespace
 
 void add_kineto_events(JsonEventReader& events, TraceBuilder& builder) {
-  events.read([&builder](const JsonEvent& event) {
+  UnreadParts unread;
+  events.read([&](const JsonEvent& event) {
     if (event.name == "[memory]" && event.start && event.bytes) {
       builder.add(profile::Allocation{.time = *event.start,
                                       .bytes = *event.bytes,
@@ -83,12 +97,21 @@ void add_kineto_events(JsonEventReader& events, TraceBuilder& builder) {
                                       .is_on_device = event.device_type.value_or(0) != 0});
     }
     const std::optional<SiteKind> kind = event.phase == "X" ? kind_of(event) : std::nullopt;
-    if (!kind) return;
+    if (!kind) {
+      // Kineto writes no pairs of a beginning and an end, but a tool that merges traces may.
+      const bool has_duration = event.phase == "X" || event.phase == "B" || event.phase == "b";
+      if (has_duration && !is_irrelevant(event.category)) {
+        unread.add(event.category.empty() ? event.name : event.category);
+      }
+      return;
+    }
+    const std::string_view name =
+        kind == SiteKind::layer ? module_in_range(event.name).value_or(event.name) : event.name;
     const TorchArguments arguments{event.input_shapes, event.input_types, event.input_values,
                                    has_sparse_factor(event)};
     profile::Span span{.start = *event.start,
                        .duration = *event.duration,
-                       .site = builder.site(*kind, event.name, arguments)};
+                       .site = builder.site(*kind, name, arguments)};
     const bool is_on_device = profile::is_device_work(*kind);
     span.track = is_on_device ? builder.track(0, event.stream.value_or(event.thread),
                                               event.device.value_or(event.process))
@@ -100,6 +123,7 @@ void add_kineto_events(JsonEventReader& events, TraceBuilder& builder) {
     }
     builder.add(span);
   });
+  unread.report("event", builder.profile().context);
 }
 
 Reader kineto_reader() { return {Form::json, recognize, read}; }

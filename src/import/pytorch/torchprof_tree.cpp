@@ -38,47 +38,59 @@ void parse_name(std::string_view cell, Row& row) {
   row.name = trim(cell);
 }
 
-std::vector<Row> parse_rows(const PastedText& text, const Grid& grid, SummaryBuilder& builder) {
+std::vector<Row> parse_rows(const Grid& grid, SummaryBuilder& builder) {
+  using Column = std::optional<size_t>;
+  const Column self = grid.column({"self cpu total"});
+  const Column total = grid.column({"cpu total"});
+  const Column device_self = grid.column({"self cuda total"});
+  const Column device_total = grid.column({"cuda total"});
+  const Column calls = grid.column({"number of calls", "occurrences"});
+  builder.note_left_out(grid);
   std::vector<Row> rows;
   for (GridRow line : grid.rows) {
     Row row;
-    const std::string& whole = text.lines[line.line];
-    // Blanks stand for the lines under a last child, and splitting into cells took them off.
-    const std::string_view indent = std::string_view(whole).substr(0, whole.find_first_not_of(' '));
+    const std::string_view whole = line.line->text;
+    // Under a last child the tree is indented with blanks, which splitting into cells took off.
+    const std::string_view indent = whole.substr(0, whole.find_first_not_of(' '));
     parse_name(std::string(indent) + line.cells[0], row);
-    if (row.depth == 0 && !rows.empty()) continue;  // Text that follows the tree.
-    // A row has all of its figures or none. One that has lost a bar has lost its first figures.
+    if (row.depth == 0 && !rows.empty()) {
+      // It is text after the tree or, if it has a time, a row that lost its branch.
+      if (parse_printed_time(line.cells[1])) builder.skip(*line.line);
+      continue;
+    }
+    // A row has all of its figures or none. If a bar is missing, the first figures have run into
+    // the name, so those that remain belong to the last columns.
     const auto missing =
         std::find_if(line.cells.rbegin(), line.cells.rend() - 1, std::not_fn(is_unknown)) -
         line.cells.rbegin();
     bool is_whole = missing == 0 || missing + 1 == std::ssize(line.cells);
     if (!is_whole)
       std::rotate(line.cells.begin() + 1, line.cells.end() - missing, line.cells.end());
-    const auto time = [&](std::string_view heading) -> std::optional<Nanoseconds> {
-      const std::optional<size_t> column = grid.column({heading});
+    const auto time = [&](Column column) -> std::optional<Nanoseconds> {
       if (!column || line.cells[*column].empty()) return std::nullopt;
       const std::optional<Nanoseconds> parsed = parse_printed_time(line.cells[*column]);
       is_whole = is_whole && parsed;
       return parsed;
     };
-    row.self = time("self cpu total");
-    row.total = time("cpu total");
-    row.device_self = time("self cuda total");
-    row.device_total = time("cuda total");
-    if (const auto calls = grid.column({"number of calls", "occurrences"}))
-      row.calls = parse_count(line.cells[*calls]);
-    if (!is_whole) builder.skip(line.line);
+    row.self = time(self);
+    row.total = time(total);
+    row.device_self = time(device_self);
+    row.device_total = time(device_total);
+    if (calls) row.calls = parse_whole_count(line.cells[*calls]);
+    if (!is_whole) builder.skip(*line.line);
     rows.push_back(std::move(row));
   }
   return rows;
 }
 
-// The end of the events that lie inside the one at `first`: their own times fill its total.
+// The end of the events that are nested in the one at `first`. Their own times add up to its total.
 size_t end_of_nested(const std::vector<Row>& rows, size_t first) {
   const auto total = static_cast<double>(rows[first].total.value_or(0));
   auto missing = total - static_cast<double>(rows[first].self.value_or(0));
   size_t end = first + 1;
-  for (; end < rows.size() && rows[end].depth == rows[first].depth && rows[end].self; ++end) {
+  constexpr size_t most_nested = 500;
+  const size_t last = std::min(rows.size(), end + most_nested);
+  for (; end < last && rows[end].depth == rows[first].depth && rows[end].self; ++end) {
     if (missing < 0.002 * total || static_cast<double>(*rows[end].self) > missing + 0.01 * total)
       break;
     missing -= static_cast<double>(*rows[end].self);
@@ -86,7 +98,8 @@ size_t end_of_nested(const std::vector<Row>& rows, size_t first) {
   return std::abs(missing) <= 0.01 * total ? end : first + 1;
 }
 
-// Events have operators' names, or fill each other's totals exactly, as modules never do.
+// Whether the tree lists events under its modules. Events have operators' names, or else their own
+// times add up to each other's totals, which those of modules never do.
 bool shows_events(const std::vector<Row>& rows) {
   int balance = 0;
   for (size_t index = 0; index < rows.size(); ++index) {
@@ -144,7 +157,7 @@ void add_rows(const std::vector<Row>& rows, SummaryBuilder& builder) {
     if (index >= nested_until) {
       nested_until = end_of_nested(rows, index);
       if (!row.device_self)
-        figures.device = row.device_total;  // An outermost event's is the true time.
+        figures.device = row.device_total;  // For an outermost event, that is not counted twice.
     }
     figures.calls.reset();
     builder.add_layer_time(open.back().second, figures);
@@ -159,25 +172,25 @@ void add_rows(const std::vector<Row>& rows, SummaryBuilder& builder) {
 }
 
 bool is_header(const Grid& grid, const Cells&) {
-  return grid.column({"module"}) == 0U && grid.column({"self cpu total"}) &&
+  // A logger may have put its prefix before the first line alone.
+  return to_lower(grid.headings.front()).ends_with("module") && grid.column({"self cpu total"}) &&
          grid.column({"cpu total"});
 }
 
+GridKind wanted_tables() { return {is_header, {"self cpu total"}}; }
+
 Profiles read(Input& input) {
-  const PastedText& text = input.text();
   Profiles profiles;
-  for (const Grid& grid : find_grids(text, is_header)) {
-    SummaryBuilder builder("torchprof", "torchprof");
-    if (const std::vector<Row> rows = parse_rows(text, grid, builder); !rows.empty())
+  for (const Grid& grid : find_grids(input, input.text().lines, wanted_tables())) {
+    SummaryBuilder builder(input, "torchprof", "torchprof");
+    if (const std::vector<Row> rows = parse_rows(grid, builder); !rows.empty())
       add_rows(rows, builder);
     if (!builder.is_empty()) profiles.push_back(std::move(builder).finish());
   }
   return profiles;
 }
 
-Confidence recognize(Input& input) {
-  return certain_if(!find_grids(input.text(), is_header).empty());
-}
+Confidence recognize(Input& input) { return certain_if(has_grid(input, wanted_tables())); }
 
 }  // namespace
 

@@ -7,24 +7,58 @@
 namespace layerprof::import {
 namespace {
 
-constexpr size_t npos = std::string_view::npos;
-constexpr char aligned = ' ';  // Stands for two blanks or more.
+using profile::ReadLimits;
 
-// Takes the cell that starts `line` off it, with the delimiter after it.
-std::string take_cell(std::string_view& line, char delimiter) {
-  std::string cell;
+constexpr size_t npos = std::string_view::npos;
+constexpr char aligned = ' ';  // As a delimiter, it stands for two blanks or more.
+// With more, a line is taken for no table's headings.
+constexpr size_t most_columns = 2000;
+
+size_t find_delimiter(std::string_view line, char delimiter, size_t from = 0) {
+  return delimiter == aligned ? line.find("  ", from) : line.find(delimiter, from);
+}
+
+// As in "add<float, 2>(int*, int)". A name that was cut short may never close its brackets.
+size_t find_delimiter_outside_brackets(std::string_view line, char delimiter) {
+  int depth = 0;
+  for (size_t place = 0; place < line.size(); ++place) {
+    const std::string_view symbol = line.substr(place, 1);
+    if (contains("(<[{", symbol)) ++depth;
+    if (contains(")>]}", symbol) && depth > 0) --depth;
+    if (depth == 0 && find_delimiter(line.substr(place, 2), delimiter) == 0) return place;
+  }
+  return npos;
+}
+
+// Takes the quoted text that starts `line` off it, if there is any.
+std::string take_quoted(std::string_view& line) {
+  std::string text;
   const size_t start = line.find_first_not_of(' ');
-  if (start != npos && line[start] == '"' && delimiter != '|' &&
-      line.find('"', start + 1) != npos) {
-    for (line.remove_prefix(start + 1); !line.empty(); line.remove_prefix(1)) {
-      if (line.starts_with('"')) {
-        line.remove_prefix(1);
-        if (!line.starts_with('"')) break;
-      }
-      cell += line.front();
+  if (start == npos || line[start] != '"' || line.find('"', start + 1) == npos) return text;
+  for (line.remove_prefix(start + 1); !line.empty(); line.remove_prefix(1)) {
+    if (line.starts_with('"')) {
+      line.remove_prefix(1);
+      if (!line.starts_with('"')) break;
+    }
+    text += line.front();
+  }
+  return text;
+}
+
+std::string_view without_emphasis(std::string_view cell) {
+  for (const std::string_view markup : {"**", "`"}) {
+    if (cell.size() > 2 * markup.size() && cell.starts_with(markup) && cell.ends_with(markup)) {
+      cell = cell.substr(markup.size(), cell.size() - 2 * markup.size());
     }
   }
-  size_t end = delimiter == aligned ? line.find("  ") : line.find(delimiter);
+  return cell;
+}
+
+// Takes the cell that starts `line` off it, with the delimiter after it.
+std::string take_cell(std::string_view& line, char delimiter, bool keeps_brackets_whole) {
+  std::string cell = delimiter == '|' ? "" : take_quoted(line);
+  size_t end = keeps_brackets_whole ? find_delimiter_outside_brackets(line, delimiter)
+                                    : find_delimiter(line, delimiter);
   while (delimiter == '|' && end != npos && end > 0 && line[end - 1] == '\\') {
     (cell += line.substr(0, end - 1)) += '|';
     line.remove_prefix(end + 1);
@@ -33,27 +67,18 @@ std::string take_cell(std::string_view& line, char delimiter) {
   cell += line.substr(0, end);
   line = end == npos ? std::string_view() : line.substr(end + 1);
   if (delimiter == aligned) line = trim(line);
-
-  std::string_view plain = trim(cell);
-  for (const std::string_view markup : {"**", "`"}) {
-    if (delimiter != '|' || plain.size() <= 2 * markup.size()) break;
-    if (!plain.starts_with(markup) || !plain.ends_with(markup)) continue;
-    plain = plain.substr(markup.size(), plain.size() - 2 * markup.size());
-  }
-  return std::string(plain);
+  return std::string(delimiter == '|' ? without_emphasis(trim(cell)) : trim(cell));
 }
 
-Cells split_row(std::string_view line, char delimiter) {
+Cells split_cells(std::string_view line, char delimiter, bool keeps_brackets_whole) {
   if (delimiter == '|' || delimiter == aligned) line = trim(line);
   if (delimiter == '|' && line.starts_with('|')) line.remove_prefix(1);
   Cells cells;
-  while (!line.empty()) cells.push_back(take_cell(line, delimiter));
+  while (!line.empty() && cells.size() <= most_columns) {
+    cells.push_back(take_cell(line, delimiter, keeps_brackets_whole));
+  }
   while (!cells.empty() && cells.back().empty()) cells.pop_back();
   return cells;
-}
-
-bool is_blank_or_rule(std::string_view line) {
-  return line.find_first_not_of("-=+|:,;\" \t") == npos;
 }
 
 bool is_row_of_units(const Cells& cells) {
@@ -69,71 +94,223 @@ std::string bare(std::string_view heading) {
   return plain;
 }
 
-// A cell in quotes may have a line break in it. Advances `index` over the lines that it joins.
-std::string whole_row(const PastedText& text, const std::vector<size_t>& lines, size_t& index) {
-  constexpr size_t most_lines = 5;
-  const auto is_open = [](const std::string& row) { return std::ranges::count(row, '"') % 2 == 1; };
-  std::string row = text.lines[lines[index]];
-  for (size_t last = index + 1; is_open(row) && last < std::min(index + most_lines, lines.size());
-       ++last) {
-    row += " " + text.lines[lines[last]];
-    if (is_open(row)) continue;
-    index = last;
-    return row;
-  }
-  return text.lines[lines[index]];
+// "12.5", "3 ms", "40%" or "7KB", but not "0.conv" or "2nd layer".
+bool is_figure(const std::string& cell) {
+  if (cell.empty() || !contains("0123456789.+-", cell.substr(0, 1))) return false;
+  const std::string_view number = std::string_view(cell).substr(0, cell.find("±"));
+  return is_time(number, 0) || is_time(number.substr(0, number.find_first_of("%KMGB")), 0);
 }
+
+class GridFinder {
+ public:
+  GridFinder(Input& input, Lines lines, const GridKind& kind)
+      : limits_(input.limits()), lines_(lines), kind_(kind) {}
+
+  bool finds_any() {
+    for (size_t index = 0; index < lines_.size(); ++index) {
+      if (starts_table(index)) return true;
+    }
+    return false;
+  }
+
+  std::vector<Grid> find_all() && {
+    for (size_t index = 0; index < lines_.size(); ++index) {
+      has_gap_ = has_gap_ || lines_[index].follows_blank_line;
+      if (is_rule(lines_[index].text)) continue;
+      if (!has_units_below_headings(index) && starts_table(index)) continue;
+      if (!grids_.empty()) index = add_row(index);
+    }
+    return std::move(grids_);
+  }
+
+ private:
+  Cells split(std::string_view line, char delimiter, bool keeps_brackets_whole = false) {
+    Cells cells = split_cells(line, delimiter, keeps_brackets_whole);
+    limits_.count(ReadLimits::cells, cells.size());
+    return cells;
+  }
+
+  // The next line that is no rule. Rules come two or three together at most.
+  size_t next_line(size_t index) const {
+    const size_t last = std::min(index + 16, lines_.size() - 1);
+    while (++index < last && is_rule(lines_[index].text)) {
+    }
+    return index;
+  }
+
+  // A cell in quotes may have a line break in it. Advances `index` over the lines that it joins.
+  std::string whole_row(size_t& index) const {
+    constexpr size_t most_lines = 5;
+    if (index >= lines_.size()) return "";
+    const auto is_open = [](const std::string& row) {
+      return std::ranges::count(row, '"') % 2 == 1;
+    };
+    std::string row(lines_[index].text);
+    const size_t end = std::min(index + most_lines, lines_.size());
+    for (size_t last = index + 1; last < end && is_open(row); ++last) {
+      (row += ' ') += lines_[last].text;
+      if (is_open(row)) continue;
+      index = last;
+      return row;
+    }
+    return std::string(lines_[index].text);
+  }
+
+  bool has_units_below_headings(size_t index) {
+    return !grids_.empty() && grids_.back().rows.empty() &&
+           is_row_of_units(split(lines_[index].text, delimiter_));
+  }
+
+  bool has_keyword(std::string_view line) const {
+    if (kind_.keywords.empty()) return true;
+    const std::string lower = to_lower(line.substr(0, 1024));
+    return std::ranges::any_of(kind_.keywords, [&](auto word) { return contains(lower, word); });
+  }
+
+  bool starts_table(size_t index) {
+    const Line& line = lines_[index];
+    const size_t next = next_line(index);
+    if (!has_keyword(line.text)) return false;
+    for (const char delimiter : {'|', '\t', ';', ',', aligned}) {
+      if (find_delimiter(line.text, delimiter) == npos) continue;
+      Grid grid{.heading_line = &line, .headings = split(line.text, delimiter)};
+      if (grid.headings.size() < 2 || grid.headings.size() > most_columns) continue;
+      if (std::ranges::any_of(grid.headings, is_figure)) {
+        if (delimiter == delimiter_) return false;  // It is a row of the table that is open.
+        continue;
+      }
+      std::ranges::transform(grid.headings, std::back_inserter(grid.bare_headings), bare);
+      size_t last_of_next = next;
+      const Cells first_row = split(whole_row(last_of_next), delimiter);
+      if (!kind_.has_headings(grid, first_row)) continue;
+      if (!continues_last_table(grid, first_row)) grids_.push_back(std::move(grid));
+      delimiter_ = delimiter;
+      has_gap_ = is_in_other_table_ = false;
+      return true;
+    }
+    return false;
+  }
+
+  // A table that is printed page by page repeats its headings, but not its first row.
+  bool continues_last_table(const Grid& grid, const Cells& first_row) const {
+    if (!kind_.joins_pages || grids_.empty() || grids_.back().headings != grid.headings)
+      return false;
+    if (grids_.back().rows.empty()) return true;
+    const Cells& known = grids_.back().rows.front().cells;
+    const auto name = std::ranges::find_if(
+        known, [](const std::string& cell) { return !cell.empty() && !is_figure(cell); });
+    return std::ranges::count(first_row, name == known.end() ? known.front() : *name) == 0;
+  }
+
+  // Words alone, above a row of figures. A row whose time is a word, such as "failed", looks like
+  // that too, so there has to be another sign of a new table.
+  bool starts_other_table(const Cells& cells, size_t index) {
+    const Grid& grid = grids_.back();
+    const auto is_word = [](const std::string& cell) {
+      return !is_unknown(cell) && !cell.starts_with('#') && !is_digits(cell.substr(0, 1));
+    };
+    size_t next = next_line(index);
+    if (grid.rows.empty() || next >= lines_.size() || !std::ranges::all_of(cells, is_word)) {
+      return false;
+    }
+    const bool is_underlined = next > index + 1 && !is_rule(lines_[index - 1].text);
+    const bool is_set_apart = has_gap_ && !grid.rows.back().follows_gap;
+    const bool shares_heading = std::ranges::count(grid.headings, cells.front()) > 0;
+    return (is_underlined || is_set_apart || shares_heading) &&
+           std::ranges::any_of(split(whole_row(next), delimiter_), is_figure);
+  }
+
+  // In an aligned table, a name that is too long for its column may leave just one blank after it.
+  void split_overlong_name(std::string_view line, Cells& cells) const {
+    const Grid& grid = grids_.back();
+    if (delimiter_ != aligned || cells.empty() || cells.size() >= grid.headings.size()) return;
+    const std::string_view headings = grid.heading_line->text;
+    const size_t first_heading_end = headings.find(grid.headings[0]) + grid.headings[0].size();
+    const size_t second_column = headings.find(grid.headings[1], first_heading_end);
+    size_t blank = cells[0].rfind(' ');
+    if (blank != npos && blank > 0 && unit_digits(cells[0].substr(blank))) {
+      blank = cells[0].rfind(' ', blank - 1);
+    }
+    if (blank == npos || line.find_first_not_of(' ') + blank + 1 < second_column) return;
+    std::string figure = cells[0].substr(blank + 1);
+    if (!is_figure(figure) || (cells.size() == 1 && is_digits(figure))) return;
+    cells[0].resize(blank);
+    cells.insert(cells.begin() + 1, std::move(figure));
+  }
+
+  // A caption may end in a whole number: "Stage 2".
+  bool is_broken_row(size_t index) const {
+    const std::string_view line = trim(lines_[index].text);
+    const std::string last_word(line.substr(line.rfind(' ') + 1));
+    const bool is_between_rows = !has_gap_ && !is_in_other_table_ && index + 1 < lines_.size() &&
+                                 find_delimiter(lines_[index + 1].text, delimiter_) != npos;
+    return is_between_rows && contains(line, " ") && is_figure(last_word) && !is_digits(last_word);
+  }
+
+  // Returns the index of the row's last line.
+  size_t add_row(size_t index) {
+    Grid& grid = grids_.back();
+    GridRow row{.line = &lines_[index], .follows_gap = has_gap_};
+    const size_t first = index;
+    const std::string text = whole_row(index);
+    row.cells = split(text, delimiter_);
+    if (!has_gap_) split_overlong_name(text, row.cells);
+    if (row.cells.size() < 2 && (delimiter_ == aligned || text.find(delimiter_) == npos)) {
+      if (is_broken_row(first)) grid.broken_rows.push_back(row.line);
+      has_gap_ = true;
+      return index;
+    }
+    if (row.cells.size() >= 2 && starts_other_table(row.cells, first)) {
+      is_in_other_table_ = true;
+    } else if (is_in_other_table_) {
+      grid.other_rows.push_back(row.line);
+    } else {
+      const size_t columns = grid.headings.size();
+      // A name that has lost its quotes is cut up at its commas.
+      if (row.cells.size() > columns) {
+        if (Cells whole = split(text, delimiter_, true); whole.size() == columns) row.cells = whole;
+      }
+      row.is_ragged = row.cells.size() > columns;
+      limits_.count(ReadLimits::cells, columns - std::min(columns, row.cells.size()));
+      row.cells.resize(std::max(row.cells.size(), columns));
+      row.cells.shrink_to_fit();
+      grid.rows.push_back(std::move(row));
+    }
+    has_gap_ = false;
+    return index;
+  }
+
+  ReadLimits& limits_;
+  Lines lines_;
+  const GridKind& kind_;
+  std::vector<Grid> grids_;
+  char delimiter_ = 0;  // That of the last grid.
+  bool has_gap_ = false;
+  bool is_in_other_table_ = false;
+};
 
 }  // namespace
 
 std::optional<size_t> Grid::column(std::initializer_list<std::string_view> names) const {
   for (const std::string_view name : names) {
+    const std::string wanted = bare(name);
     for (size_t index = 0; index < headings.size(); ++index) {
-      if (bare(headings[index]) == bare(name) && !contains(headings[index], "%")) return index;
+      if (bare_headings[index] == wanted && !contains(headings[index], "%")) return index;
     }
   }
   return std::nullopt;
 }
 
-std::vector<Grid> find_grids(const PastedText& text, const HeaderTest& is_header) {
-  std::vector<size_t> filled;
-  for (size_t line = 0; line < text.lines.size(); ++line) {
-    if (!is_blank_or_rule(text.lines[line])) filled.push_back(line);
-  }
-  std::vector<Grid> grids;
-  char delimiter = 0;
-  const auto starts_table = [&](const std::string& line, const std::string& next) {
-    for (const char candidate : {'|', '\t', ';', ',', aligned}) {
-      if (line.find(candidate) == npos) continue;
-      Grid grid{.heading_line = line, .headings = split_row(line, candidate)};
-      if (grid.headings.size() < 2 || !is_header(grid, split_row(next, candidate))) continue;
-      // A table that is printed page by page repeats its headings.
-      const bool goes_on =
-          !grids.empty() && grids.back().headings == grid.headings &&
-          (grids.back().rows.empty() || !contains(next, grids.back().rows.front().cells[0]));
-      if (!goes_on) grids.push_back(std::move(grid));
-      delimiter = candidate;
-      return true;
-    }
-    return false;
-  };
-  for (size_t index = 0; index < filled.size(); ++index) {
-    const std::string& line = text.lines[filled[index]];
-    const bool is_first_row = !grids.empty() && grids.back().rows.empty();
-    const bool has_units = is_first_row && is_row_of_units(split_row(line, delimiter));
-    if (size_t next = index + 1;
-        !has_units && next < filled.size() && starts_table(line, whole_row(text, filled, next))) {
-      continue;
-    }
-    if (grids.empty()) continue;
-    GridRow row{.line = filled[index],
-                .cells = split_row(whole_row(text, filled, index), delimiter)};
-    if (row.cells.size() < 2 && (delimiter == aligned || line.find(delimiter) == npos)) continue;
-    row.is_ragged = row.cells.size() > grids.back().headings.size();
-    row.cells.resize(std::max(row.cells.size(), grids.back().headings.size()));
-    grids.back().rows.push_back(std::move(row));
-  }
-  return grids;
+std::vector<Grid> find_grids(Input& input, Lines lines, const GridKind& kind) {
+  return GridFinder(input, lines, kind).find_all();
+}
+
+bool has_grid(Input& input, const GridKind& kind) {
+  return GridFinder(input, input.text().lines, kind).finds_any();
+}
+
+Cells split_row(std::string_view line, char delimiter) {
+  return split_cells(line, delimiter, false);
 }
 
 void take_units(const Cells& row, ColumnUnits& units) {
@@ -143,13 +320,13 @@ void take_units(const Cells& row, ColumnUnits& units) {
   }
 }
 
-DecimalMark find_decimal_mark(const PastedText& text, const Grid& grid,
+DecimalMark find_decimal_mark(const std::string& file, const Grid& grid,
                               const std::vector<size_t>& columns) {
-  DecimalMarkFinder finder(text.name);
+  DecimalMarkFinder finder(file);
   for (const GridRow& row : grid.rows) {
     for (const size_t column : columns) {
       const std::string_view cell = row.cells[column];
-      finder.add(row.line, trim(cell.substr(0, cell.find("±"))));
+      finder.add(row.line->number, trim(cell.substr(0, cell.find("±"))));
     }
   }
   return finder.mark();
@@ -158,7 +335,7 @@ DecimalMark find_decimal_mark(const PastedText& text, const Grid& grid,
 bool is_unknown(std::string_view cell) {
   constexpr std::string_view spellings[] = {"",    "-",    "--", "–",   "—",    "?",
                                             "n/a", "#n/a", "na", "nan", "none", "null"};
-  return std::ranges::count(spellings, to_lower(cell)) > 0;
+  return cell.size() <= 4 && std::ranges::count(spellings, to_lower(cell)) > 0;
 }
 
 }  // namespace layerprof::import

@@ -3,8 +3,10 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cstring>
+#include <optional>
 
-#include "graph/op_set.h"
+#include "import/text/log_prefixes.h"
 #include "platform/error.h"
 #include "platform/text.h"
 #include "platform/unicode.h"
@@ -12,8 +14,10 @@
 namespace layerprof::import {
 namespace {
 
+using profile::ReadLimits;
+
 constexpr size_t npos = std::string_view::npos;
-constexpr size_t largest_text_bytes = 256 << 20;
+constexpr int64_t largest_text_bytes = 256 << 20;
 constexpr size_t longest_line_bytes = 1 << 20;
 
 // What a keyboard would have typed for a character that only looks like it, or nothing.
@@ -33,7 +37,7 @@ bool is_invisible(char32_t character) {
 std::string make_plain(std::string_view rest) {
   std::string text;
   text.reserve(rest.size());
-  int pending_returns = 0;  // Windows may put one or two before a line feed.
+  size_t pending_returns = 0;  // Windows may put one or two before a line feed.
   while (!rest.empty()) {
     const std::string_view before = rest;
     const char32_t character = take_character(rest);
@@ -42,98 +46,100 @@ std::string make_plain(std::string_view rest) {
       ++pending_returns;
       continue;
     }
-    if (character != '\n') text.append(pending_returns, '\n');
+    if (character != '\n' && pending_returns > 0) text.append(pending_returns, '\n');
     pending_returns = 0;
     if (character == 0x1B && rest.starts_with('[')) {  // A colour code, which ends in a letter.
       rest.remove_prefix(std::min(rest.find_first_not_of("0123456789;?", 1), rest.size() - 1) + 1);
     } else if (const std::optional<char> ascii = ascii_for(character)) {
       text += *ascii;
     } else {
-      text += before.substr(0, before.size() - rest.size());
+      text.append(before.data(), rest.data());
     }
   }
   return text;
 }
 
-// "2026-01-05", "12:00:01,123", "2026-01-05T12:00:01.123Z".
-bool is_timestamp(std::string_view word) {
-  const auto marks = [word](char mark) { return std::ranges::count(word, mark); };
-  return word.size() >= 8 && is_digits(word.substr(0, 2)) &&
-         word.find_first_not_of("0123456789-/:.,TZ+") == npos &&
-         (marks(':') >= 2 || marks('-') == 2 || marks('/') == 2) && marks(',') <= 1;
-}
-
-bool is_log_level(std::string_view word) {
-  static const graph::OpSet levels("TRACE DEBUG INFO NOTICE WARN WARNING ERROR CRITICAL");
-  return levels.contains(word.substr(0, word.find(':')));
-}
-
-// The length of one piece of a log's prefix, with the blank after it; or 0.
-size_t prefix_piece(std::string_view line, bool is_in_prefix) {
-  const size_t word_end = std::min(line.find(' '), line.size());
-  const std::string_view word = line.substr(0, word_end);
-  if (is_log_level(word) && std::ranges::count(word, ':') >= 2) {  // Python's "INFO:root:text".
-    return word.find(':', word.find(':') + 1) + 1;
+// Terminals draw tables with box characters. Their frames become blanks, and their uprights bars.
+// A row of torchprof's tree has such characters too, but never at both ends.
+void redraw_box(std::span<char> line) {
+  const auto is_box = [](std::string_view bytes) {
+    return bytes.starts_with("\xE2\x94") || bytes.starts_with("\xE2\x95");
+  };
+  constexpr size_t box_bytes = 3;
+  const std::string_view text = trim({line.data(), line.size()});
+  if (text.size() < 2 * box_bytes || !is_box(text)) return;
+  if (!is_box(text.substr(text.size() - box_bytes))) return;
+  for (size_t place = 0; place + box_bytes <= line.size(); ++place) {
+    const std::string_view character(&line[place], box_bytes);
+    if (!is_box(character)) continue;
+    const bool is_upright = character == "│" || character == "┃" || character == "║";
+    std::memcpy(&line[place], is_upright ? "|  " : "   ", box_bytes);
   }
-  const bool names_logger = is_in_prefix && (word == "-" || word.ends_with(']') ||
-                                             (word.ends_with(':') && contains(word, ".py")));
-  if (is_timestamp(word) || is_log_level(word) || names_logger || word == ">") return word_end + 1;
-  if (!line.starts_with('[') && !line.starts_with('(')) return 0;
-  const size_t close = line.substr(0, 80).find(line[0] == '[' ? ']' : ')');
-  if (close == npos) return 0;
-  const std::string_view inside = trim(line.substr(1, close - 1));
-  const bool is_tag = line[0] == '(' ? contains(inside, "pid=")
-                                     : is_in_prefix || is_log_level(inside) || inside.size() == 1 ||
-                                           inside.find_first_of("0123456789") != npos;
-  size_t end = close + 1;
-  if (line.substr(end).starts_with(':')) ++end;
-  if (!is_tag || (end < line.size() && end == close + 1 && !contains(" [", line.substr(end, 1))))
-    return 0;
-  return line.substr(end).starts_with(' ') ? end + 1 : end;
 }
 
-std::string_view undecorate(std::string_view line) {
-  bool is_in_prefix = false;
-  while (const size_t length = line.empty() ? 0 : prefix_piece(line, is_in_prefix)) {
-    line.remove_prefix(std::min(length, line.size()));
-    is_in_prefix = true;
-  }
-  // A code listing copied from a web page becomes a table of one column: "| text | |".
+// A code listing copied from a web page becomes a table of one column: "| text | |".
+std::string_view without_web_bars(std::string_view line) {
   if (!line.starts_with("| ")) return line;
   const std::string_view inner = line.substr(2, line.find_last_not_of("| \t") - 1);
   const bool is_wrapped = trim(line).ends_with('|') && !contains(inner, "|");
   return is_wrapped ? inner : line;
 }
 
+std::string read_content(profile::ByteStream& stream, ReadLimits& limits) {
+  const auto is_control = [](char byte) { return byte > 0 && byte < '\a'; };
+  if (std::ranges::count_if(decode_text(stream.peek(4096)), is_control) > 2) {
+    throw Error(stream.name() +
+                " is a binary file of no kind that we know; give a profiler's file, or a table of "
+                "times");
+  }
+  std::string bytes;
+  while (const size_t count = stream.read(bytes, 1 << 20)) {
+    limits.count(ReadLimits::text_bytes, count);
+    if (std::ssize(bytes) > largest_text_bytes) {
+      throw Error(fmt::format("{} is text of over {} MiB; cut it down to its table", stream.name(),
+                              largest_text_bytes >> 20));
+    }
+  }
+  if (!stream.damage().empty()) throw Error(stream.name() + " cannot be read: " + stream.damage());
+  bytes = decode_text(bytes);
+  return make_plain(bytes);
+}
+
+// Leaves out the lines that are now blank, and marks those that follow them.
+void drop_blank_lines(std::vector<Line>& lines) {
+  std::erase_if(lines, [](const Line& line) { return trim(line.text).empty(); });
+  for (size_t index = 1; index < lines.size(); ++index) {
+    lines[index].follows_blank_line = lines[index].number > lines[index - 1].number + 1;
+  }
+}
+
 }  // namespace
 
 bool PastedText::mentions(std::string_view part) const {
-  return std::ranges::any_of(lines, [part](const auto& line) { return contains(line, part); });
+  return memmem(content->data(), content->size(), part.data(), part.size()) != nullptr;
 }
 
-PastedText read_pasted_text(profile::ByteStream& stream) {
-  const auto refuse = [&stream](const std::string& what) { return Error(stream.name() + what); };
-  const auto is_control = [](unsigned char byte) { return byte > 0 && byte < '\a'; };
-  if (std::ranges::count_if(decode_text(stream.peek(4096)), is_control) > 2) {
-    throw refuse(
-        " is a binary file of no kind that we know; give a profiler's file, or a table of times");
-  }
-  std::string bytes;
-  if (stream.read(bytes, largest_text_bytes + 1) > largest_text_bytes) {
-    throw refuse(
-        fmt::format(" is text of over {} MiB; cut it down to its table", largest_text_bytes >> 20));
-  }
-  if (!stream.damage().empty()) throw refuse(" cannot be read: " + stream.damage());
-
-  PastedText text{.name = stream.name()};
-  const std::string decoded = make_plain(decode_text(bytes));
-  for (const std::string_view line : split(decoded, '\n')) {
-    if (line.size() > longest_line_bytes) {
-      throw refuse(fmt::format(", line {}, is over {} MiB long, as no row of a table is",
-                               text.lines.size() + 1, longest_line_bytes >> 20));
+PastedText read_pasted_text(profile::ByteStream& stream, ReadLimits& limits) {
+  PastedText text{stream.name(), std::make_unique<std::string>(read_content(stream, limits))};
+  std::string& content = *text.content;
+  uint32_t number = 1;
+  for (size_t start = 0, end = 0; start < content.size(); start = end + 1, ++number) {
+    end = std::min(content.find('\n', start), content.size());
+    if (end - start > longest_line_bytes) {
+      throw Error(fmt::format("{}, line {}, is over {} MiB long, which no row of a table is",
+                              text.name, number, longest_line_bytes >> 20));
     }
-    text.lines.emplace_back(undecorate(line));
+    const std::string_view line = std::string_view(content).substr(start, end - start);
+    if (trim(line).empty()) continue;
+    limits.count(ReadLimits::lines);
+    text.lines.push_back({line, number});
   }
+  remove_log_prefixes(text.lines);
+  for (Line& line : text.lines) {
+    line.text = without_web_bars(line.text);
+    redraw_box({content.data() + (line.text.data() - content.data()), line.text.size()});
+  }
+  drop_blank_lines(text.lines);
   return text;
 }
 
@@ -149,5 +155,7 @@ std::vector<std::string_view> words_of(std::string_view line) {
 std::string_view from_word_to_word(std::string_view first, std::string_view last) {
   return {first.begin(), last.end()};
 }
+
+bool is_rule(std::string_view line) { return line.find_first_not_of("-=+|:,;\" \t") == npos; }
 
 }  // namespace layerprof::import

@@ -21,7 +21,9 @@ std::optional<int> unit_digits(std::string_view unit) {
   static const std::map<std::string, int> prefixes = {{"n", 0}, {"nano", 0},  {"u", 3},
                                                       {"µ", 3}, {"μ", 3},     {"micro", 3},
                                                       {"m", 6}, {"milli", 6}, {"", 9}};
-  const std::string lower = to_lower(trim(unit));
+  unit = trim(unit);
+  if (unit.size() > std::string_view("milliseconds").size()) return std::nullopt;
+  const std::string lower = to_lower(unit);
   for (const std::string_view second : {"seconds", "second", "secs", "sec", "s"}) {
     if (!lower.ends_with(second)) continue;
     const auto prefix = prefixes.find(lower.substr(0, lower.size() - second.size()));
@@ -93,7 +95,7 @@ std::optional<DecimalMark> mark_shown_by(std::string_view cell) {
 void DecimalMarkFinder::add(size_t line, std::string_view cell) {
   if (!is_time(cell, 0)) return;
   const std::optional<DecimalMark> shown = mark_shown_by(cell);
-  const auto place = [&] { return fmt::format("{}, line {}: '{}'", file_, line + 1, cell); };
+  const auto place = [&] { return fmt::format("{}, line {}: '{}'", file_, line, cell); };
   if (shown && mark_ && shown != mark_) {
     throw Error(place() +
                 " has another decimal mark than the rows before it; write them all with a point");
@@ -117,17 +119,23 @@ bool is_time(std::string_view text, std::optional<int> unit) {
 
 std::optional<profile::Nanoseconds> parse_time(std::string_view text, std::optional<int> unit,
                                                DecimalMark mark) {
+  constexpr size_t longest_number = 64;
   text = trim(text);
+  if (text.size() > longest_number) return std::nullopt;
   const size_t end = text.find_last_of(decimal_digits) + 1;
+  if (end == 0) return std::nullopt;
   if (end < text.size()) unit = unit_digits(text.substr(end));
   if (!unit) return std::nullopt;
   std::string number(text.substr(0, end));
   const char grouping = mark == DecimalMark::comma ? '.' : ',';
   for (size_t place = 0;
-       (place = number.find_first_of(std::string{grouping, ' ', '\''}, place)) != npos;) {
+       (place = number.find_first_of(std::string{grouping, ' ', '\'', '_'}, place)) != npos;) {
     const size_t group_end =
         std::min(number.find_first_not_of(decimal_digits, place + 1), number.size());
-    if (place == 0 || group_end - place != 4) return std::nullopt;
+    // In India all groups but the last have two digits: "12,34,567".
+    const bool is_followed = group_end < number.size() && number[group_end] == number[place];
+    const size_t digits = group_end - place - 1;
+    if (place == 0 || (digits != 3 && (digits != 2 || !is_followed))) return std::nullopt;
     number.erase(place, 1);
   }
   std::ranges::replace(number, ',', '.');
@@ -135,18 +143,22 @@ std::optional<profile::Nanoseconds> parse_time(std::string_view text, std::optio
   return time >= 0 && time <= longest_time ? time : std::nullopt;
 }
 
-std::optional<profile::Nanoseconds> parse_printed_time(std::string_view text) {
-  return parse_time(text, std::nullopt,
-                    contains(text, ",") ? DecimalMark::comma : DecimalMark::point);
+std::optional<profile::Nanoseconds> parse_printed_time(std::string_view text,
+                                                       std::optional<int> unit) {
+  const size_t last = text.find_last_of(".,");
+  const bool is_comma = last != npos && text[last] == ',';
+  return parse_time(text, unit, is_comma ? DecimalMark::comma : DecimalMark::point);
 }
 
-std::optional<double> parse_count(std::string_view text) {
+std::optional<double> parse_count(std::string_view text, DecimalMark mark) {
   text = trim(text);
   if (text.empty() || !is_digits(text.substr(text.size() - 1))) return std::nullopt;
-  // Counts are seldom fractions, so the comma of "1,234" groups thousands.
-  const DecimalMark mark = mark_shown_by(text).value_or(DecimalMark::point);
-  const std::optional<int64_t> thousandths = parse_time(text, 3, mark);
+  const auto thousandths = parse_time(text, 3, mark_shown_by(text).value_or(mark));
   return thousandths ? std::optional(static_cast<double>(*thousandths) / 1000) : std::nullopt;
+}
+
+std::optional<double> parse_whole_count(std::string_view text) {
+  return parse_count(text, contains(text, ".") ? DecimalMark::comma : DecimalMark::point);
 }
 
 std::optional<double> parse_percent(std::string_view text) {

@@ -1,0 +1,156 @@
+#include "import/unread_formats.h"
+
+#include <algorithm>
+#include <vector>
+
+#include "platform/text.h"
+
+namespace layerprof::import {
+namespace {
+
+// Pieces of text that must all be there. In text they must be on one line, which is most often a
+// table's headings, so that a layer's name alone never decides.
+using Marks = std::vector<std::string_view>;
+
+struct Entry {
+  UnreadFormat format;
+  std::vector<Marks> alternatives;
+};
+
+constexpr std::string_view give_table =
+    "give a table with one row for each layer, and columns for its name and its time";
+constexpr std::string_view use_torch_profiler =
+    "for a PyTorch program, give a trace of torch.profiler";
+
+const std::vector<Entry>& text_formats() {
+  static const std::vector<Entry> formats = {
+      {{"the output of Nsight Compute (ncu)", "record with Nsight Systems, or `layerprof cuda`"},
+       {{"Metric Name", "Metric Unit", "Metric Value"},
+        {"==PROF== Connected to process"},
+        {"Section: GPU Speed Of Light"},
+        {"Kernel Name", "gpu__time_duration"}}},
+      {{"the output of AMD's rocprof", use_torch_profiler},
+       {{"Start_Timestamp", "End_Timestamp"},
+        {"KernelName", "BeginNs", "EndNs"},
+        {"TotalDurationNs", "AverageNs"},
+        {"DURATION (nsec)", "PERCENT (INC)"}}},
+      {{"the console output of OpenVINO's benchmark_app",
+        "give the CSV that `-report_type average_counters` saves"},
+       {{"layerType:", "realTime"},
+        {"Performance counts for", "infer request"},
+        {"[Step ", "/11] ", "Measuring performance"},
+        {"[Step ", "/11] ", "Dumping statistics report"}}},
+      {{"the log of TensorFlow Lite's benchmark_model", give_table},
+       {{"[node type]", "[avg ms]"},
+        {"[Node type]", "[avg ms]"},
+        {"node type", "avg_ms", "times called"},
+        {"Inference timings in us:"}}},
+      {{"the log of TensorRT's trtexec", "give the JSON that `trtexec --exportProfile=FILE` saves"},
+       {{"&&&& ", "TensorRT.trtexec"},
+        {"=== Profile (", "iterations"},
+        {"=== Performance summary ==="},
+        {"Time(ms)", "Avg.(ms)", "Layer"},
+        {"Layer", "Time (ms)", "Avg. Time (ms)", "Time %"},
+        {"Total GPU Compute Time:"}}},
+      {{"a report of `nsys stats` other than those of CUDA's kernels, copies and calls",
+        "give cuda_gpu_kern_sum or cuda_api_sum, or the export of `nsys export --type sqlite`"},
+       {{"Executing '", "' stats report"},
+        {"Total Time (ns)", "Num Calls"},
+        {"Avg (ns)", "Med (ns)", "StdDev (ns)"},
+        {"Total (MB)", "Avg (MB)", "Operation"},
+        {"Start (ns)", "Duration (ns)", "PID", "TID"},
+        {"Start (ns)", "API Dur (ns)"},
+        {"Projected Start (ns)"}}},
+      {{"a table of torch.profiler without its columns of own time",
+        "print it with all its columns"},
+       {{"Name", "CPU total", "CPU time avg"},
+        {"Name", "CPU Mem", "of Calls"},
+        {"Name", "CPU total %", "of Calls"}}},
+      {{"the output of Python's cProfile", "run the script with `python -m layerprof`"},
+       {{"ncalls", "tottime", "cumtime"}}},
+      {{"the output of Python's line_profiler", "run the script with `python -m layerprof`"},
+       {{"Line #", "Hits", "Per Hit"}}},
+      {{"the report of Lightning's simple profiler", use_torch_profiler},
+       {{"Action", "Mean duration (s)", "Num calls", "Total time (s)"}}},
+      {{"the output of DeepSpeed's FLOPs profiler", use_torch_profiler},
+       {{"-- DeepSpeed Flops Profiler --"}}},
+      {{"the output of vLLM's layerwise profiler", use_torch_profiler},
+       {{"cuda_time_us", "pct_cuda_time"}, {"cuda_time (us)", "pct_cuda_time"}}},
+      {{"the summary of PaddlePaddle's profiler", give_table},
+       {{"CPU Total / Avg / Max / Min"}, {"Event", "Calls", "CPU Time (Ratio)"}}},
+      {{"the output of TensorFlow's profiler", give_table},
+       {{"node name", "total execution time", "accelerator execution time"},
+        {"#Occurrences", "Total self-time"}}},
+      {{"the output of onnxruntime_perf_test",
+        "give the JSON that its flag -p saves, or measure the model with `layerprof run`"},
+       {{"Total inference time cost:"}, {"Session creation time cost:"}}},
+      {{"the output of llama.cpp, whose times are not by layer", give_table},
+       {{"llama_perf_", " time ="}, {"llama_print_timings:"}}},
+      {{"the log of `caffe time`", give_table}, {{"Average time per layer:"}}},
+      {{"the report of AMD's migraphx-driver", give_table},
+       {{"Total instructions time:"}, {"gpu::code_object", "ms,"}}}};
+  return formats;
+}
+
+const std::vector<Entry>& json_formats() {
+  static const std::vector<Entry> formats = {
+      {{"a trace of JAX's or TensorFlow's profiler (XLA)", give_table},
+       {{"XLA Ops"},
+        {"XLA Modules"},
+        {"/host:CPU"},
+        {"/device:GPU:"},
+        {"/device:TPU:"},
+        {"/job:localhost"},
+        {"highres-ticks"}}},
+      {{"the output of AMD's rocprof", use_torch_profiler},
+       {{"rocprofiler-sdk"}, {"BeginNs", "EndNs"}, {"CPU HIP API"}}},
+      {{"a trace of VizTracer", use_torch_profiler}, {{"viztracer"}, {R"("FEE")"}, {R"("fee")"}}},
+      {{"the times of trtexec's runs", "give the JSON that `trtexec --exportProfile=FILE` saves"},
+       {{"startEnqMs", "computeMs"}}}};
+  return formats;
+}
+
+bool has_all(std::string_view text, const Marks& marks) {
+  return std::ranges::all_of(marks, [text](std::string_view mark) { return contains(text, mark); });
+}
+
+bool has_line_with(const PastedText& text, const Marks& marks) {
+  if (!std::ranges::all_of(marks, [&](auto mark) { return text.mentions(mark); })) return false;
+  // The lines before their prefixes were removed, since some marks look like prefixes.
+  const std::string_view content = *text.content;
+  for (size_t start = 0, end = 0; (start = content.find(marks.front(), end)) != content.npos;) {
+    start = content.rfind('\n', start) + 1;
+    end = std::min(content.find('\n', start), content.size());
+    if (has_all(content.substr(start, end - start), marks)) return true;
+  }
+  return false;
+}
+
+std::optional<UnreadFormat> first_match(const std::vector<Entry>& formats, const auto& has_marks) {
+  for (const Entry& entry : formats) {
+    if (std::ranges::any_of(entry.alternatives, has_marks)) return entry.format;
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+std::optional<UnreadFormat> find_unread_format(Input& input) {
+  switch (input.form()) {
+    case Form::text:
+      return first_match(text_formats(),
+                         [&](const Marks& marks) { return has_line_with(input.text(), marks); });
+    case Form::json:
+      return first_match(json_formats(),
+                         [&](const Marks& marks) { return has_all(input.head(), marks); });
+    case Form::database:
+      for (const std::string& table : input.database().tables()) {
+        if (table.starts_with("rocpd_")) {
+          return UnreadFormat{"the output of AMD's rocprof", use_torch_profiler};
+        }
+      }
+  }
+  return std::nullopt;
+}
+
+}  // namespace layerprof::import
