@@ -18,6 +18,9 @@ constexpr size_t most_cached_shapes = 32;
 // A shape's runs are reported to the compiler this many at a time. So only a shape that keeps
 // coming back can have the weights packed again.
 constexpr int64_t runs_per_report = 16;
+// In some sessions no shape ever comes back that often. After this many shapes, a sample of the new
+// ones is reported too, or an untypical first shape would decide the layouts for ever.
+constexpr int64_t shapes_before_sampling = 1000;
 
 }  // namespace
 
@@ -125,6 +128,9 @@ std::shared_ptr<Engine::Compiled> Engine::find_or_compile(std::span<const InputT
   tabulate(program, settings_.fuses);
   compiled->bands = apply_bands(program, compiled->inputs);
   compiled->executable = compiler_->compile(std::move(program));
+  if (++compiled_shapes_ > shapes_before_sampling && compiled_shapes_ % runs_per_report == 0) {
+    compiled->runs = runs_per_report - 1;
+  }
 
   const std::scoped_lock lock(cache_mutex_);
   if (cache_.size() == most_cached_shapes) cache_.pop_back();

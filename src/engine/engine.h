@@ -93,6 +93,7 @@ class Engine {
   // Locked before `cache_mutex_`. Runs at cached shapes do not wait for it.
   std::mutex compiler_mutex_;
   std::unique_ptr<Compiler> compiler_;
+  int64_t compiled_shapes_ = 0;
 
   std::mutex cache_mutex_;
   std::vector<std::shared_ptr<Compiled>> cache_;  // The most recently used first.

@@ -97,6 +97,19 @@ TEST_F(Packing, IsDoneAgainForAShapeThatKeepsComingBackAndThenStays) {
   EXPECT_EQ(packings(), 2);
 }
 
+TEST_F(Packing, IsDoneAgainInTheEndEvenIfNoShapeComesBackSoon) {
+  Engine engine(net.graph, settings, *backend);
+  run(engine, 1, 1);
+  const auto run_many = [&](int count) {
+    // One more shape than the engine caches, so each of them is always new.
+    for (int turn = 0; turn < count; ++turn) run(engine, 12 + turn % 33 / 6, 12 + turn % 33 % 6);
+  };
+  run_many(990);
+  EXPECT_EQ(packings(), 1);
+  run_many(99);
+  EXPECT_TRUE(contains(run(engine, 12, 12).kernels, "winograd"));
+}
+
 TEST_F(Packing, FreesTheLayoutThatItReplaces) {
   const std::vector<float> values = net.random.floats(weight_count);
   const Weights weights{values.data(), channels * 9, 9};
