@@ -62,7 +62,7 @@ def measure(layer: tuple[int, ...], threads: int, folder: Path) -> list[str]:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         torch.onnx.export(nn.Sequential(conv, nn.ReLU()).eval(), (image,), path, dynamo=False)
-    # Alone between two changes of layout, a layer might otherwise be left to the runtime.
+    # Otherwise a single layer might be left to the runtime, as not worth two changes of layout.
     everything = {"claim": "everything"}
     layerprof.tune(path, plan, threads=threads, time=3, provider_options=everything)
 

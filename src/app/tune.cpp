@@ -35,17 +35,16 @@ struct ShapeRecord {
   int rejected = 0;
 };
 
-RunRequest confirmation_of(const TuneRequest& request, const collect::Model& model) {
+// The run that follows the search, and compares the tuned engine with the other back ends.
+RunRequest confirmation_of(const TuneRequest& request) {
   RunRequest run = request.run;
-  // The last of the engine's back ends is the one to tune, and goes last.
+  // If several back ends are the engine, the last is tuned. It moves to the end of the list.
   const auto named = std::find_if(run.backends.rbegin(), run.backends.rend(), names_engine);
   const std::string tuned = named != run.backends.rend() ? *named : "native";
   std::erase(run.backends, tuned);
   if (run.backends.empty()) run.backends = {"ort"};
   run.backends.push_back(tuned);
-  if (run.backend_options.plan.empty()) {
-    run.backend_options.plan = run.model.value_or(model.name()).replace_extension(".plan");
-  }
+  run.backend_options.plan = plan_path(request.run);
   return run;
 }
 
@@ -55,13 +54,14 @@ class Tuner {
       : request_(request),
         status_(status),
         model_(load_model(request.run)),
-        confirmation_(confirmation_of(request, model_)),
+        confirmation_(confirmation_of(request)),
         data_(collect::read_inputs(model_.graph(), request.run.input_files)) {
     collect::ShapeRequest data_shapes;
     for (const auto& [name, tensor] : data_) data_shapes[name] = tensor.shape;
     cases_ = collect::plan_shapes(model_.graph(), request.run.shapes, request.run.dimensions,
                                   data_shapes);
-    // The search's own session takes no plan, whose vetoes would hide problems from it.
+    // The search's sessions use no plan. One that leaves a group to the runtime would hide
+    // problems.
     BackendOptions options = request.run.backend_options;
     options.plan.clear();
     const Backend tuned = configure_backends(runtime_, confirmation_.backends, options).back();
@@ -96,7 +96,7 @@ class Tuner {
     for (const std::string& group : groups_) plan_->section.vetoes.erase(group);
     plan_->save();
     std::vector<Profile> profiles = confirm(confirmation_);
-    if (runtime_can_stand_in(profiles) && is_slower_at_every_shape(profiles)) {
+    if (may_leave_to_runtime(profiles) && is_slower_at_every_shape(profiles)) {
       plan_->section.vetoes.insert(groups_.begin(), groups_.end());
       plan_->save();
       for (ShapeRecord& record : records) record.tuning.vetoed = true;
@@ -107,7 +107,7 @@ class Tuner {
  private:
   // Whether a plan may leave the model to the runtime. It may not if some versions of the runtime
   // cannot run the model, or if the runtime's integer sums saturate where the engine's are exact.
-  bool runtime_can_stand_in(const std::vector<Profile>& profiles) const {
+  bool may_leave_to_runtime(const std::vector<Profile>& profiles) const {
     const auto differs = [](const Profile& profile) { return profile.context.output_error() > 0; };
     return !may_need_engine() && !(has_integer_problem_ && std::ranges::any_of(profiles, differs));
   }
@@ -281,7 +281,7 @@ class Tuner {
                      [&](std::string_view text) { status_(fmt::format("confirming: {}", text)); });
   }
 
-  // A veto holds at every shape, so one shape at which the engine keeps up is enough to avoid it.
+  // A veto applies to every shape, so there is none if the engine keeps up at any one of them.
   bool is_slower_at_every_shape(const std::vector<Profile>& profiles) const {
     constexpr size_t fewest_runs = 6;
     const size_t backends = confirmation_.backends.size();

@@ -10,15 +10,15 @@
 namespace layerprof::app {
 
 struct TuneRequest {
-  // Its plan is the one to write, by default beside the model, and its back ends are those that the
-  // engine is compared with.
+  // Its plan is the file to write, by default beside the model. The engine is compared with its
+  // other back ends.
   RunRequest run;
   int trials = tune::Limits().trials;
   std::optional<measure::Nanoseconds> time;  // For the search and the confirmation together.
 };
 
-// The plan is saved as the search goes, so an interruption loses next to nothing. Returns the
-// profiles of the confirmation: for each shape, the other back ends' and then the engine's.
+// The plan is saved as the search goes, so an interruption loses very little. Returns the profiles
+// of the final comparison: for each shape, the other back ends' and then the engine's.
 std::vector<profile::Profile> tune_model(const TuneRequest& request,
                                          const collect::StatusListener& status);
 

@@ -241,7 +241,7 @@ def test_no_plan_trades_exact_sums_for_a_faster_runtimes_saturating_ones(tmp_pat
     weights = net.add("DequantizeLinear", np.full((256, 256, 1, 1), 127, np.int8), np.float32(1))
     result = rounded(net, net.add("Conv", image, weights), (np.float32(40), np.uint8(0)))
     onnx.save(onnx.shape_inference.infer_shapes(net.model(result)), tmp_path / "a.onnx")
-    # With the oldest instructions the engine is likely to be the slower, which tempts a veto.
+    # With the oldest instructions the engine is likely to lose, and yet the plan must keep it.
     slow = {"instructions": "sse2"}
     layerprof.tune(tmp_path / "a.onnx", trials=1, threads=1, runs=10, provider_options=slow)
     options = quiet_options(1)
