@@ -229,10 +229,13 @@ def test_tuning_sets_a_damaged_plan_aside_and_touches_no_other_file(model, tmp_p
     assert "started afresh" in " ".join(str(layerprof.tune(model, trials=1, **QUICK)).split())
     assert (tmp_path / "net.plan.damaged").read_bytes() == cut
 
-    before = model.read_bytes()
-    with pytest.raises(layerprof.Error, match="is not a layerprof plan, and was left as it is"):
-        layerprof.tune(model, plan=model)
-    assert model.read_bytes() == before
+    notes = tmp_path / "notes.txt"
+    notes.write_text("Not a plan.")
+    for other, complaint in ((notes, "not a layerprof plan, and was left"), (model, "overwrite")):
+        before = other.read_bytes()
+        with pytest.raises(layerprof.Error, match=complaint):
+            layerprof.tune(model, plan=other)
+        assert other.read_bytes() == before
 
 
 def test_a_model_with_nothing_for_the_engine_is_said_to_have_none(tmp_path):

@@ -6,8 +6,8 @@
 
 namespace layerprof::engine::cuda {
 
-// Gives each convolution an input that tensor cores can fetch: aligned, and with the channels of
-// its ChannelLayout. Where a change of layout feeds it, that step does the padding too.
+// Gives each convolution an aligned input, padded to the channels of its ChannelLayout. If a change
+// of layout produces that input, that step does the padding too.
 void pad_channels(Program& program, Precision precision);
 
 // Stores the tensors between steps as the precision says. Inputs, outputs and constants stay
