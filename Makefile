@@ -111,6 +111,7 @@ bench: install-for-tests bench-env browser
 	$(TEST_BIN)/python bench/graph_size.py
 	$(TEST_BIN)/python bench/read_trace.py
 	$(TEST_BIN)/python bench/compare_verdicts.py
+	$(TEST_BIN)/python bench/noise.py
 	$(TEST_BIN)/python bench/page.py
 	$(TEST_BIN)/python bench/torch_overhead.py
 	$(TEST_BIN)/python bench/torch_table.py
