@@ -161,6 +161,17 @@ TEST(Compare, ThreadsThatWaitedForACoreAreNotASlowerModel) {
   EXPECT_EQ(gate(compare(before, after), 5), GateAnswer::cannot_tell);
 }
 
+TEST(Compare, ALayerIsNotBlamedForWaitsThatHappenedToFallOnIt) {
+  std::mt19937 random(0);  // NOLINT(bugprone-random-generator-seed)
+  ComparedSide before = on_machine(measured(1, 1, 1, random), 1, random);
+  ComparedSide after = on_machine(measured(1, 1.5, 1, random), 1, random);
+  EXPECT_THAT(changed(compare(before, after)), ElementsAre("layer4 slower"));
+  for (ComparedSide* side : {&before, &after}) {
+    side->repeats[0][0].context.timing.waiting_share = 0.5;
+  }
+  EXPECT_THAT(changed(compare(before, after)), IsEmpty());
+}
+
 TEST(Compare, AProfileWithNoReferenceStillCompares) {
   std::mt19937 random(0);  // NOLINT(bugprone-random-generator-seed)
   const Report report =

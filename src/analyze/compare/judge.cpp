@@ -99,6 +99,7 @@ class Judge {
  public:
   Judge(const LineUp& lined, const std::optional<MachineChange>& machine, bool has_same_settings)
       : lined_(lined),
+        machine_(machine.value_or(MachineChange())),
         before_levels_(levels_of(lined.whole.before)),
         after_levels_(levels_of(lined.whole.after)),
         whole_(measure_row(lined.whole, true)) {
@@ -108,16 +109,15 @@ class Judge {
     const double by_chance = common && (has_same_settings || has_repeats) ? whole_.margin : 0;
     const double ratio = common ? common->value : whole_.ratio;
     if (machine) {
-      least_effect_ = machine->least_effect;
-      most_effect_ = machine->most_effect;
-      machine_drift_ = std::clamp(ratio, least_effect_, most_effect_);
-      drift_ = std::clamp(ratio, least_effect_ - by_chance, most_effect_ + by_chance);
+      machine_drift_ = std::clamp(ratio, machine_.least_effect, machine_.most_effect);
+      drift_ =
+          std::clamp(ratio, machine_.least_effect - by_chance, machine_.most_effect + by_chance);
     } else if (common && common->is_shared_by_most && has_same_settings && !has_repeats) {
       // With no reference loop, a change in every row alike may always have been the machine's.
       const double limit = std::log(largest_unseen_drift);
       drift_ = std::clamp(ratio, -limit, limit);
-      least_effect_ = std::min(drift_, 0.0);
-      most_effect_ = std::max(drift_, 0.0);
+      machine_.least_effect = std::min(drift_, 0.0);
+      machine_.most_effect = std::max(drift_, 0.0);
     } else {
       drift_ = std::clamp(ratio, -by_chance, by_chance);
     }
@@ -172,7 +172,8 @@ class Judge {
     } else {
       difference.margin =
           std::hypot(std::log1p(is_whole ? least_whole_run_margin : least_row_margin),
-                     3 * std::sqrt(before.variance_within + after.variance_within));
+                     3 * std::sqrt(before.variance_within + after.variance_within),
+                     is_whole ? machine_.whole_run_doubt : machine_.row_doubt);
     }
     difference.ratio = after.mean - before.mean;
     change.ratio = std::exp(difference.ratio);
@@ -184,8 +185,8 @@ class Judge {
   // Its interval is that of the model's own change, so it allows for the machine's.
   Change judge_whole_run() const {
     Change change = whole_.change;
-    *change.ratio_low /= std::exp(most_effect_);
-    *change.ratio_high /= std::exp(least_effect_);
+    *change.ratio_low /= std::exp(machine_.most_effect);
+    *change.ratio_high /= std::exp(machine_.least_effect);
     change.verdict = Verdict::same;
     if (*change.ratio_low > 1) change.verdict = Verdict::slower;
     if (*change.ratio_high < 1) change.verdict = Verdict::faster;
@@ -208,12 +209,11 @@ class Judge {
   }
 
   const LineUp& lined_;
+  MachineChange machine_;
   std::vector<double> before_levels_;
   std::vector<double> after_levels_;
   Difference whole_;
-  double least_effect_ = 0;  // As in MachineChange.
-  double most_effect_ = 0;
-  double drift_ = 0;          // The ratio that is common to the rows, and is held against none.
+  double drift_ = 0;          // The ratio that is common to the rows, and counts against none.
   double machine_drift_ = 0;  // The part of that which the reference loop explains.
 };
 

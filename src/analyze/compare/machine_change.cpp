@@ -63,13 +63,17 @@ std::optional<MachineChange> find_machine_change(Repeats before, Repeats after) 
   const MachineState old_state = state_of(before);
   const MachineState new_state = state_of(after);
   const double by_loop = loop_exponent * difference(old_state.loop_time, new_state.loop_time);
+  // With one thread, the loop waits for a core just as the model does.
+  const bool has_threads = first.runtime.threads > 1;
   const double by_waiting =
-      first.runtime.threads > 1
-          ? waiting_exponent * difference(old_state.waiting, new_state.waiting)
-          : 0;
+      has_threads ? waiting_exponent * difference(old_state.waiting, new_state.waiting) : 0;
+  const double less_waiting = std::min(old_state.waiting.mean(), new_state.waiting.mean());
+  const double more_waiting = std::max(old_state.waiting.mean(), new_state.waiting.mean());
   return MachineChange{.ratio = std::exp(new_state.loop_time.mean() - old_state.loop_time.mean()),
                        .least_effect = std::min({0.0, by_loop, by_waiting}),
-                       .most_effect = std::max({0.0, by_loop, by_waiting})};
+                       .most_effect = std::max({0.0, by_loop, by_waiting}),
+                       .whole_run_doubt = has_threads ? less_waiting : 0,
+                       .row_doubt = (has_threads ? waiting_exponent : 1) * more_waiting};
 }
 
 }  // namespace layerprof::analyze

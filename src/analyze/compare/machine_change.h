@@ -14,6 +14,9 @@ struct MachineChange {
   // Zero is always included, since a model need not feel what slowed the loop.
   double least_effect = 0;
   double most_effect = 0;
+  // Waiting for a core hits runs and rows at random. That adds this much to their margins.
+  double whole_run_doubt = 0;
+  double row_doubt = 0;
 };
 
 // Nothing unless every result has the reference loop's speed, and all timed it in the same way.
