@@ -171,13 +171,13 @@ ODD_NAMES = [
 @pytest.mark.parametrize("name", ODD_NAMES, ids=range(len(ODD_NAMES)))
 def test_an_odd_name_of_any_node_or_tensor_costs_nothing(name, backend, path):
     """Python's protobuf takes only UTF-8, so the names are put into the file's bytes."""
-    stand_in = "Q" * len(name)
-    graph = f"""g (float[batch{stand_in}, 16, 8, 8] {stand_in}x) => (float[?, 16, 8, 8] {stand_in}y) {{
-      ["{stand_in}1"] {stand_in}t = Conv({stand_in}x, {stand_in}w)
-      ["{stand_in}2"] {stand_in}y = Sin({stand_in}t)
+    mark = "Q" * len(name)
+    graph = f"""g (float[batch{mark}, 16, 8, 8] {mark}x) => (float[?, 16, 8, 8] {mark}y) {{
+      ["{mark}1"] {mark}t = Conv({mark}x, {mark}w)
+      ["{mark}2"] {mark}y = Sin({mark}t)
     }}"""
-    model = onnx_text.parse(graph, {f"{stand_in}w": (16, 16, 1, 1)})
-    path.write_bytes(model.SerializeToString().replace(stand_in.encode(), name))
+    model = onnx_text.parse(graph, {f"{mark}w": (16, 16, 1, 1)})
+    path.write_bytes(model.SerializeToString().replace(mark.encode(), name))
     saved = path.with_suffix(".lprof")
     result = profile(path, "--backend", backend, "--threads", "1", "-o", saved)
     assert layers_of(result)[""]["flops"] == (2 * 16 + 1) * 16 * 8 * 8

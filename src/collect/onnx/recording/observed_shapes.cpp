@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <unordered_map>
 
-#include "import/onnxruntime/ort_events.h"
+#include "collect/onnx/recording/event_reader.h"
 #include "platform/cleanup.h"
 #include "platform/text.h"
 
@@ -45,7 +45,7 @@ void observe_missing_shapes(const Runtime& runtime, const Model& model, SessionC
     Session session(runtime, model.named(), config);
     session.run(feeds);
     profile::ByteStream stream = profile::ByteStream::open(session.end_profiling());
-    import::OrtEventReader(seen).read(stream);
+    make_event_reader(runtime, seen).read(stream);
   } catch (const RuntimeError&) {
     return;  // The report says which nodes it could not count.
   }

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "collect/onnx/recording/event_reader.h"
 #include "collect/onnx/recording/executed_graph.h"
 
 namespace layerprof::collect {
@@ -39,7 +40,7 @@ Recorder::Recorder(const Runtime& runtime, const Model& model, SessionConfig con
       config_(std::move(config)),
       feeds_(feeds),
       profile_(profile),
-      reader_(profile) {
+      reader_(make_event_reader(runtime, profile)) {
   config_.profile_prefix = folder_.path() / "events";
   if (config_.provider.is_native()) steps_.emplace(runtime, profile).watch(config_.provider);
 }
@@ -123,7 +124,7 @@ void Recorder::end_batch() {
   import::OrtEvents events = reader_.read(stream);
   std::filesystem::remove(file);
 
-  if (events.runs.size() < batch_.size() && events.event_count < import::ort_event_cap) {
+  if (events.runs.size() < batch_.size() && !events.is_truncated) {
     throw Error(
         fmt::format("ONNX Runtime could not write all of its profile to {}; free some "
                     "space there, or set TMPDIR to another place",
