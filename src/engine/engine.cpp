@@ -128,7 +128,8 @@ std::shared_ptr<Engine::Compiled> Engine::find_or_compile(std::span<const InputT
   tabulate(program, settings_.fuses);
   compiled->bands = apply_bands(program, compiled->inputs);
   compiled->executable = compiler_->compile(std::move(program));
-  if (++compiled_shapes_ > shapes_before_sampling && compiled_shapes_ % runs_per_report == 0) {
+  ++compiled_shapes_;
+  if (compiled_shapes_ > shapes_before_sampling && compiled_shapes_ % runs_per_report == 0) {
     compiled->runs = runs_per_report - 1;
   }
 
