@@ -158,7 +158,7 @@ ODD_NAMES = [
     b"caf\xe9",
     b"nul\0inside",
     b'","args" : {',
-    b'}},\n{"cat" : "Node"',
+    b'}},\n{"ph" : "X","name" :"',
     b"ends in \\",
     b"{0} %s %n",
     b"/..//(inserted)/",
