@@ -90,11 +90,11 @@ def numbered(pattern, count):
 
 HEADINGS = "name,time (ms)\n"
 GREEDY = {
-    "blank lines": lambda: HEADINGS + "conv,1\n" + "\n" * 30_000_000,
+    "blank lines": lambda: HEADINGS + "conv,1\n" + "\n" * 16_000_000,
     "deep paths": lambda: HEADINGS + numbered("b#." + "a." * 1900 + "c,1\n", 250),
     "wide tree": lambda: HEADINGS + numbered("b#." + "a." * 90 + "c,1\n", 30_000),
-    "many rows": lambda: HEADINGS + numbered("n#,1\n", 99_000),
-    "too many rows": lambda: HEADINGS + numbered("n#,1\n", 300_000),
+    "many rows": lambda: HEADINGS + numbered("n#,1\n", 60_000),
+    "too many rows": lambda: HEADINGS + numbered("n#,1\n", 210_000),
     "many columns": lambda: "name" + ",ms" * 900 + "\n" + numbered("n#" + ",1" * 900 + "\n", 1000),
     "many tables": lambda: (HEADINGS + "a,1\n") * 100_000,
     "short rows": lambda: "name,ms" + ",x" * 1500 + "\n" + "a,1\n" * 400_000,

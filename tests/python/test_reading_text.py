@@ -46,6 +46,7 @@ NSYS_HEADINGS = "Time (%)  Total Time (ns)  {}  Avg (ns)  Min (ns)  Max (ns)  Na
         ("99,5", "1\u202f234\u202f000\u202f000", "1\u202f500"),
         ("99.5", "1'234'000'000", "1'500"),
         ("99.5", "1,23,40,00,000", "1,500"),
+        ("99.5", "1.234E+09", "1.500E+03"),
     ],
 )
 def test_any_locales_digit_groups(share, total, calls, tmp_path):
@@ -82,6 +83,13 @@ def test_only_cudas_tables_of_nsys_stats_are_gpu_time(has_titles, tmp_path):
     (result,) = show(tmp_path, text_of(*lines))
     assert (times_in(result, "kernels"), times_in(result, "api")) == ({"gemm": 5}, {"cudaFree": 2})
     assert (result["lost"], set(warnings_of(result))) == ({"unread_rows": 1}, {"events-lost"})
+
+
+def test_nvprofs_csv_saved_with_tabs(tmp_path):
+    rows = ["GPU activities,90.0,3.0,1,3.0,3.0,3.0,gemm", "API calls,90.0,2.0,1,2.0,2.0,2.0,cuInit"]
+    table = text_of("Type,Time(%),Time,Calls,Avg,Min,Max,Name", ",%,ms,,ms,ms,ms,", *rows)
+    (result,) = show(tmp_path, table.replace(",", "\t"))
+    assert (times_in(result, "kernels"), times_in(result, "api")) == ({"gemm": 3}, {"cuInit": 2})
 
 
 def test_two_recordings_summaries_are_two_results(tmp_path):

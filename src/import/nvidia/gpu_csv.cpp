@@ -82,6 +82,18 @@ bool is_of_other_api(const Grid& grid, const std::string& title) {
   return std::ranges::any_of(apis, is_in_title) || grid.column({"source"});
 }
 
+// The operating system's calls are mostly idle threads that wait. Their table has the headings of
+// CUDA's, and in CSV it has no title.
+bool is_of_system_calls(const Grid& grid, const std::string& title) {
+  if (contains(title, "osrt") || contains(title, "Operating System")) return true;
+  const size_t names = *name_column(grid);
+  const auto is_gpu_call = [names](const GridRow& row) {
+    const std::string& name = row.cells[names];
+    return name.starts_with("cu") || name.starts_with("nccl") || is_api_function(name);
+  };
+  return grid.column({"num calls"}) && std::ranges::none_of(grid.rows, is_gpu_call);
+}
+
 // The sizes of copies, and the like.
 bool has_no_times(const Grid& grid) {
   const auto is_unit = [](const std::string& cell) { return unit_in_heading(cell).has_value(); };
@@ -116,8 +128,9 @@ class SummaryReader {
           .max = time(row, most),
           .mean = time(row, mean),
           .percent = has_shares ? parse_percent(row.cells[share]) : std::nullopt};
+      const bool has_count = figures.calls || is_unknown(row.cells[calls]);
       const bool has_name = !row.cells[layout.name].empty();
-      if (has_name && figures.total && figures.calls && !row.is_ragged) {
+      if (has_name && figures.total && has_count && !row.is_ragged) {
         add(row, layout, figures);
       } else if (has_name || figures.total) {
         builder_.skip(*row.line);
@@ -150,10 +163,8 @@ class SummaryReader {
         return builder_.unread().add(section);
       }
     } else if (kind != SiteKind::api && layout.has_host_calls) {
-      // The operating system's calls are mostly idle threads, waiting. Libraries' calls contain
-      // CUDA's, and so would count that time twice.
-      if (name.starts_with("cu") || name.starts_with("nccl")) builder_.unread().add(name);
-      return;
+      // A library's calls contain CUDA's, and would count that time twice.
+      return builder_.unread().add(name);
     }
     // Some reports repeat the rows of others, with more columns.
     const auto first = first_layouts_.try_emplace({kind, std::string(name)}, layout_number_).first;
@@ -242,7 +253,7 @@ void read_recording(Input& input, std::span<Grid> grids, Lines lines, const Nvpr
                            std::ssize(grid.rows));
     } else if (is_trace(grid)) {
       read_trace(input.name(), grid, trace, summary.unread());
-    } else if (!contains(title, "osrt") && !contains(title, "Operating System")) {
+    } else if (!is_of_system_calls(grid, title)) {
       summaries.read(grid);
     }
     summary.note_left_out(grid);

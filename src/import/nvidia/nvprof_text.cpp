@@ -23,7 +23,7 @@ class SummaryReader {
 
   void read_line(const Line& line) {
     // Old versions have no Type column, and a title above the API's table instead.
-    if (contains(line.text, "== API calls:")) section_ = "API calls:";
+    if (contains(line.text, "== API calls:")) section_ = "API calls";
     if (is_nvprof_summary_heading(line.text)) {
       is_in_table_ = true;
       units_ = {};
@@ -47,9 +47,12 @@ class SummaryReader {
   }
 
   void read_row(Words words, const Line& line) {
-    // A section's first row starts with its label: "GPU activities:", "OpenACC (excl):".
-    if (words.size() > 2 && words[1].ends_with(':') && starts_with_share(words.subspan(2))) {
-      section_ = fmt::format("{} {}", words[0], words[1]);
+    // A section's first row starts with its label: "GPU activities:", "OpenACC (excl):". In a CSV
+    // that was saved with tabs, every row has one, without the colon.
+    const bool has_label =
+        words.size() > 2 && (words[1].ends_with(':') || contains(line.text, "\t"));
+    if (has_label && !starts_with_share(words) && starts_with_share(words.subspan(2))) {
+      section_ = fmt::format("{} {}", words[0], words[1].substr(0, words[1].find(':')));
       words = words.subspan(2);
     }
     if (!starts_with_share(words)) return;
@@ -65,18 +68,18 @@ class SummaryReader {
                                   .percent = parse_percent(words[0])};
     if (!row.calls || !row.total) return builder_.skip(line);
     const std::string_view name = from_word_to_word(words[6], words.back());
-    if (section_ == "API calls:") {
+    if (section_ == "API calls") {
       builder_.add(profile::SiteKind::api, name, row);
-    } else if (section_ == "GPU activities:") {
+    } else if (section_ == "GPU activities") {
       builder_.add(kind_of_activity(name), name, row);
     } else {
-      builder_.unread().add(section_.substr(0, section_.size() - 1));
+      builder_.unread().add(section_);
     }
   }
 
   SummaryBuilder& builder_;
   std::array<std::optional<int>, 5> units_;  // Of the columns from Time to Max.
-  std::string section_ = "GPU activities:";
+  std::string section_ = "GPU activities";
   bool is_in_table_ = false;
 };
 

@@ -86,8 +86,9 @@ std::optional<DecimalMark> mark_shown_by(std::string_view cell) {
   if (first != last && number[first] == number[last]) {  // Only thousands repeat their mark.
     return is_comma ? DecimalMark::point : DecimalMark::comma;
   }
-  const bool may_be_thousands =
-      first == last && number.size() - last == 4 && last <= 3 && !number.starts_with('0');
+  const bool has_exponent = cell.find_first_of("eE", start) == start + number.size();
+  const bool may_be_thousands = !has_exponent && first == last && number.size() - last == 4 &&
+                                last <= 3 && !number.starts_with('0');
   if (may_be_thousands) return std::nullopt;
   return is_comma ? DecimalMark::comma : DecimalMark::point;
 }
