@@ -97,7 +97,10 @@ class RowReader {
  private:
   template <typename Row>
   static ReadLimits::Kind limit_for() {
-    if (std::is_same_v<Row, Layer> || std::is_same_v<Row, Site>) return ReadLimits::rows;
+    if (std::is_same_v<Row, Layer> || std::is_same_v<Row, Site> ||
+        std::is_same_v<Row, SummaryRow>) {
+      return ReadLimits::rows;
+    }
     return std::is_arithmetic_v<Row> ? ReadLimits::cells : ReadLimits::events;
   }
 

@@ -101,6 +101,7 @@ GREEDY = {
     "empty objects": lambda: '{"traceEvents": [' + "{}," * 4_000_000 + "{}]}",
     "nested ranges": lambda: nested_ranges(2000, 20),
     "empty sites": lambda: samples.lprof_of(sites=[{}] * 2_000_000),
+    "repeated rows": lambda: samples.lprof_of(sites=[{}], summary_rows=[{}] * 900_000),
     "empty layers": lambda: samples.lprof_of(layers=[{}] * 2_000_000, runs=[{}]),
 }
 
