@@ -6,6 +6,7 @@ import argparse
 import os
 import signal
 import sys
+import tempfile
 import threading
 import traceback
 import types
@@ -14,7 +15,13 @@ from typing import TYPE_CHECKING
 
 from layerprof import _program
 from layerprof._import_hook import ImportHook
-from layerprof._report import Report, name_for_rank
+from layerprof._report import (
+    Report,
+    name_for_rank,
+    protection_flags,
+    rank_from_environment,
+    real_paths,
+)
 
 if TYPE_CHECKING:
     from layerprof._torch.script import ScriptRecording
@@ -24,6 +31,7 @@ examples:
   python -m layerprof train.py --epochs 1
   python -m layerprof --no-ops -o whole_run.lprof train.py
   torchrun --nproc-per-node 4 -m layerprof -o step.lprof train.py"""
+WRONG_USAGE = 2  # The program's exit status.
 REPORT_VALUES = ("view", "depth", "top", "sort", "filter", "format")
 REPORT_SWITCHES = ("events", "all", "group-by-shape")
 
@@ -61,6 +69,9 @@ def parse_arguments() -> argparse.Namespace:
         parser.error("memory is recorded with the operators; leave out --no-ops")
     if options.time is not None and not options.time > 0:
         parser.error("--time: give a number of seconds above 0")
+    # Any argument may name a file that the script reads or writes, alone or as in --data=FILE.
+    words = [*options.arguments, *(word.partition("=")[2] for word in options.arguments)]
+    options.script_files = real_paths([options.script, "/dev/stdin", *words])
     return options
 
 
@@ -70,6 +81,7 @@ def report_flags(options: argparse.Namespace, outputs: list[Path]) -> list[str]:
         *(f"--{name}={given[name]}" for name in REPORT_VALUES if given[name] is not None),
         *(f"--{name}" for name in REPORT_SWITCHES if given[name]),
         *(f"--output={path}" for path in outputs),
+        *protection_flags(path for path in options.script_files if os.path.isfile(path)),  # noqa: PTH113
     ]
 
 
@@ -95,12 +107,28 @@ def run_script(script: Path, arguments: list[str]) -> int | str | None:
     return None
 
 
+def output_names(options: argparse.Namespace, rank: int | None) -> list[Path]:
+    names = options.output or ([] if rank is None else [f"{options.script.stem}.lprof"])
+    return [name_for_rank(name, rank) for name in names]
+
+
+def rescue(report: Report, folder: Path) -> Path:
+    """Save the profile under a new name."""
+    descriptor, name = tempfile.mkstemp(prefix="profile-", suffix=".lprof", dir=folder)
+    with os.fdopen(descriptor, "wb") as file:
+        file.write(report._profile)
+    return Path(name)
+
+
 def present(report: Report, options: argparse.Namespace, folder: Path) -> None:
     """Each rank of a job saves a file of its own, and only the first prints."""
     rank = report._rank
-    names = options.output or ([] if rank is None else [f"{options.script.stem}.lprof"])
-    outputs = [folder / name_for_rank(name, rank) for name in names]
+    outputs = [folder / name for name in output_names(options, rank)]
     result = _program.call(["show", *report_flags(options, outputs), "-"], report._profile)
+    if result.returncode == WRONG_USAGE:  # As when the script has itself written the output file.
+        raise _program.Error(
+            f"{_program.failure(result)}. The profile is saved as {rescue(report, folder)}"
+        )
     try:
         if not sys.stdout.closed:
             sys.stdout.flush()
@@ -120,7 +148,8 @@ def main() -> int | str | None:
     options = parse_arguments()
     folder, process = Path.cwd(), os.getpid()  # The script may change directory, or fork.
     # Find a wrong flag now, rather than after hours of training.
-    trial = _program.call(["torch", "check", *report_flags(options, options.output)])
+    outputs = output_names(options, rank_from_environment())
+    trial = _program.call(["torch", "check", *report_flags(options, outputs)])
     if trial.returncode != 0:
         sys.stderr.write(trial.stderr.decode(errors="replace"))
         return trial.returncode

@@ -19,6 +19,7 @@ class Comparison(Report):
 
     def __init__(self, before: list[Report], after: list[Report]) -> None:
         self._sides = {"before": before, "after": after}
+        self._files_read = tuple(path for one in (*before, *after) for path in one._files_read)
 
     def _show(self, *flags: StrPath) -> str:
         with _program.TemporaryFolder() as folder:

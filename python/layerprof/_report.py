@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import re
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -28,6 +29,12 @@ TABLES = (
 )
 
 
+def rank_from_environment() -> int | None:
+    """The rank that a launcher such as torchrun gave this process, if there are several."""
+    rank, size = os.environ.get("RANK", ""), os.environ.get("WORLD_SIZE", "")
+    return int(rank) if rank.isdigit() and size.isdigit() and int(size) > 1 else None
+
+
 def name_for_rank(path: StrPath, rank: int | None) -> Path:
     """A name that no other rank of the job gets: `step.lprof` becomes `step.rank1.lprof`."""
     text = os.fspath(path)
@@ -43,14 +50,28 @@ def _flags(**values: object) -> list[str]:
     return [f"--{name}={value}" for name, value in values.items() if value is not None]
 
 
+def real_paths(paths: Iterable[StrPath | None]) -> tuple[str, ...]:
+    """Paths that still name the same files after a change of folder."""
+    return tuple(os.path.realpath(path) for path in paths if path is not None)
+
+
+def protection_flags(paths: Iterable[str]) -> list[str]:
+    """With these flags the program refuses an output that would replace one of the files."""
+    return [f"--reads={path}" for path in paths]
+
+
 class Report:
-    """What `run`, `profile` and `load` return. It holds the whole profile, and no file."""
+    """What `run`, `profile` and `load` return. It holds the whole profile in memory."""
 
     _rank: int | None = None
+    _files_read: tuple[str, ...] = ()
 
-    def __init__(self, profile: bytes, *, rank: int | None = None) -> None:
+    def __init__(
+        self, profile: bytes, *, rank: int | None = None, files_read: tuple[str, ...] = ()
+    ) -> None:
         self._profile = profile
         self._rank = rank
+        self._files_read = files_read
 
     def _show(self, *flags: StrPath) -> str:
         return _program.output_of(["show", *flags, "-"], self._profile)
@@ -100,9 +121,11 @@ class Report:
         """Write the profile to an `.lprof`, its timeline to a `.trace.json`, or the report to an
         `.html`, `.json`, `.csv`, `.md` or `.txt`.
 
-        In one rank of several, the name gets the rank unless that is the last number in it already.
+        In a job of several ranks, the rank is added to the name unless it is already the name's
+        last number. It raises `Error` rather than replace a file that the report was made from.
         """
-        self._show(f"--output={name_for_rank(path, self._rank)}")
+        output = name_for_rank(path, self._rank)
+        self._show(f"--output={output}", *protection_flags(self._files_read))
 
     def __str__(self) -> str:
         return self.table().rstrip("\n")
@@ -122,4 +145,5 @@ def load(
 ) -> Report:
     """Read saved profiles, or another tool's, as `layerprof show` does."""
     flags = _flags(model=model, step=step, device=device)
-    return Report(_program.profile_from("show", [*flags, "--", path, *more_paths]))
+    profile = _program.profile_from("show", [*flags, "--", path, *more_paths])
+    return Report(profile, files_read=real_paths([path, *more_paths, model]))

@@ -10,14 +10,14 @@ from typing import Any, SupportsIndex, Union
 
 from layerprof import _program
 from layerprof._program import StrPath
-from layerprof._report import Report
+from layerprof._report import Report, real_paths
 
 Sizes = Union[str, Sequence[int]]
 Shape = Union[Sizes, Mapping[str, Sizes]]
 
 
 def _listed(values: Any) -> list[Any]:
-    """One value where a list was expected is a list of one."""
+    """Accepts None, one value or several, and returns a list."""
     if values is None:
         return []
     is_single = isinstance(values, (str, os.PathLike, Mapping)) or not isinstance(values, Iterable)
@@ -55,7 +55,7 @@ def run(
     dictionary of them by input name. `inputs` names .npy or .npz files. A shape that fails has an
     `error` in the report; if all do, or anything else goes wrong, `layerprof.Error` is raised.
     """
-    return Report(_program.profile_from("run", _arguments(SimpleNamespace(**locals()))))
+    return _measure("run", SimpleNamespace(**locals()))
 
 
 def tune(
@@ -72,9 +72,19 @@ def tune(
     """
     given = inspect.signature(run).bind(model, plan=plan, **options)
     given.apply_defaults()
-    arguments: list[StrPath] = [f"--trials={count}" for count in _listed(trials)]
-    arguments += _arguments(SimpleNamespace(**given.arguments))
-    return Report(_program.profile_from("tune", arguments))
+    flags = [f"--trials={count}" for count in _listed(trials)]
+    return _measure("tune", SimpleNamespace(**given.arguments), *flags)
+
+
+def _measure(command: str, given: SimpleNamespace, *flags: str) -> Report:
+    profile = _program.profile_from(command, [*flags, *_arguments(given)])
+    if isinstance(given.inputs, Mapping):
+        data = list(given.inputs.values())
+    else:  # Each is FILE or INPUT=FILE.
+        data = [os.fspath(text) for text in _listed(given.inputs)]
+        data += [text.partition("=")[2] for text in data if "=" in text]
+    files = [given.model, given.plan, *data, *_listed(given.custom_ops)]
+    return Report(profile, files_read=real_paths(files))
 
 
 def _arguments(given: SimpleNamespace) -> list[StrPath]:

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <span>
 
 #include "analyze/analyze.h"
@@ -11,6 +12,7 @@
 #include "import/import.h"
 #include "platform/cleanup.h"
 #include "platform/files.h"
+#include "platform/overwrites.h"
 #include "platform/text.h"
 #include "profile/lprof.h"
 #include "report/formats.h"
@@ -44,10 +46,46 @@ void restore_mangled_names(Profile& profile) {
   }
 }
 
+// In `-o resnet python bench.py resnet`, the argument only happens to match an earlier output.
+bool is_earlier_output(const fs::path& path) {
+  try {
+    profile::ByteStream stream = profile::ByteStream::open(path.string());
+    return import::own_file_kind(stream) != import::OwnFile::none;
+  } catch (const Error&) {
+    return false;
+  }
+}
+
+// The files that we or the traced program may read, as far as the command line shows them.
+std::vector<NamedFile> list_inputs(const CudaRequest& request) {
+  if (!request.import_path.empty()) return {{"-i", request.import_path}};
+  std::vector<NamedFile> inputs = {{"", "-"}};
+  for (const std::string& word : request.trace.command) {
+    for (const std::string& name : {word, word.substr(word.find('=') + 1)}) {
+      std::error_code ignored;
+      if (!fs::is_regular_file(name, ignored) || is_earlier_output(name)) continue;
+      inputs.push_back({"the traced program's file", name});
+    }
+  }
+  return inputs;
+}
+
+std::vector<NamedFile> list_outputs(const CudaRequest& request, int64_t process) {
+  std::vector<NamedFile> outputs;
+  outputs.reserve(request.outputs.size() + 1);
+  for (const FilePattern& output : request.outputs) {
+    outputs.push_back({"-o", output.for_process(process)});
+  }
+  if (request.log.file) outputs.push_back({"--log-file", request.log.file->for_process(process)});
+  if (request.log.is_standard_output) outputs.push_back({"", "-"});
+  return outputs;
+}
+
 class CudaJob {
  public:
   explicit CudaJob(const CudaRequest& request) : request_(request), log_(request.log) {
     report::check_options(request.options);
+    refuse_overwrites(list_inputs(request), list_outputs(request, getpid()));
     for (const FilePattern& output : request.outputs) {
       check_writable(output.for_process(getpid()));
       if (!output.names_process()) refuse_to_replace(output.for_process(0), request.overwrites);
@@ -56,6 +94,8 @@ class CudaJob {
 
   CudaOutcome run(std::vector<std::string> notes) && {
     request_.import_path.empty() ? trace_program(notes) : read_file();
+    // Only now are the names with %p known, and the files that the program itself has written.
+    inputs_ = list_inputs(request_);
     if (!request_.demangle) std::ranges::for_each(profiles_, restore_mangled_names);
     report_ = analyze::analyze_profiles(profiles_);
     for (size_t index = 0; index < profiles_.size(); ++index) {
@@ -76,7 +116,7 @@ class CudaJob {
           ending.signal != 0 ? fmt::format("Application received signal {}", ending.signal)
                              : fmt::format("Application returned non-zero code {}", ending.status));
     }
-    std::ranges::move(std::move(log_).finish(), std::back_inserter(outcome_.failures));
+    std::ranges::move(std::move(log_).finish(inputs_), std::back_inserter(outcome_.failures));
     return std::move(outcome_);
   }
 
@@ -125,6 +165,7 @@ class CudaJob {
       const fs::path path = output.for_process(process_id(first));
       const std::span profiles(&profiles_[first], count);
       try {
+        refuse_overwrites(inputs_, std::array{NamedFile{"-o", path}});
         refuse_to_replace(path, request_.overwrites);
         if (!names_report(path)) {
           write_file(path, profile::to_lprof(profiles));
@@ -174,6 +215,7 @@ class CudaJob {
 
   const CudaRequest& request_;
   CudaLog log_;
+  std::vector<NamedFile> inputs_;
   int64_t program_id_ = getpid();
   std::vector<Profile> profiles_;
   std::vector<Process> processes_;  // One for each profile, unless they were read from a file.

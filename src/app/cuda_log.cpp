@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <unistd.h>
 
+#include <array>
 #include <cerrno>
 #include <cstdio>
 #include <cstring>
@@ -30,11 +31,12 @@ void CudaLog::add(int64_t process, std::string_view text) {
   texts_[target_.file ? target_.file->for_process(process) : ""] += text;
 }
 
-std::vector<std::string> CudaLog::finish() && {
+std::vector<std::string> CudaLog::finish(std::span<const NamedFile> inputs) && {
   std::vector<std::string> failures;
   for (const auto& [path, text] : texts_) {
     try {
       if (target_.file) {
+        refuse_overwrites(inputs, std::array{NamedFile{"--log-file", path}});
         write_file(path, text);
       } else if (!write_to(target_.is_standard_output ? stdout : stderr, text)) {
         throw Error(fmt::format("cannot write the report: {}", std::strerror(errno)));

@@ -1,13 +1,15 @@
 // Where `layerprof cuda` prints: a stream, a file, or a file for each process.
 #pragma once
 
-#include <functional>
+#include <filesystem>
 #include <map>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
 #include "app/file_pattern.h"
+#include "platform/overwrites.h"
 
 namespace layerprof::app {
 
@@ -24,8 +26,9 @@ class CudaLog {
 
   void add(int64_t process, std::string_view text);
 
-  // Writes everything. Text that cannot be written goes to standard error. Returns the errors.
-  std::vector<std::string> finish() &&;
+  // Writes everything, and returns the errors. Text that cannot be written, or would overwrite one
+  // of `inputs`, goes to standard error.
+  std::vector<std::string> finish(std::span<const NamedFile> inputs) &&;
 
  private:
   LogTarget target_;

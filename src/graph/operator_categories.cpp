@@ -80,12 +80,14 @@ constexpr Row rows[] = {
      "MatMul MatMulInteger QLinearMatMul FusedMatMul DynamicQuantizeMatMul MatMulIntegerToFloat "
      "MatMulNBits Gemm FusedGemm QGemm Einsum",
      "addmm addmv baddbmm bmm dense dot einsum fc gemm intmm linear linearrelu matmul mkldnnlinear "
-     "mkllinear mm mv scaledmm",
+     "mkllinear mm mv scaledmm addbmm addmmactivation linearpointwise qlinearpointwise "
+     "weightintpackmm weightintpackmmforcpu",
      "FullyConnected"},
     {Category::convolution, "convolution",
      "Conv ConvInteger FusedConv DeformConv QLinearConv ConvTranspose",
      "conv convolution convolutionpointwise convrelu convtranspose cudnnconvolution deformconv "
-     "miopenconvolution mkldnnconvolution qconvpointwise slowconv thnnconv",
+     "miopenconvolution mkldnnconvolution qconvpointwise slowconv thnnconv "
+     "convolutiontransposepointwise",
      "Convolution Deconvolution GroupConvolution NhwcFusedConv QLinearConv_nhwc"},
     {Category::attention, "attention", "Attention MultiHeadAttention GroupQueryAttention",
      "attention attn efficientattention flashattention multiheadattention "

@@ -221,6 +221,32 @@ def test_saving_silences_the_table_and_needs_leave_to_replace(tmp_path):
     assert str(tmp_path) not in subprocess.check_output(["zcat", saved], text=True)
 
 
+def test_no_output_replaces_an_input_or_another_output(tmp_path):
+    command = program(tmp_path, WORK)
+    saved, link, data = tmp_path / "a.nvvp", tmp_path / "link", tmp_path / "data"
+    for _ in range(2):  # An argument may happen to name an earlier output.
+        assert cuda("-f", "-o", saved, *command, saved).returncode == 0
+    link.symlink_to(saved)
+    data.write_text("weights")
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    for arguments in (
+        ["-i", saved, "-f", "-o", link],
+        ["-i", link, "--log-file", saved],
+        ["--log-file", command[-1], *command],
+        ["-f", "-o", data, *command, f"--weights={data}"],
+        ["-o", tmp_path / "new", "--log-file", tmp_path / "new", *command],
+    ):
+        refusal("cuda", *arguments, status=2, env=environment())
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+def test_a_file_that_the_program_writes_is_kept_and_the_table_is_printed(tmp_path):
+    command = program(tmp_path, WORK + "    open(sys.argv[1], 'w').write('result')")
+    finished = cuda("--log-file", tmp_path / "out", *command, tmp_path / "out")
+    assert (finished.returncode, (tmp_path / "out").read_text()) == (1, "result")
+    assert "GPU activities" in finished.stderr
+
+
 def test_a_profile_that_cannot_be_saved_is_printed(tmp_path):
     (tmp_path / "gone").mkdir()
     source = WORK + f"    os.rmdir('{tmp_path}/gone')"

@@ -2,7 +2,9 @@
 
 import copy
 import ctypes
+import gzip
 import itertools
+import json
 import os
 import random
 import re
@@ -335,6 +337,8 @@ def test_a_report_is_saved_whole_and_leaves_no_other_file(ops, tmp_path, monkeyp
     assert list(tmp_path.iterdir()) == []
     report.save(tmp_path / "step.lprof")
     assert layerprof.load(tmp_path / "step.lprof").to_dict() == report.to_dict()
+    context = json.loads(gzip.decompress((tmp_path / "step.lprof").read_bytes()).splitlines()[1])
+    assert min(context["profile"]["reference_gflops"]) > 0
     assert "| Layer |" in report._repr_markdown_()
     assert "first" in set(report.to_pandas("layers")["path"])
 

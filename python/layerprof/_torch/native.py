@@ -60,8 +60,9 @@ class Extension(Protocol):
         runs: int | None,
         time_ns: int | None,
         /,
-    ) -> tuple[str, float]:
-        """Why it stopped, and the share of the time in which threads waited for a core."""
+    ) -> dict[str, Any]:
+        """What it saw, as members of the profile's context: why it stopped, the share of the time
+        in which threads waited for a core, and the reference loop's speed in each round."""
 
 
 extension: Extension = importlib.import_module("layerprof._native.lib.layer_clock")

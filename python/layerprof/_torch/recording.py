@@ -15,7 +15,7 @@ from torch import nn
 from layerprof import _program
 from layerprof._import_hook import ImportHook
 from layerprof._program import Error
-from layerprof._report import Report
+from layerprof._report import Report, rank_from_environment
 from layerprof._torch import inductor, internals, modules, names
 from layerprof._torch.compile_clock import CompileClock
 from layerprof._torch.compiled import CompiledGraphs
@@ -38,8 +38,7 @@ def find_rank() -> int | None:
     """This process's rank, if it is one of several."""
     if torch.distributed.is_available() and torch.distributed.is_initialized():
         return torch.distributed.get_rank() if torch.distributed.get_world_size() > 1 else None
-    rank, size = os.environ.get("RANK", ""), os.environ.get("WORLD_SIZE", "")
-    return int(rank) if rank.isdigit() and size.isdigit() and int(size) > 1 else None
+    return rank_from_environment()
 
 
 def check_model(model: object) -> None:

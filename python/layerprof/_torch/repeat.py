@@ -160,7 +160,7 @@ def _measure(model_runs: Runs, recording: Recording, budget: Budget, *, backward
     if warmup != 0:
         run_ns = max(run_ns, model_runs.profiled(False))
     time_ns = None if budget.seconds is None else int(budget.seconds * 1e9)
-    recording.context["stop_reason"], recording.context["waiting_share"] = extension.take_turns(
+    recording.context |= extension.take_turns(
         model_runs.plain,
         model_runs.profiled,
         RANK_RUN_NS if has_fixed_runs else run_ns,

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "graph/categories.h"
 #include "platform/text.h"
 
 namespace layerprof::collect {
@@ -50,8 +51,8 @@ LayerId layer_of(const CompiledGraph::Origin& origin, LayerId caller, ModuleLaye
 }
 
 bool is_product(std::string_view op) {
-  return contains(op, "convolution") || contains(op, "qconv") ||
-         (contains(op, "linear") && !contains(op, "upsample")) || op.ends_with("mm");
+  const graph::Category category = graph::category_of_operator(op);
+  return category == graph::Category::matrix_product || category == graph::Category::convolution;
 }
 
 // A buffer's origins also include the library call that consumes it. That call does its work

@@ -5,6 +5,7 @@
 #include <set>
 #include <tuple>
 
+#include "graph/categories.h"
 #include "graph/graph.h"
 #include "import/pytorch/torch_operands.h"
 #include "platform/text.h"
@@ -38,6 +39,10 @@ Role role_of(std::string_view name) {
   if (name == "aten::detach" || name == "detach") return Role::detach;
   if (name == "PythonDispatchMode" || name == "PythonSubclass") return Role::python_dispatch;
   return Role::other;
+}
+
+bool is_matrix_product(std::string_view name) {
+  return graph::category_of_operator(name) == graph::Category::matrix_product;
 }
 
 // Autograd saves an operator's inputs before it runs the operator, and its outputs after. These

@@ -15,8 +15,6 @@ using Count = TorchCount;
 using Formula = TorchFormula;
 
 constexpr std::string_view own_library = "aten::";
-constexpr std::string_view products_of_first = "mm bmm mv dot _int_mm _scaled_mm";
-constexpr std::string_view products_of_second = "addmm baddbmm addmv _addmm_activation";
 
 Formula elementwise(double operations) {
   return [operations](Operands& operands) -> Count {
@@ -217,8 +215,8 @@ TorchFormulas make_formulas() {
   formulas.add("convolution_backward", convolution_backward);
   formulas.add("torchvision::deform_conv2d", deformable_convolution(0, 1));
   formulas.add("torchvision::_deform_conv2d_backward", deformable_convolution(1, 2));
-  formulas.add(products_of_first, matrix_product(0));
-  formulas.add(products_of_second, matrix_product(1));
+  formulas.add("mm bmm mv dot _int_mm _scaled_mm", matrix_product(0));
+  formulas.add("addmm baddbmm addmv _addmm_activation", matrix_product(1));
   formulas.add("mkldnn_linear", linear(1));
   formulas.add("mkl::_mkl_linear", linear(2));
   formulas.add(
@@ -311,14 +309,6 @@ bool work_depends_on_values(std::string_view name) {
       "convolution", "qconv",  "pool", "upsample", "_pad",    "index_",
       "repeat",      "im2col", "topk", "::cat",    "::stack", "embedding_dense_backward"};
   return std::ranges::any_of(parts, [name](std::string_view part) { return contains(name, part); });
-}
-
-bool is_matrix_product(std::string_view name) {
-  if (!name.starts_with(own_library)) return false;
-  name.remove_prefix(own_library.size());
-  if (name.ends_with('_')) name.remove_suffix(1);
-  return std::ranges::count(split(products_of_first, ' '), name) > 0 ||
-         std::ranges::count(split(products_of_second, ' '), name) > 0;
 }
 
 }  // namespace layerprof::import

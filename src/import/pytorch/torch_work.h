@@ -25,6 +25,4 @@ bool has_integer_arithmetic(std::string_view name);
 // Whether calls on the same shapes can differ in their work, because of an argument like a stride.
 bool work_depends_on_values(std::string_view name);
 
-bool is_matrix_product(std::string_view name);
-
 }  // namespace layerprof::import

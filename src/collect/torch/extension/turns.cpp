@@ -54,7 +54,12 @@ PyObject* take_turns(PyObject*, PyObject* arguments) {
     const measure::Timings timings = measure::interleave(contenders, to_integer(run_time), budget,
                                                          measure::steady_now, reference_loop);
     const std::string stop_reason(measure::stop_reason_name(timings.stop_reason));
-    return own(Py_BuildValue("sd", stop_reason.c_str(), contention.waiting_share()));
+    const Reference speeds = own(PyList_New(0));
+    for (const double gflops : timings.reference_gflops) {
+      if (PyList_Append(speeds.get(), own(PyFloat_FromDouble(gflops)).get()) < 0) throw Raised();
+    }
+    return own(Py_BuildValue("{sssdsO}", "stop_reason", stop_reason.c_str(), "waiting_share",
+                             contention.waiting_share(), "reference_gflops", speeds.get()));
   });
 }
 
