@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "collect/cupti/own_tracing.h"
 #include "collect/onnx/inputs/input_values.h"

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <map>
+#include <memory>
 #include <set>
 #include <span>
 
@@ -269,7 +270,7 @@ Confidence recognize(Input& input) {
 
 Profiles read(Input& input) {
   Profiles profiles;
-  std::optional<TableReader> table;
+  std::unique_ptr<TableReader> table;
   UnreadParts unread;
   for (const Line& line : input.text().lines) {
     if (std::optional<Headings> headings = parse_headings(line.text)) {
@@ -277,7 +278,7 @@ Profiles read(Input& input) {
       if (table) std::move(*table).finish(profiles);
       table.reset();
       if (!headings->cells.empty()) {
-        table.emplace(input, std::move(*headings));
+        table = std::make_unique<TableReader>(input, std::move(*headings));
       } else if (contains(line.text, " total")) {  // A table of memory alone has no time to lose.
         unread.add(fmt::format("the one at line {}", line.number));
       }

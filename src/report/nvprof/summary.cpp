@@ -26,7 +26,8 @@ std::vector<Row> lay_out(const Profile& profile, const analyze::TotalsByName& to
   };
   std::vector<Row> rows;
   for (const profile::SummaryRow& row : totals.longest_first()) {
-    const Cell calls = row.calls ? Cell(static_cast<int64_t>(std::llround(*row.calls))) : Cell();
+    Cell calls;
+    if (row.calls) calls = static_cast<int64_t>(std::llround(*row.calls));
     rows.push_back({std::string(is_csv || rows.empty() ? label : ""), Percent{*row.percent},
                     time(row.total), calls, time(row.mean), time(row.min), time(row.max),
                     profile.strings[profile.sites[row.site].name]});
