@@ -205,7 +205,11 @@ def test_a_csv_trace_that_has_been_through_pandas(tmp_path):
     trace = printed_by_nvprof("-i", tmp_path / "a.nvvp", *flags)
     (tmp_path / "log").write_text(re.sub(r'"(\d+)"', r"\1.0", trace))
     summary = printed_by_nvprof("-i", tmp_path / "a.nvvp").partition("\n\n")[0]
-    assert printed_by_us("-i", tmp_path / "log") == summary
+    # The rows of ranges do not say which thread they are on.
+    warning, count, *table = printed_by_us("-i", tmp_path / "log").splitlines()
+    assert "[Range start], [Range end]" in warning
+    assert count.endswith(f"unread rows {trace.count('[Range ')}.")
+    assert table == summary.splitlines()
 
 
 @needs_corpus

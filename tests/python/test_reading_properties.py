@@ -1,9 +1,9 @@
 """What holds for every reader: nothing goes missing unreported, and a small file stays small."""
 
 import gzip
-import os
 import random
 import subprocess
+import sys
 
 import pytest
 import reader_samples as samples
@@ -12,6 +12,13 @@ from reader_samples import FORMATS, Record, show, times_in
 
 each_format = pytest.mark.parametrize("name", FORMATS)
 LARGEST_INPUT = 1_000_000
+MEASURING_SCRIPT = """
+import resource, subprocess, sys
+resource.setrlimit(resource.RLIMIT_CPU, (10, 10))
+command = ["layerprof", "show", sys.argv[1], "--format", "json"]
+status = subprocess.run(command, stdout=subprocess.DEVNULL).returncode
+print(status, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
 
 
 def random_records(chance, states, count):
@@ -42,14 +49,12 @@ def assert_read_or_refused_within_caps(content, tmp_path):
     """The file is packed, since it can then hold hundreds of times more."""
     packed = gzip.compress(content.encode() if isinstance(content, str) else content, 6)
     (tmp_path / "input").write_bytes(packed[:LARGEST_INPUT])
-    # A child's peak memory starts at its parent's, so a small shell stands between them.
-    script = 'ulimit -t 10; layerprof show "$0" --format json & wait $!'
-    command = ["sh", "-c", script, tmp_path / "input"]
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE) as process:
-        said = process.stderr.read().decode()
-        _, status, usage = os.wait4(process.pid, 0)
-    assert (os.waitstatus_to_exitcode(status), len(said.splitlines())) in ((0, 0), (1, 1)), said
-    assert usage.ru_maxrss < 500_000, said
+    # A child's peak memory starts at its parent's, so a small Python stands between them.
+    command = [sys.executable, "-S", "-c", MEASURING_SCRIPT, tmp_path / "input"]
+    finished = subprocess.run(command, capture_output=True, text=True, check=True)
+    status, peak_kb = map(int, finished.stdout.split())
+    assert (status, len(finished.stderr.splitlines())) in ((0, 0), (1, 1)), finished.stderr
+    assert peak_kb < 500_000, finished.stderr
 
 
 def swollen(content, chance):
@@ -139,4 +144,4 @@ def test_ranges_past_the_depth_limit_keep_their_time_and_are_counted(tmp_path):
 def test_a_file_that_unpacks_without_end_is_refused(tmp_path):
     event = b" " * (1 << 20) + b'{"ph": "M", "name": "x"},'
     (tmp_path / "bomb").write_bytes(gzip.compress(b"[" + event) + gzip.compress(event * 8) * 400)
-    assert "times its size" in refusal("show", tmp_path / "bomb", timeout=60)
+    assert "the limit for a file of its size" in refusal("show", tmp_path / "bomb", timeout=60)
