@@ -16,7 +16,8 @@ layerprof_test(torch SOURCES collect/torch_test.cpp USES layerprof::analyze laye
 layerprof_test(analyze
   SOURCES
     analyze/adding_up_test.cpp analyze/compare_test.cpp analyze/findings_test.cpp
-    analyze/node_mapping_test.cpp analyze/relations_test.cpp
+    analyze/node_mapping_test.cpp analyze/profiler_cost_test.cpp analyze/relations_test.cpp
+    analyze/transformer_findings_test.cpp
   USES layerprof::analyze)
 layerprof_test(report SOURCES report/report_test.cpp USES layerprof::report)
 layerprof_test(app SOURCES app/plan_file_test.cpp USES layerprof::app)

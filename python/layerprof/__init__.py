@@ -9,7 +9,7 @@ The work is done by the `layerprof` program, in a process of its own.
 
 from layerprof._compare import compare
 from layerprof._plugin import inference_session, plugin_path
-from layerprof._profile import Profile, profile
+from layerprof._profile import Profile, profile, profile_generation
 from layerprof._program import Error
 from layerprof._report import Report, load
 from layerprof._run import run, tune
@@ -23,6 +23,7 @@ __all__ = [
     "load",
     "plugin_path",
     "profile",
+    "profile_generation",
     "run",
     "tune",
 ]

@@ -30,6 +30,7 @@ EXAMPLES = """\
 examples:
   python -m layerprof train.py --epochs 1
   python -m layerprof --no-ops -o whole_run.lprof train.py
+  python -m layerprof --phases chat.py
   torchrun --nproc-per-node 4 -m layerprof -o step.lprof train.py"""
 WRONG_USAGE = 2  # The program's exit status.
 REPORT_VALUES = ("view", "depth", "top", "sort", "filter", "format")
@@ -46,6 +47,9 @@ def parse_arguments() -> argparse.Namespace:
     )
     parser.add_argument("--no-ops", action="store_true", help="only layer times, for the whole run")
     parser.add_argument("--memory", action="store_true", help="record what each layer allocates")
+    parser.add_argument(
+        "--phases", action="store_true", help="split a generation into prefill and decode"
+    )
     parser.add_argument(
         "--time",
         type=float,
@@ -67,6 +71,8 @@ def parse_arguments() -> argparse.Namespace:
         parser.error(f"there is no script {options.script}; for other commands run `layerprof`")
     if options.memory and options.no_ops:
         parser.error("memory is recorded with the operators; leave out --no-ops")
+    if options.phases and options.no_ops:
+        parser.error("phases are found by their operators; leave out --no-ops")
     if options.time is not None and not options.time > 0:
         parser.error("--time: give a number of seconds above 0")
     # Any argument may name a file that the script reads or writes, alone or as in --data=FILE.
@@ -118,6 +124,16 @@ def rescue(report: Report, folder: Path) -> Path:
     with os.fdopen(descriptor, "wb") as file:
         file.write(report._profile)
     return Path(name)
+
+
+def present_phases(report: Report, options: argparse.Namespace, folder: Path) -> None:
+    """If the script did not generate, its profile is still shown and saved whole."""
+    try:
+        phases = report._split_into_phases()
+    except _program.Error:
+        present(report, options, folder)
+        raise
+    present(phases, options, folder)
 
 
 def present(report: Report, options: argparse.Namespace, folder: Path) -> None:
@@ -172,7 +188,7 @@ def main() -> int | str | None:
                 raise _program.Error(
                     f"{options.script} called no PyTorch module in its own process"
                 )
-            present(report, options, folder)
+            (present_phases if options.phases else present)(report, options, folder)
         except _program.Error as error:
             print(f"layerprof: {error}", file=sys.stderr)
             return False

@@ -1,4 +1,4 @@
-"""The two ways to profile a PyTorch module. Neither imports torch until it is used."""
+"""The ways to profile a PyTorch module. None imports torch until it is used."""
 
 from __future__ import annotations
 
@@ -44,6 +44,30 @@ def profile(
 
     step = repeat.Step(model, inputs, backward, loss, optimizer)
     return repeat.repeat(step, repeat.Budget(warmup, runs, time), ops=ops)
+
+
+def profile_generation(
+    model: torch.nn.Module,
+    prompt: object = 256,
+    generate: int = 32,
+    *,
+    runs: int | None = None,
+    warmup: int | None = None,
+    time: float | None = None,
+    **options: Any,
+) -> Report:
+    """Time a transformers model's `generate`, with a result for each phase.
+
+    `prompt` is a number of random tokens, token ids, or a dictionary of inputs such as a tokenizer
+    returns. `generate` is the number of decode steps after prefill. `runs` counts whole
+    generations. Other keywords, such as `do_sample=True`, are passed to the model's `generate`.
+    """
+    from layerprof._torch import repeat
+    from layerprof._torch.generation import Generation
+
+    generation = Generation(model, prompt, generate, options)
+    with generation.watched():
+        return repeat.repeat(generation, repeat.Budget(warmup, runs, time), ops=True)
 
 
 class Trace(NamedTuple):
@@ -116,14 +140,14 @@ class Profile:
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self._model(*args, **kwargs)
 
-    def report(self) -> Report:
-        """The whole block, as one run."""
+    def report(self, *, phases: bool = False) -> Report:
+        """The whole block, as one run. With `phases`, its generations, split into their phases."""
         if not self.exited:
             reason = "its `with` block has not ended" if self.enabled else "it is not enabled"
             raise _program.Error(f"the profile has no report, since {reason}")
         if self._report is None:
             self._report = self._recording.report()
-        return self._report
+        return self._report._split_into_phases() if phases else self._report
 
     def display(self, show_events: bool = False) -> str:
         """torchprof's table. A layer's self time is what it spent outside its children."""

@@ -116,11 +116,11 @@ def output_of(arguments: Sequence[StrPath], given: bytes = b"") -> str:
     return bytes_from(arguments, given).decode(errors="replace")
 
 
-def profile_from(command: str, arguments: Sequence[StrPath]) -> bytes:
+def profile_from(command: str, arguments: Sequence[StrPath], given: bytes = b"") -> bytes:
     """The .lprof that a command saves. A sweep saves one even if some of its shapes fail."""
     with TemporaryFolder() as folder:
         saved = folder / "profile.lprof"
-        result = call([command, "-o", saved, *arguments])
+        result = call([command, "-o", saved, *arguments], given)
         if not saved.exists():
             raise failure(result)
         return saved.read_bytes()

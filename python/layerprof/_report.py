@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 TABLES = (
     "layers",
+    "groups",
     "nodes",
     "ops",
     "ops_by_shape",
@@ -26,6 +27,7 @@ TABLES = (
     "findings",
     "warnings",
     "changes",
+    "group_changes",
 )
 
 
@@ -76,6 +78,10 @@ class Report:
     def _show(self, *flags: StrPath) -> str:
         return _program.output_of(["show", *flags, "-"], self._profile)
 
+    def _split_into_phases(self) -> Report:
+        profile = _program.profile_from("show", ["--phases", "-"], self._profile)
+        return Report(profile, rank=self._rank, files_read=self._files_read)
+
     def table(
         self,
         view: str | None = None,
@@ -109,7 +115,7 @@ class Report:
         except ImportError as error:
             raise ImportError("to_pandas needs pandas: pip install pandas") from error
         report = self.to_dict()
-        if view == "changes":
+        if view in report:
             return pandas.DataFrame(report[view])
         return pandas.DataFrame(
             {"label": result["label"], **row}
@@ -142,8 +148,9 @@ def load(
     model: StrPath | None = None,
     step: int | None = None,
     device: int | None = None,
+    phases: bool = False,
 ) -> Report:
     """Read saved profiles, or another tool's, as `layerprof show` does."""
-    flags = _flags(model=model, step=step, device=device)
+    flags = _flags(model=model, step=step, device=device) + (["--phases"] if phases else [])
     profile = _program.profile_from("show", [*flags, "--", path, *more_paths])
     return Report(profile, files_read=real_paths([path, *more_paths, model]))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 import os
 from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, SupportsIndex, Union
 
@@ -36,6 +37,8 @@ def run(
     backends: Sequence[str] | str | None = None,
     *,
     demo: bool = False,
+    prompt: int | Iterable[int] | None = None,
+    generate: int | None = None,
     dims: Mapping[str, int | Iterable[int]] | None = None,
     inputs: Mapping[str, StrPath] | StrPath | None = None,
     threads: int | None = None,
@@ -49,7 +52,10 @@ def run(
     session_options: Mapping[str, object] | None = None,
     custom_ops: Sequence[StrPath] | StrPath | None = None,
 ) -> Report:
-    """Measure an ONNX model, or with `demo=True` the built-in one.
+    """Measure an ONNX model or an exported folder, or with `demo=True` the built-in network.
+
+    A decoder prefills `prompt` tokens, of which several lengths make a sweep, and then decodes for
+    `generate` steps.
 
     Several `shapes`, or several sizes in `dims`, make a sweep. A shape is a tuple of sizes, or a
     dictionary of them by input name. `inputs` names .npy or .npz files. A shape that fails has an
@@ -84,6 +90,8 @@ def _measure(command: str, given: SimpleNamespace, *flags: str) -> Report:
         data = [os.fspath(text) for text in _listed(given.inputs)]
         data += [text.partition("=")[2] for text in data if "=" in text]
     files = [given.model, given.plan, *data, *_listed(given.custom_ops)]
+    if given.model is not None and Path(given.model).is_dir():
+        files += [Path(given.model, name) for name in ("config.json", "genai_config.json")]
     return Report(profile, files_read=real_paths(files))
 
 
@@ -98,6 +106,8 @@ def _arguments(given: SimpleNamespace) -> list[StrPath]:
     values: dict[str, Iterable[object]] = {
         "shape": map(_spell, shape_list),
         "dim": (f"{name}={_spell(_listed(sizes))}" for name, sizes in (given.dims or {}).items()),
+        "prompt": [] if given.prompt is None else [",".join(map(str, _listed(given.prompt)))],
+        "generate": _listed(given.generate),
         "input": files,
         "backend": _listed(given.backends),
         "threads": _listed(given.threads),

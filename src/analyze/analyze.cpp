@@ -6,6 +6,7 @@
 #include "analyze/findings/findings.h"
 #include "analyze/relations.h"
 #include "analyze/tables/device_tables.h"
+#include "analyze/tables/groups.h"
 #include "analyze/tables/layer_table.h"
 #include "analyze/tables/node_table.h"
 #include "analyze/tables/operator_tables.h"
@@ -61,8 +62,11 @@ Result analyze_profile(const profile::Profile& profile) {
     add_timeline_tables(profile, result);
   }
   if (result.wall_ms && result.profiled_ms) {
-    result.overhead = *result.profiled_ms / result.wall_ms->mean - 1;
+    const double profiler_ms = in_ms(profile.context.timing.profiler_time).value_or(0);
+    result.overhead = (*result.profiled_ms + profiler_ms) / result.wall_ms->mean - 1;
+    result.remaining_overhead = *result.profiled_ms / result.wall_ms->mean - 1;
   }
+  result.groups = make_group_table(result);
   add_warnings(result);
   return result;
 }

@@ -18,6 +18,11 @@ Figure Result::ms_per_item() const {
   return *run_ms() / static_cast<double>(*context.run_case.batch);
 }
 
+Figure Result::tokens_per_s() const {
+  if (!(run_ms() > 0.0) || !context.generation.tokens) return std::nullopt;
+  return 1000 * static_cast<double>(*context.generation.tokens) / *run_ms();
+}
+
 bool Result::has_named_layers() const {
   return std::ranges::any_of(layers, [](const LayerRow& layer) {
     return !layer.path.empty() && layer.role == profile::LayerRole::model;

@@ -32,7 +32,9 @@ struct Throughput {
   Figure flops;
   Figure bytes;
   Figure gflops_per_s;
-  Figure roofline;  // The least time in which this machine could do it, over the time taken.
+  Figure roofline;        // The least time in which this machine could do it, over the time taken.
+  Figure streamed_bytes;  // See profile::Work.
+  Figure memory_share;    // The part of that least time in which memory is the limit.
 };
 
 struct LayerRow {
@@ -60,6 +62,19 @@ struct LayerRow {
   std::vector<std::string> absorbed;    // Short names of what else ran in this one's time.
 };
 
+// The same layer in each of several repeated blocks, summed: "model.layers.*.mlp".
+struct GroupRow {
+  std::string path;
+  std::string type;
+  Figure count;
+  Figure total_ms;
+  Figure backward_ms;
+  Figure device_ms;
+  Figure flops;
+  Figure bytes;
+  std::vector<std::string> odd_members;  // The blocks whose time is far from the others'.
+};
+
 struct NodeRow {
   std::string name;
   std::string op;
@@ -78,6 +93,8 @@ struct NodeRow {
   Figure device_ms;
   Figure tuning_s;
   Throughput executed;
+  profile::Purpose purpose = profile::Purpose::other;
+  bool is_integer = false;  // Its arithmetic is on 8-bit integers.
 };
 
 // A GPU kernel, copy or fill, or a function of a GPU's API.
@@ -113,6 +130,7 @@ struct LayerOpRow {
   bool is_backward = false;
   OpRow op;  // Its work is left out if an operator that it lies in has that too.
   std::vector<CallRow> kernels;  // Those that it launched itself, the longest first.
+  profile::Purpose purpose = profile::Purpose::other;
 };
 
 struct DeviceTime {
@@ -159,11 +177,13 @@ struct Result {
   Figure unattributed_ms;
   Figure unattributed_stddev_ms;
   Figure overhead;                   // What the profiler adds, as a share of a plain run.
+  Figure remaining_overhead;         // The part of that which has not been taken out of the rows.
   std::vector<OpRow> uncounted_ops;  // The long calls whose FLOPs are not known.
 
   DeviceTime device;
   std::vector<DeviceTime> devices;
   std::vector<LayerRow> layers;
+  std::vector<GroupRow> groups;
   std::vector<NodeRow> nodes;
   std::vector<OpRow> ops;
   std::vector<OpRow> ops_by_shape;
@@ -180,6 +200,7 @@ struct Result {
   // Unprofiled, if that is known.
   Figure run_ms() const;
   Figure ms_per_item() const;
+  Figure tokens_per_s() const;
   // Whether it has layers of the model, apart from the root.
   bool has_named_layers() const;
   Executor executor() const;
@@ -230,6 +251,8 @@ struct Comparison {
   size_t first_change = 0;  // In the report's list. It is that of the whole run.
   size_t change_count = 0;
   Figure machine_ratio;  // The reference loop's time, after over before.
+  // If the model has repeated blocks: each group of layers, with all that is inside it.
+  std::vector<Change> group_changes;
 };
 
 struct Report {

@@ -34,8 +34,7 @@ Text noisy(const Result& result) {
   if (static_cast<double>(wall.dropped) > most_dropped * static_cast<double>(runs)) {
     return fmt::format(
         "{} of {} runs were far slower than the rest, and were dropped. The machine's speed "
-        "changed "
-        "while it was measured; measure again when it is quiet.",
+        "changed while it was measured; measure again when it is quiet.",
         wall.dropped, runs);
   }
   if (wall.relative_error().value_or(0) > most_error) {
@@ -47,11 +46,20 @@ Text noisy(const Result& result) {
   return std::nullopt;
 }
 
+// Where the profiler cost more than the model itself, what is left of a short call is an estimate.
+Text corrected_overhead(const Result& result) {
+  if (!(result.context.timing.profiler_time > 0) || result.overhead < 1) return std::nullopt;
+  return fmt::format(
+      "A profiled run takes {:.2f} times as long as a plain one. That cost has been taken out, but "
+      "the times of calls of a few microseconds are rough; the headline is not affected.",
+      1 + *result.overhead);
+}
+
 // The profiler's cost is a profiled run less a plain one. The part of it between the nodes shows as
 // unattributed, so the rest must be inside their times.
 Text overhead(const Result& result) {
   constexpr double most_overhead = 0.15;
-  if (result.overhead.value_or(0) <= most_overhead) return std::nullopt;
+  if (result.remaining_overhead.value_or(0) <= most_overhead) return corrected_overhead(result);
   const double cost_ms = *result.profiled_ms - result.wall_ms->mean;
   const auto kept = static_cast<double>(result.runs.value_or(1) - result.dropped_runs);
   const double doubt_ms =
@@ -124,6 +132,8 @@ Text flops_unknown(const Result& result) {
 // A node's work is counted once, on the shapes of one call.
 Text shapes_vary(const Result& result) {
   constexpr double least_share = 0.1;
+  // A decoder's work is counted at its mean context, and grows in step with the context.
+  if (result.context.phase == profile::Phase::decode) return std::nullopt;
   const auto varies = [](const profile::Shape& shape) { return std::ranges::count(shape, -1) > 0; };
   double time_ms = 0;
   for (const NodeRow& node : result.nodes) {

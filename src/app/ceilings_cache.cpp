@@ -8,6 +8,7 @@
 #include <sstream>
 
 #include "analyze/timeline/tally.h"
+#include "analyze/timeline/working_set.h"
 #include "measure/ceilings.h"
 #include "measure/peak_loops.h"
 #include "platform/error.h"
@@ -172,6 +173,7 @@ void add_ceilings(std::span<Profile* const> profiles, int threads) {
   for (size_t index = 0; index < profiles.size(); ++index) {
     profile::Context& context = profiles[index]->context;
     context.hardware.ceilings = machine.ceilings;
+    context.hardware.streamed_bytes = analyze::count_streamed_bytes(*profiles[index]);
     if (const auto doubt = doubt_about(machine, shares[index])) context.warnings.push_back(*doubt);
   }
 }

@@ -2,13 +2,15 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <filesystem>
+#include <iterator>
 
 #include "analyze/analyze.h"
 #include "analyze/compare/compare.h"
+#include "analyze/phases/split_phases.h"
 #include "analyze/timeline/selection.h"
 #include "app/foreign_model.h"
-#include "app/model_file.h"
 #include "app/outputs.h"
 #include "app/profile_folder.h"
 #include "import/import.h"
@@ -28,18 +30,24 @@ std::vector<profile::Profile> read_file(const std::string& path, const LoadOptio
                        done ? fmt::format(": {:.0f}%", 100 * *done) : ""));
   });
   status(fmt::format("adding up {}", stream.name()));
-  std::optional<collect::Model> model;
+  std::optional<ForeignModel> model;
+  std::vector<profile::Profile> chosen;
   for (profile::Profile& profile : profiles) {
     if (options.step) analyze::select_step(profile, *options.step);
     if (options.device) analyze::select_device(profile, *options.device);
-    if (!options.model.empty() &&
-        profile.context.source.records == profile::Recording::onnx_nodes &&
-        profile.layers.empty()) {
-      if (!model) model = load_protected_model(options.model, options.outputs);
-      attach_foreign_model(profile, *model);
+    const bool is_of_graph = profile.context.source.records == profile::Recording::onnx_nodes;
+    if (!options.model.empty() && is_of_graph && profile.layers.empty()) {
+      if (!model) model.emplace(options.model, options.outputs);
+      model->attach_to(profile);
+    }
+    // ONNX Runtime's generations are split as they are read.
+    if (options.splits_phases && !is_of_graph && profile.context.phase == profile::Phase::whole) {
+      std::ranges::move(analyze::split_phases(profile), std::back_inserter(chosen));
+    } else {
+      chosen.push_back(std::move(profile));
     }
   }
-  return profiles;
+  return chosen;
 }
 
 }  // namespace

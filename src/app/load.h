@@ -16,6 +16,7 @@ struct LoadOptions {
   std::string model;  // For the layers of ONNX Runtime's own profiles.
   std::optional<int> step;
   std::optional<int> device;
+  bool splits_phases = false;
   bool keeps_recordings = false;   // In the results, for a format that needs them.
   std::vector<NamedFile> outputs;  // What the command will write. See load_protected_model().
 };

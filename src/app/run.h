@@ -15,15 +15,29 @@
 namespace layerprof::app {
 
 struct RunRequest {
-  std::optional<std::filesystem::path> model;  // With none, the built-in network.
+  std::optional<std::filesystem::path>
+      model;  // A file or a folder. With none, the built-in network.
   std::vector<collect::ShapeRequest> shapes;
   std::vector<collect::DimensionSweep> dimensions;
   std::vector<collect::InputFile> input_files;
+  std::vector<int64_t> prompts;  // Their lengths.
+  std::optional<int> steps;      // Of decoding, after each prefill.
   std::vector<std::string> backends = {"ort"};
   BackendOptions backend_options;
   measure::Budget budget;
   std::vector<NamedFile> outputs;  // What the command will write. See load_protected_model().
+
+  bool asks_to_generate() const { return !prompts.empty() || steps; }
 };
+
+// One column of a sweep of single passes.
+struct Pass {
+  collect::ShapeCase shapes;
+  collect::Inputs data;  // The user's, and a decoder's masks and positions.
+  std::optional<double> padding_share;
+};
+
+std::vector<Pass> plan_passes(const collect::Model& model, const RunRequest& request);
 
 // Throws Error if it cannot be read, or has inputs that we cannot feed.
 collect::Model load_model(const RunRequest& request);
@@ -31,8 +45,8 @@ collect::Model load_model(const RunRequest& request);
 // The plan that `layerprof tune` writes: the one that --plan names, or else one beside the model.
 std::filesystem::path plan_path(const RunRequest& request);
 
-// One profile for each shape and back end, in that order. A shape that fails has its error in its
-// profiles; if every shape fails, the first error is thrown.
+// One profile for each shape, phase and back end, in that order. A shape that fails has its error
+// in its profiles; if every shape fails, the first error is thrown.
 std::vector<profile::Profile> run_model(const RunRequest& request,
                                         const collect::StatusListener& status);
 

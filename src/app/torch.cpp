@@ -1,12 +1,13 @@
 #include "app/torch.h"
 
-#include <array>
 #include <string>
 #include <utility>
 
 #include "analyze/analyze.h"
+#include "analyze/phases/split_phases.h"
 #include "analyze/tables/clock_rows.h"
 #include "analyze/tables/layer_calls.h"
+#include "analyze/timeline/profiler_cost.h"
 #include "app/ceilings_cache.h"
 #include "collect/torch/assemble.h"
 #include "profile/json_writer.h"
@@ -25,12 +26,23 @@ std::string assemble(profile::ByteStream& input) {
   const collect::Manifest manifest = collect::read_manifest(text);
   auto [profile, clock_runs] = collect::assemble_recording(manifest);
   if (!clock_runs.empty()) analyze::add_clock_rows(clock_runs, profile);
-  profile::Context& context = profile.context;
-  // The ranks of a job would measure the ceilings all at once, and each get only a share.
-  if (!manifest.uses_gpu && context.runtime.threads && !context.rank && !profile.spans.empty()) {
-    add_ceilings(std::array{&profile}, static_cast<int>(*context.runtime.threads));
+  std::vector<Profile> profiles;
+  if (manifest.plain_steps.empty()) {
+    profiles.push_back(std::move(profile));
+  } else {
+    profiles = analyze::split_phases(profile, manifest.plain_steps);
   }
-  return profile::to_lprof({&profile, 1});
+  std::vector<Profile*> with_timelines;
+  for (Profile& one : profiles) {
+    analyze::take_out_profiler_cost(one);
+    if (!one.spans.empty()) with_timelines.push_back(&one);
+  }
+  const profile::Context& context = manifest.context;
+  // The ranks of a job would measure the ceilings all at once, and each get only a share.
+  if (!manifest.uses_gpu && context.runtime.threads && !context.rank) {
+    add_ceilings(with_timelines, static_cast<int>(*context.runtime.threads));
+  }
+  return profile::to_lprof(profiles);
 }
 
 void write_operator(const Profile& profile, const analyze::OperatorCall& call, JsonWriter& json) {

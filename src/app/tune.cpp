@@ -55,11 +55,7 @@ class Tuner {
         status_(status),
         model_(load_model(request.run)),
         confirmation_(confirmation_of(request)),
-        data_(collect::read_inputs(model_.graph(), request.run.input_files)) {
-    collect::ShapeRequest data_shapes;
-    for (const auto& [name, tensor] : data_) data_shapes[name] = tensor.shape;
-    cases_ = collect::plan_shapes(model_.graph(), request.run.shapes, request.run.dimensions,
-                                  data_shapes);
+        passes_(plan_passes(model_, request.run)) {
     // The search's sessions use no plan. One that leaves a group to the runtime would hide
     // problems.
     BackendOptions options = request.run.backend_options;
@@ -79,9 +75,9 @@ class Tuner {
     const Nanoseconds deadline =
         start_ + (request_.time ? *request_.time * 6 / 10 : tune::Limits().time);
     std::vector<ShapeRecord> records;
-    for (int64_t index = 0; index < std::ssize(cases_); ++index) {
-      const Nanoseconds share = (deadline - steady_now()) / (std::ssize(cases_) - index);
-      records.push_back(search_shape(cases_[index], steady_now() + share));
+    for (int64_t index = 0; index < std::ssize(passes_); ++index) {
+      const Nanoseconds share = (deadline - steady_now()) / (std::ssize(passes_) - index);
+      records.push_back(search_shape(passes_[index], steady_now() + share));
     }
     if (groups_.empty()) {
       // The engine takes nothing, or the model cannot run. In the second case the confirmation
@@ -127,7 +123,8 @@ class Tuner {
     }
   }
 
-  ShapeRecord search_shape(const collect::ShapeCase& shapes, Nanoseconds deadline) {
+  ShapeRecord search_shape(const Pass& pass, Nanoseconds deadline) {
+    const collect::ShapeCase& shapes = pass.shapes;
     ShapeRecord record{
         {.plan = std::filesystem::path(confirmation_.backend_options.plan).filename()}};
     if (!shapes.error.empty()) return record;
@@ -139,9 +136,9 @@ class Tuner {
       limit.emplace(*available + model_.external_data_bytes());
     }
     try {
-      collect::Inputs inputs =
-          collect::generate_inputs(model_.infer_shapes(shapes.shapes), shapes.shapes, data_);
-      const collect::Feeds feeds(runtime_, inputs);
+      const collect::Values feeds = collect::to_values(
+          runtime_,
+          collect::generate_inputs(model_.infer_shapes(shapes.shapes), shapes.shapes, pass.data));
       // Bands come first, since their heights are part of the kernels' problems.
       collect::SessionConfig config = config_;
       if (const std::optional<int64_t> bytes = choose_bands(feeds, deadline, record)) {
@@ -165,7 +162,7 @@ class Tuner {
   }
 
   // Runs the model once, and shows each group's run to `visit`.
-  void watch_run(collect::SessionConfig config, const collect::Feeds& feeds,
+  void watch_run(collect::SessionConfig config, const collect::Values& feeds,
                  const collect::PluginSink::OnRun& visit) const {
     collect::PluginSink sink(runtime_, {}, visit);
     sink.watch(config.provider);
@@ -174,7 +171,7 @@ class Tuner {
   }
 
   // One size serves all the model's groups. Returns nothing if the default is to be used.
-  std::optional<int64_t> choose_bands(const collect::Feeds& feeds, Nanoseconds deadline,
+  std::optional<int64_t> choose_bands(const collect::Values& feeds, Nanoseconds deadline,
                                       ShapeRecord& record) {
     if (config_.provider.options.contains(ort_plugin::band_option)) return std::nullopt;
     std::set<std::string> keys;
@@ -205,7 +202,7 @@ class Tuner {
     return bytes;
   }
 
-  std::function<Nanoseconds()> prepare_with_bands(const collect::Feeds& feeds,
+  std::function<Nanoseconds()> prepare_with_bands(const collect::Values& feeds,
                                                   int64_t bytes) const {
     status_("trying sizes of bands");
     collect::SessionConfig config = config_;
@@ -223,7 +220,7 @@ class Tuner {
 
   // The distinct problems of one run. Also notes the groups that they are in.
   std::vector<tune::Workload> list_problems(const collect::SessionConfig& config,
-                                            const collect::Feeds& feeds) {
+                                            const collect::Values& feeds) {
     std::vector<tune::Workload> workloads;
     watch_run(config, feeds, [&](const ort_plugin::GroupRun& run) {
       groups_.emplace(run.key);
@@ -256,7 +253,7 @@ class Tuner {
           last_save = steady_now();
           status_(fmt::format(
               "tuning {}{}: {}, {:.0f} s", counted(std::ssize(workloads), "problem"),
-              cases_.size() > 1 ? " at " + shapes.title : "", counted(so_far.trials, "trial"),
+              passes_.size() > 1 ? " at " + shapes.title : "", counted(so_far.trials, "trial"),
               static_cast<double>(last_save - start) / measure::second));
         });
     plan_->save();
@@ -273,7 +270,7 @@ class Tuner {
 
   std::vector<Profile> confirm(RunRequest run) const {
     if (request_.time) {
-      const int64_t measurements = std::ssize(cases_) * std::ssize(run.backends);
+      const int64_t measurements = std::ssize(passes_) * std::ssize(run.backends);
       run.budget.time =
           std::min(*request_.time / 5 / measurements, measure::default_time_limit / 2);
     }
@@ -321,8 +318,7 @@ class Tuner {
   collect::Model model_;
   collect::Runtime runtime_ = collect::Runtime::load();
   RunRequest confirmation_;
-  collect::Inputs data_;
-  std::vector<collect::ShapeCase> cases_;
+  std::vector<Pass> passes_;
   collect::SessionConfig config_;  // For sessions with the engine.
   engine::cpu::Machine machine_;
   std::shared_ptr<engine::Gpu> gpu_;  // Null if the engine runs on the processor.

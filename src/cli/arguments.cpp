@@ -14,6 +14,7 @@ namespace layerprof::cli {
 namespace {
 
 constexpr int most_threads = 4096;
+constexpr int most_tokens = 10'000'000;
 constexpr int most_count = 1'000'000'000;
 
 // CLI11's own conversion reads "010" as eight, and its messages name C++ types.
@@ -41,8 +42,8 @@ struct PresentationFlags {
   bool groups_by_shape = false;
   std::vector<std::string> files;
 
-  inline static const std::vector<std::string> view_names = {"layers", "nodes", "ops", "kernels",
-                                                             "api"};
+  inline static const std::vector<std::string> view_names = {"layers",  "nodes", "ops",
+                                                             "kernels", "api",   "groups"};
 
   void add_to(CLI::App& command) {
     report::Options& options = presentation.options;
@@ -94,6 +95,7 @@ struct RunFlags {
   bool demo = false;
   bool no_fuse = false;
   std::string seconds;
+  std::optional<std::string> prompts;
   std::vector<std::string> shapes;
   std::vector<std::string> dimensions;
   std::vector<std::string> inputs;
@@ -148,12 +150,29 @@ struct RunFlags {
         ->type_name("SECONDS");
   }
 
+  // `tune` does not take these.
+  void add_generation_to(CLI::App& command) {
+    command.get_option("model")->description(
+        "An ONNX file, or the folder that Optimum or onnxruntime-genai exported");
+    command.option_defaults()->group("Generation");
+    command
+        .add_option("--prompt", prompts,
+                    "Prefill this many tokens, then decode; a list is a sweep. A decoder's folder "
+                    "implies 256")
+        ->type_name("N[,N...]");
+    add_count(command, "--generate", request.steps, 1, most_tokens,
+              "Decode steps after each prefill; by default, 32");
+  }
+
   app::RunRequest finish() {
     if (demo != model.empty()) {
       throw UsageError(demo ? "give a model or --demo, not both"
                             : "give a model to measure, or --demo for the built-in one");
     }
     if (!demo) request.model = model;
+    if (prompts) request.prompts = parse_lengths(*prompts, "--prompt", most_tokens);
+    if (demo && request.asks_to_generate())
+      throw UsageError("the built-in network does not generate; leave out --prompt and --generate");
     for (const std::string& text : shapes) request.shapes.push_back(parse_shapes(text));
     for (const std::string& text : dimensions) request.dimensions.push_back(parse_dimension(text));
     for (const std::string& text : inputs) request.input_files.push_back(parse_input_file(text));
@@ -202,6 +221,8 @@ void add_load_flags(CLI::App& command, app::LoadOptions& options) {
       ->type_name("MODEL.onnx");
   add_count(command, "--step", options.step, 0, most_count, "Only this ProfilerStep of a trace");
   add_count(command, "--device", options.device, 0, most_count, "Only this GPU");
+  command.add_flag("--phases", options.splits_phases,
+                   "Split a PyTorch generation into prefill and decode");
 }
 
 void add_compare_flags(CLI::App& command, CompareCommand& compare) {
@@ -298,11 +319,13 @@ Command parse_arguments(std::vector<std::string> words) {
       "Examples:\n"
       "  layerprof run model.onnx --shape 1x3x224x224 --top 10\n"
       "  layerprof run bert.onnx --dim sequence_length=64,256 -o sweep.html\n"
+      "  layerprof run smollm2/ --prompt 128,1024 --generate 16\n"
       "  layerprof run model.onnx --backend ort --backend native\n"
       "  layerprof run --demo --no-fuse --shape 1x1x224x224 --shape 1x1x448x448");
   RunFlags run_flags;
   PresentationFlags run_presentation;
   run_flags.add_to(run);
+  run_flags.add_generation_to(run);
   run_presentation.add_to(run);
 
   CLI::App& tune = *program.add_subcommand("tune", "Find the fastest kernel for each operator");

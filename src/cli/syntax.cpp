@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <filesystem>
 
 #include "platform/error.h"
@@ -80,6 +81,19 @@ collect::DimensionSweep parse_dimension(std::string_view text) {
         text));
   }
   return {std::string(name), *sizes};
+}
+
+std::vector<int64_t> parse_lengths(std::string_view text, std::string_view flag, int64_t most) {
+  std::vector<int64_t> lengths;
+  for (const std::string_view piece : split(text, ',')) {
+    const std::optional<int64_t> length = parse_number<int64_t>(trim(piece));
+    if (!length || *length < 1 || *length > most) {
+      throw UsageError(fmt::format(
+          "{} {}: give a number of tokens from 1 to {}, or several as 128,1024", flag, text, most));
+    }
+    if (std::ranges::count(lengths, *length) == 0) lengths.push_back(*length);
+  }
+  return lengths;
 }
 
 collect::InputFile parse_input_file(const std::string& text) {

@@ -16,6 +16,9 @@ collect::ShapeRequest parse_shapes(std::string_view text);
 // "batch=1,4,8".
 collect::DimensionSweep parse_dimension(std::string_view text);
 
+// "128,1024". `flag` is for the message.
+std::vector<int64_t> parse_lengths(std::string_view text, std::string_view flag, int64_t most);
+
 // "image.npy", "image=cat.npy".
 collect::InputFile parse_input_file(const std::string& text);
 

@@ -71,6 +71,28 @@ std::optional<double> share_read(const Graph& graph, const Node& node, const Loo
   return std::min(*rows_read / static_cast<double>((*table)[axis]), 1.0);
 }
 
+// The share of a mixture's experts that some token is sent to, if each token chooses at random.
+std::optional<double> share_of_experts(const Graph& graph, const Node& node) {
+  const Shape* const scores = shape_of(graph, node.input(1));  // Tokens by experts.
+  if (scores == nullptr || scores->empty() || scores->back() == 0) return std::nullopt;
+  const auto experts = static_cast<double>(scores->back());
+  const double chosen = std::min(static_cast<double>(node.attribute<int64_t>("k", 1)), experts);
+  return 1 - std::pow(1 - chosen / experts, element_count(*scores) / experts);
+}
+
+// GroupQueryAttention can grow its cache in place, so it need write only the new tokens' part.
+std::optional<double> bytes_written(const Graph& graph, TensorId id) {
+  const Tensor& tensor = graph.tensors[id];
+  const Node& node = graph.nodes[tensor.producer];
+  const std::optional<double> whole = tensor.size_bytes();
+  if (node.op != "GroupQueryAttention" || id == node.outputs.front() || !whole) return whole;
+  const Shape* const queries = shape_of(graph, node.input(0));
+  const Shape& cache = *tensor.shape;
+  if (queries == nullptr || queries->size() != 3 || cache.size() != 4 || cache[2] == 0)
+    return whole;
+  return *whole * static_cast<double>((*queries)[1]) / static_cast<double>(cache[2]);
+}
+
 std::optional<double> bytes_read(const Graph& graph, const Node& node, size_t input) {
   // These read as much of their first input as they return.
   static const OpSet selections("Gather GatherND GatherElements Slice Compress SequenceAt");
@@ -84,6 +106,11 @@ std::optional<double> bytes_read(const Graph& graph, const Node& node, size_t in
   if (is_only_a_pattern) return 0;
 
   const std::optional<double> whole = graph.tensors[node.inputs[input]].size_bytes();
+  constexpr size_t first_expert_input = 2;
+  if ((node.op == "MoE" || node.op == "QMoE") && input >= first_expert_input) {
+    const std::optional<double> share = share_of_experts(graph, node);
+    return whole && share ? std::optional(std::round(*whole * *share)) : std::nullopt;
+  }
   const Lookup* const lookup = find_lookup(node);
   if (lookup == nullptr || std::ranges::count(lookup->tables, input) == 0) return whole;
   const std::optional<double> share = share_read(graph, node, *lookup, input);
@@ -96,7 +123,8 @@ void add(std::optional<double>& sum, std::optional<double> term) {
 
 }  // namespace
 
-Cost fused_cost(const Graph& graph, std::span<const NodeId> nodes) {
+Cost fused_cost(const Graph& graph, std::span<const NodeId> nodes,
+                const std::vector<bool>& is_streamed) {
   Cost cost{.flops = 0, .bytes = 0};
   std::map<TensorId, std::optional<double>> read;
   std::set<TensorId> written;
@@ -117,13 +145,23 @@ Cost fused_cost(const Graph& graph, std::span<const NodeId> nodes) {
   if (!moves_anything) return cost;
 
   for (const auto& [tensor, bytes] : read) {
-    if (!written.contains(tensor)) add(cost.bytes, bytes);
+    if (written.contains(tensor)) continue;
+    add(cost.bytes, bytes);
+    if (!is_streamed.empty() && is_streamed[tensor]) cost.streamed_bytes += bytes.value_or(0);
   }
   for (const TensorId tensor : written) {
     if (tensor == no_tensor || read.contains(tensor)) continue;
-    add(cost.bytes, graph.tensors[tensor].size_bytes());
+    add(cost.bytes, bytes_written(graph, tensor));
   }
   return cost;
+}
+
+double weight_bytes(const Graph& graph) {
+  double bytes = 0;
+  for (const Tensor& tensor : graph.tensors) {
+    if (tensor.is_constant) bytes += tensor.size_bytes().value_or(0);
+  }
+  return bytes;
 }
 
 double least_memory_bytes(const Graph& graph) {

@@ -53,6 +53,8 @@ class Operands {
   bool is_spoiled_ = false;
 };
 
+constexpr double rotation_flops = 3;  // For each element that gets a rotary position.
+
 using Formula = std::function<double(Operands&)>;
 
 Formula per_output(double operations) {
@@ -119,27 +121,71 @@ double einstein_sum(Operands& operands) {
   return static_cast<double>(terms.size()) * combinations;
 }
 
-// Queries times keys, then scores times values. Cached keys lie on their last axis but one.
-double attend(Operands& operands, double query_count, double new_keys, size_t past_input) {
-  const bool has_past = operands.node().input(past_input) != no_tensor;
-  const double keys = new_keys + (has_past ? operands.size(past_input, -2) : 0);
+// The length of a cache, which lies on its last axis but one.
+double cached_keys(Operands& operands, size_t past_input) {
+  return operands.node().input(past_input) == no_tensor ? 0 : operands.size(past_input, -2);
+}
+
+// Queries times keys, then scores times values. Every query counts against every key, even where a
+// causal mask hides the key: that is what attention costs when it is spelt out in nodes.
+double attend(Operands& operands, double query_count, double keys) {
   return 2 * keys * (query_count + operands.output_count());
 }
 
-double attention(Operands& operands) {
-  if (operands.node().domain.empty()) {
-    return attend(operands, operands.input_count(0), operands.size(1, -2), 4);
-  }
-  // ONNX Runtime's operator of the same name also projects its input to queries, keys and values.
-  const double projection = 2 * operands.input_count(0) * operands.size(1, 1);
-  return projection + attend(operands, operands.output_count(), operands.size(0, 1), 4);
+// ONNX Runtime's operators of this kind also project their input to queries, keys and values.
+Formula projecting_attention(size_t past_input) {
+  return [past_input](Operands& operands) {
+    const double projection = 2 * operands.input_count(0) * operands.size(1, 1);
+    const double keys = operands.size(0, 1) + cached_keys(operands, past_input);
+    return projection + attend(operands, operands.output_count(), keys);
+  };
 }
 
-Formula attention_with_past_at(size_t past_input) {
+double attention(Operands& operands) {
+  if (!operands.node().domain.empty()) return projecting_attention(4)(operands);
+  return attend(operands, operands.input_count(0), operands.size(1, -2) + cached_keys(operands, 4));
+}
+
+// The keys may be packed into the queries' tensor, or with the values into one of five axes.
+double new_keys(Operands& operands) {
+  if (operands.node().input(1) == no_tensor) return operands.size(0, 1);
+  return operands.size(1, operands.input(1).size() == 5 ? 1 : -2);
+}
+
+Formula multi_head_attention(size_t past_input) {
   return [past_input](Operands& operands) {
     const bool is_packed = operands.node().input(1) == no_tensor;
-    const double keys = is_packed ? operands.size(0, 1) : operands.size(1, -2);
-    return attend(operands, operands.output_count(), keys, past_input);
+    const double queries = is_packed ? operands.output_count() : operands.input_count(0);
+    return attend(operands, queries, new_keys(operands) + cached_keys(operands, past_input));
+  };
+}
+
+double group_query_attention(Operands& operands) {
+  const Node& node = operands.node();
+  double keys = new_keys(operands) + cached_keys(operands, 3);
+  const auto window = static_cast<double>(node.attribute<int64_t>("local_window_size", -1));
+  if (window > 0) keys = std::min(keys, window);
+  const double queries = operands.output_count();
+  const auto heads =
+      static_cast<double>(std::max<int64_t>(node.attribute<int64_t>("num_heads", 1), 1));
+  const double key_share = static_cast<double>(node.attribute<int64_t>("kv_num_heads", 0)) / heads;
+  const double rotated =
+      node.attribute<int64_t>("do_rotary", 0) != 0 ? queries * (1 + key_share) : 0;
+  return attend(operands, queries, keys) + rotation_flops * rotated;
+}
+
+// Each token goes through the matrices of the k experts that it is sent to.
+Formula mixture_of_experts(std::vector<size_t> matrices, bool is_quantised) {
+  return [matrices = std::move(matrices), is_quantised](Operands& operands) {
+    const Node& node = operands.node();
+    double weights = 0;
+    for (const size_t matrix : matrices) {
+      if (node.input(matrix) != no_tensor) weights += operands.filter_count(matrix);
+    }
+    const int64_t bits = std::max<int64_t>(node.attribute<int64_t>("expert_weight_bits", 4), 1);
+    if (is_quantised) weights *= 8 / static_cast<double>(bits);  // They are packed into bytes.
+    const double tokens = operands.input_count(0) / std::max(operands.size(0, -1), 1.0);
+    return 2 * tokens * static_cast<double>(node.attribute<int64_t>("k", 1)) * weights;
   };
 }
 
@@ -189,12 +235,17 @@ Formula formula_of(std::string_view op) {
       {"ConvTranspose", transposed_convolution},
       {"Einsum", einstein_sum},
       {"Attention", attention},
-      {"MultiHeadAttention", attention_with_past_at(6)},
-      {"GroupQueryAttention", attention_with_past_at(3)},
+      {"QAttention", projecting_attention(8)},
+      {"DecoderMaskedSelfAttention", projecting_attention(4)},
+      {"MultiHeadAttention", multi_head_attention(6)},
+      {"DecoderMaskedMultiHeadAttention", multi_head_attention(5)},
+      {"GroupQueryAttention", group_query_attention},
+      {"MoE", mixture_of_experts({2, 4, 6}, false)},
+      {"QMoE", mixture_of_experts({2, 5, 8}, true)},
       {"GridSample", per_output(8)},
       {"BatchNormalization", per_output(2)},
       {"LpNormalization", per_output(3)},
-      {"RotaryEmbedding", per_output(3)}};
+      {"RotaryEmbedding", per_output(rotation_flops)}};
   const auto own = own_formulas.find(op);
   return own != own_formulas.end() ? own->second : formula_of(category_of_onnx_operator(op));
 }

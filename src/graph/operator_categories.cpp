@@ -78,10 +78,10 @@ constexpr Row rows[] = {
      "gru lstm mkldnnrnnlayer rnn rnnrelu rnntanh"},
     {Category::matrix_product, "matrix products",
      "MatMul MatMulInteger QLinearMatMul FusedMatMul DynamicQuantizeMatMul MatMulIntegerToFloat "
-     "MatMulNBits Gemm FusedGemm QGemm Einsum",
+     "MatMulNBits MatMulBnb4 Gemm FusedGemm QGemm Einsum MoE QMoE",
      "addmm addmv baddbmm bmm dense dot einsum fc gemm intmm linear linearrelu matmul mkldnnlinear "
      "mkllinear mm mv scaledmm addbmm addmmactivation linearpointwise qlinearpointwise "
-     "weightintpackmm weightintpackmmforcpu",
+     "weightintpackmm weightintpackmmforcpu groupedmm lineardynamic",
      "FullyConnected"},
     {Category::convolution, "convolution",
      "Conv ConvInteger FusedConv DeformConv QLinearConv ConvTranspose",
@@ -89,7 +89,10 @@ constexpr Row rows[] = {
      "miopenconvolution mkldnnconvolution qconvpointwise slowconv thnnconv "
      "convolutiontransposepointwise",
      "Convolution Deconvolution GroupConvolution NhwcFusedConv QLinearConv_nhwc"},
-    {Category::attention, "attention", "Attention MultiHeadAttention GroupQueryAttention",
+    {Category::attention, "attention",
+     "Attention QAttention MultiHeadAttention GroupQueryAttention DecoderMaskedSelfAttention "
+     "DecoderMaskedMultiHeadAttention PackedAttention PackedMultiHeadAttention PagedAttention "
+     "SparseAttention",
      "attention attn efficientattention flashattention multiheadattention "
      "nativemultiheadattention scaleddotproductattention scaleddotproductcudnnattention "
      "scaleddotproductefficientattention scaleddotproductflashattention "

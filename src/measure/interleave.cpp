@@ -30,11 +30,18 @@ bool has_settled(const Timings& timings) {
 std::optional<StopReason> reason_to_stop(const Timings& timings, const Budget& budget, int rounds,
                                          Nanoseconds elapsed) {
   const size_t runs = timings.nanoseconds.front().size();
-  if (budget.runs && runs >= static_cast<size_t>(*budget.runs)) return StopReason::runs_done;
+  const auto cycle = static_cast<size_t>(budget.cycle);
+  if (runs % cycle != 0) return std::nullopt;
+  if (budget.runs && runs / cycle >= static_cast<size_t>(*budget.runs))
+    return StopReason::runs_done;
   if (budget.time && elapsed >= *budget.time) return StopReason::time_up;
   if (budget.runs || budget.time) return std::nullopt;
   if (rounds >= settled_rounds && has_settled(timings)) return StopReason::settled;
-  if (elapsed >= default_time_limit && runs >= fewest_default_runs) return StopReason::time_up;
+  // A cycle can be long. Another is begun only if most of it fits into the time.
+  const Nanoseconds half_cycle =
+      cycle > 1 ? elapsed / static_cast<Nanoseconds>(2 * runs / cycle) : 0;
+  if (elapsed + half_cycle >= budget.time_to_settle && runs >= fewest_default_runs)
+    return StopReason::time_up;
   return std::nullopt;
 }
 
@@ -46,8 +53,16 @@ int64_t runs_in_turn(Nanoseconds run_time, size_t contenders, const Budget& budg
     time = std::min(time, *budget.time / (fewest_rounds * static_cast<int64_t>(contenders)));
   }
   int64_t runs = std::min(time / std::max<Nanoseconds>(run_time, 1), most_runs_in_turn);
-  if (budget.runs) runs = std::min<int64_t>(runs, *budget.runs / fewest_rounds);
+  if (budget.runs) runs = std::min(runs, int64_t{*budget.runs} * budget.cycle / fewest_rounds);
   return std::max<int64_t>(runs, 1);
+}
+
+// A turn that passes the end of a cycle is cut back to it, so that measuring can stop there.
+int64_t next_turn(int64_t full_turn, int64_t done, const Budget& budget) {
+  int64_t end = done + full_turn;
+  if (budget.runs) end = std::min(end, int64_t{*budget.runs} * budget.cycle);
+  const int64_t cycle_end = end - end % budget.cycle;
+  return (cycle_end > done ? cycle_end : end) - done;
 }
 
 // The loop must outlast a few of the scheduler's time slices, or it would not notice a busy core.
@@ -95,13 +110,17 @@ Timings interleave(std::span<const Contender> contenders, Nanoseconds run_time,
   const int64_t full_turn = runs_in_turn(run_time, contenders.size(), budget);
   // The previous turn filled the caches with other data, so a turn of short runs starts with one
   // that is not kept.
-  const bool rewarm = contenders.size() > 1 && run_time < turn_time && budget.warmup_runs != 0;
+  // The steps of a cycle count as short only up to a point: a longer one reads more than the caches
+  // hold.
+  const Nanoseconds longest_short_run = budget.cycle > 1 ? turn_time / 4 : turn_time;
+  const bool rewarm =
+      contenders.size() > 1 && run_time < longest_short_run && budget.warmup_runs != 0;
 
   Nanoseconds elapsed = 0;
   for (int rounds = 1;; ++rounds) {
     const Nanoseconds start = clock();
     const int64_t done = std::ssize(timings.nanoseconds.front());
-    const int64_t turn = budget.runs ? std::min(full_turn, *budget.runs - done) : full_turn;
+    const int64_t turn = next_turn(full_turn, done, budget);
     for (size_t index = 0; index < contenders.size(); ++index) {
       if (rewarm) contenders[index](RunPurpose::warm_up);
       for (int64_t run = 0; run < turn; ++run) {

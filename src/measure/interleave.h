@@ -21,15 +21,19 @@ using Contender = std::function<Nanoseconds(RunPurpose)>;
 // Runs a fixed loop for about the given time, and returns its speed in GFLOP/s for each thread.
 using ReferenceLoop = std::function<double(Nanoseconds duration)>;
 
+inline constexpr Nanoseconds default_time_limit = 5 * second;
+
 // With neither `runs` nor `time`, measuring stops once the means have settled, or at
-// `default_time_limit`. With both, it stops at whichever comes first.
+// `time_to_settle`. With both, it stops at whichever comes first.
 struct Budget {
   std::optional<int> warmup_runs;
   std::optional<int> runs;
   std::optional<Nanoseconds> time;
+  Nanoseconds time_to_settle = default_time_limit;
+  // The runs differ, and repeat after this many, as a generation's steps do. Measuring then stops
+  // only after a whole cycle, and `runs` counts cycles.
+  int cycle = 1;
 };
-
-inline constexpr Nanoseconds default_time_limit = 5 * second;
 
 enum class StopReason { settled, runs_done, time_up };
 

@@ -28,6 +28,7 @@ struct Case {
   std::vector<NamedShape> inputs;
   std::optional<int64_t> batch;
   std::map<std::string, int64_t> assumed_sizes;  // Symbolic dimensions that the user left open.
+  std::optional<double> padding_share;  // Of the tokens, by the attention mask that the user gave.
 };
 
 // The part of a model's work that a profile covers. Only generation has several.
@@ -35,6 +36,20 @@ enum class Phase : uint8_t { whole, encode, prefill, decode };
 inline constexpr std::array<std::string_view, 4> phase_names = {"", "encode", "prefill", "decode"};
 
 inline std::string_view name_of(Phase phase) { return phase_names[static_cast<size_t>(phase)]; }
+
+// What a decoder does with the keys and values of earlier tokens at each step.
+enum class CacheUse : uint8_t { unknown, none, copied, in_place };
+inline constexpr std::array<std::string_view, 4> cache_use_names = {"", "none", "copied",
+                                                                    "in_place"};
+
+// What a phase of a generation takes in. A decode run is one step.
+struct Generation {
+  std::optional<int64_t> prompt;      // The tokens of one sequence's prompt.
+  std::optional<int64_t> tokens;      // That a run takes in, over the batch.
+  std::optional<double> context;      // The mean of the tokens already in one sequence's cache.
+  std::vector<int64_t> run_contexts;  // The same for each profiled run, or empty.
+  CacheUse cache = CacheUse::unknown;
+};
 
 struct Backend {
   enum class Kind : uint8_t { other, ort_cpu, ort_provider, engine };
@@ -77,6 +92,9 @@ struct Hardware {
   std::string description;  // For people only: "CPU", "NVIDIA H100".
   std::vector<Gpu> gpus;
   std::optional<Ceilings> ceilings;
+  // All the weights and cached keys and values that a run reads. Their size decides which level of
+  // memory they come from.
+  std::optional<double> streamed_bytes;
 };
 
 // What layerprof saw while it timed the model itself.
@@ -87,6 +105,8 @@ struct Timing {
   std::optional<double> waiting_share;  // See ContentionMeter.
   // One thread's speed on a fixed reference loop, once for each round of runs.
   std::vector<double> reference_gflops;
+  // The profiler's own cost in a run. It has been taken out of the spans and the runs.
+  std::optional<Nanoseconds> profiler_time;
 };
 
 // What goes with the rows of a profile that has only totals.
@@ -137,6 +157,7 @@ struct Context {
   Backend backend;
   std::optional<int64_t> rank;
 
+  Generation generation;  // Empty if the phase is `whole`.
   Runtime runtime;
   Hardware hardware;
   Timing timing;

@@ -25,6 +25,9 @@ constexpr Spelling spellings[] = {
     {LayerRole::optimizer, "(optimizer)"},
     {LayerRole::compiling, "(compiling)"},
     {LayerRole::compiled_code, "(compiled code)"},
+    {LayerRole::sampling, "(sampling)"},
+    {LayerRole::cache, "(cache)"},
+    {LayerRole::generation_loop, "(generation loop)"},
     {LayerRole::startup, "(start-up)"},
     {LayerRole::startup_contexts, "(start-up).contexts"},
 };

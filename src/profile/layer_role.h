@@ -21,6 +21,9 @@ enum class LayerRole : uint8_t {
   optimizer,
   compiling,
   compiled_code,
+  sampling,          // Choosing the next token from the logits.
+  cache,             // Adding a step's keys and values to those of the earlier tokens.
+  generation_loop,   // All else that a generation does outside the model.
   startup,           // What a GPU's driver does once. Each cause is a layer inside it.
   startup_contexts,  // The cause that ends before the GPU's first work begins.
   other_work,

@@ -52,6 +52,14 @@ class RowReader {
   static void read(Element json, Source& source) { source = source_named(json.get_string()); }
   static void read(Element json, Backend& backend) { backend = backend_named(json.get_string()); }
 
+  static void read(Element json, CacheUse& use) {
+    use = read_name<CacheUse>(json, cache_use_names, CacheUse::unknown);
+  }
+
+  static void read(Element json, Purpose& purpose) {
+    purpose = read_name<Purpose>(json, purpose_names, Purpose::other);
+  }
+
   static void read(Element json, WarningKind& kind) {
     kind = read_name<WarningKind>(json, warning_kind_names, WarningKind::other);
   }

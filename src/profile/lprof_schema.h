@@ -74,6 +74,9 @@ void for_each_member(Any<Site> auto& site, auto&& visit) {
   visit("tuning_time", site.tuning_time);
   visit("launch", site.launch);
   visit("skips_arithmetic", site.skips_arithmetic);
+  visit("streamed_bytes", site.work.streamed_bytes);
+  visit("purpose", site.purpose);
+  visit("is_range", site.is_range);
 }
 
 void for_each_member(Any<Track> auto& track, auto&& visit) {
@@ -142,11 +145,20 @@ void for_each_member(Any<Tuning> auto& tuning, auto&& visit) {
   visit("vetoed", tuning.vetoed);
 }
 
+void for_each_member(Any<Generation> auto& generation, auto&& visit) {
+  visit("prompt", generation.prompt);
+  visit("tokens", generation.tokens);
+  visit("context", generation.context);
+  visit("run_contexts", generation.run_contexts);
+  visit("cache", generation.cache);
+}
+
 void for_each_member(Any<Context> auto& context, auto&& visit) {
   visit("subject", context.subject);
   visit("is_demo", context.is_demo);
   visit("variant", context.run_case.title);
   visit("phase", context.phase);
+  visit("generation", context.generation);
   visit("source", context.source);
   visit("backend", context.backend);
   visit("runtime", context.runtime.name);
@@ -159,6 +171,7 @@ void for_each_member(Any<Context> auto& context, auto&& visit) {
   visit("inputs", context.run_case.inputs);
   visit("batch", context.run_case.batch);
   visit("assumed_sizes", context.run_case.assumed_sizes);
+  visit("padding_share", context.run_case.padding_share);
   visit("error", context.error);
   visit("stop_reason", context.timing.stop_reason);
   visit("stated_total", context.totals.run_time);
@@ -172,7 +185,9 @@ void for_each_member(Any<Context> auto& context, auto&& visit) {
                                                               : context.peak_memory.resident_bytes);
   visit("waiting_share", context.timing.waiting_share);
   visit("reference_gflops", context.timing.reference_gflops);
+  visit("profiler_time", context.timing.profiler_time);
   visit("ceilings", context.hardware.ceilings);
+  visit("streamed_bytes", context.hardware.streamed_bytes);
   visit("tuning", context.tuning);
   visit("warnings", context.warnings);
   visit("lost", context.lost);

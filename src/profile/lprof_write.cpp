@@ -17,6 +17,8 @@ class RowWriter {
   void write(StringId id) { json_.value(strings_[id]); }
   void write(SiteKind kind) { json_.value(name_of(kind)); }
   void write(Phase phase) { json_.value(name_of(phase)); }
+  void write(CacheUse use) { json_.value(cache_use_names[static_cast<size_t>(use)]); }
+  void write(Purpose purpose) { json_.value(purpose_names[static_cast<size_t>(purpose)]); }
   void write(WarningKind kind) { json_.value(name_of(kind)); }
   void write(const Source& source) { json_.value(source.name); }
   void write(const Backend& backend) { json_.value(backend.name); }

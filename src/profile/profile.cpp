@@ -23,6 +23,18 @@ SiteId Profile::add_site(Site site) {
   return static_cast<SiteId>(sites.size()) - 1;
 }
 
+SiteId Profile::add_site_of(const Profile& other, SiteId id) {
+  Site site = other.sites[id];
+  for (StringId* const text : {&site.name, &site.op, &site.provider, &site.kernel, &site.problem,
+                               &site.symbol, &site.domain}) {
+    *text = strings.intern(other.strings[*text]);
+  }
+  for (std::vector<TensorInfo>* const tensors : {&site.inputs, &site.outputs}) {
+    for (TensorInfo& tensor : *tensors) tensor.type = strings.intern(other.strings[tensor.type]);
+  }
+  return add_site(std::move(site));
+}
+
 LayerId Profile::add_layer(std::string_view path, std::string_view type, LayerId parent) {
   assert(parent < std::ssize(layers));
   layers.push_back({.path = strings.intern(path),

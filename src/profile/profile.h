@@ -41,6 +41,7 @@ struct Layer {
 struct Work {
   std::optional<double> flops;
   std::optional<double> bytes;
+  double streamed_bytes = 0;  // The part of the bytes that is weights, or a decoder's cache.
 };
 
 // A node of the model as its author wrote it, before a runtime fused or dropped it.
@@ -82,6 +83,19 @@ inline bool is_device_work(SiteKind kind) {
   return kind == SiteKind::kernel || kind == SiteKind::memcpy || kind == SiteKind::memset;
 }
 
+// The parts of a transformer that findings look for.
+enum class Purpose : uint8_t {
+  other,
+  cache_copy,         // It copies the keys or values of all earlier tokens.
+  logits,             // The product that gives a score to each word of the vocabulary.
+  unfused_attention,  // One of the several nodes that attention runs as.
+  weight_unpacking,   // It turns quantised weights into floats, in every run.
+};
+
+// In the same order. Saved files have these names, so they never change.
+inline constexpr std::array<std::string_view, 5> purpose_names = {
+    "", "cache_copy", "logits", "unfused_attention", "weight_unpacking"};
+
 // Something that can run. Its spans are its calls.
 struct Site {
   SiteKind kind = SiteKind::node;
@@ -102,6 +116,8 @@ struct Site {
   StringId domain{};  // The NVTX domain of a range or a mark.
   // Its algorithm does fewer FLOPs than are counted, as Winograd's does.
   bool skips_arithmetic = false;
+  Purpose purpose = Purpose::other;
+  bool is_range = false;  // It is listed as an operator, but is a range that the user named.
 
   std::vector<Shape> input_shapes() const;
 };
@@ -182,6 +198,8 @@ struct Profile {
   std::vector<Nanoseconds> plain_run_times;  // Of runs with no profiler attached.
 
   SiteId add_site(Site site);
+  // Adds a site of another profile. Its layer and its sources keep their numbers.
+  SiteId add_site_of(const Profile& other, SiteId id);
   LayerId add_layer(std::string_view path, std::string_view type, LayerId parent);
 };
 

@@ -16,7 +16,10 @@ layerprof_library(report
     figures.cpp
     flat_views.cpp
     formats.cpp
+    generation_view.cpp
+    group_view.cpp
     html/contrasts.cpp
+    html/generation_data.cpp
     html/html.cpp
     html/result_data.cpp
     html/tree.cpp

@@ -258,9 +258,9 @@ Section describe_backends(const Report& report, size_t first, size_t count) {
   return section;
 }
 
-Table backend_view(const Report& report, size_t first, size_t count, const Options& options) {
-  return BackendView(report, first, std::span(report.results).subspan(first, count), options)
-      .make();
+Table backend_view(const Report& report, size_t first, std::span<const Result> results,
+                   const Options& options) {
+  return BackendView(report, first, results, options).make();
 }
 
 }  // namespace layerprof::report

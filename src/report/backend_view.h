@@ -24,8 +24,9 @@ std::vector<std::string> details_of_backend(const profile::Context& context);
 // Both of the above, for all the results that were interleaved.
 Section describe_backends(const analyze::Report& report, size_t first, size_t count);
 
-// The tree of layers or, after tuning, a row for each operator.
-Table backend_view(const analyze::Report& report, size_t first, size_t count,
-                   const Options& options);
+// The tree of layers or, after tuning, a row for each operator. `results` stand for the report's
+// from `first` on.
+Table backend_view(const analyze::Report& report, size_t first,
+                   std::span<const analyze::Result> results, const Options& options);
 
 }  // namespace layerprof::report

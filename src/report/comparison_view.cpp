@@ -5,8 +5,10 @@
 #include <algorithm>
 #include <cmath>
 
+#include "analyze/compare/grouped_changes.h"
 #include "platform/text.h"
 #include "report/figures.h"
+#include "report/group_view.h"
 #include "report/selection.h"
 
 namespace layerprof::report {
@@ -91,7 +93,23 @@ Table make_table(const std::vector<Change>& rows, const Comparison& comparison, 
   return table;
 }
 
+bool shows_groups(const analyze::Report& report, const Comparison& comparison,
+                  const Options& options) {
+  const Change& whole = report.changes[comparison.first_change];
+  return !comparison.group_changes.empty() &&
+         wants_groups(report.results[*whole.after_result], options);
+}
+
 }  // namespace
+
+std::vector<Change> choose_changes(const analyze::Report& report, const Comparison& comparison,
+                                   const Options& options) {
+  if (shows_groups(report, comparison, options))
+    return analyze::list_grouped_changes(report, comparison);
+  const auto rows =
+      std::span(report.changes).subspan(comparison.first_change + 1, comparison.change_count - 1);
+  return {rows.begin(), rows.end()};
+}
 
 Headline headline_of(const Change& whole, const Comparison& comparison) {
   std::string_view verdict = "No sure change";
@@ -109,10 +127,16 @@ std::vector<Section> lay_out_comparisons(const analyze::Report& report, const Op
     const auto changes =
         std::span(report.changes).subspan(comparison.first_change, comparison.change_count);
     const Change& whole = changes.front();
-    Section section{.title = {fmt::format("{} → {}", comparison.before, comparison.after)},
-                    .headline = headline_of(whole, comparison).text(),
-                    .details = make_details(comparison),
-                    .table = make_table({changes.begin() + 1, changes.end()}, comparison, options)};
+    Section section{
+        .title = {fmt::format("{} → {}", comparison.before, comparison.after)},
+        .headline = headline_of(whole, comparison).text(),
+        .details = make_details(comparison),
+        .table = make_table(choose_changes(report, comparison, options), comparison, options)};
+    if (shows_groups(report, comparison, options)) {
+      section.table.notes.emplace_back(
+          "A * stands for all the repeated blocks, and its row includes all that is inside. --view "
+          "layers compares each layer.");
+    }
     const analyze::Result& before = report.results[*whole.before_result];
     const analyze::Result& after = report.results[*whole.after_result];
     for (const analyze::Finding& finding : after.findings)

@@ -15,4 +15,9 @@ Headline headline_of(const analyze::Change& whole, const analyze::Comparison& co
 // A section for each of the report's comparisons.
 std::vector<Section> lay_out_comparisons(const analyze::Report& report, const Options& options);
 
+// A comparison's rows, without that of the whole run.
+std::vector<analyze::Change> choose_changes(const analyze::Report& report,
+                                            const analyze::Comparison& comparison,
+                                            const Options& options);
+
 }  // namespace layerprof::report

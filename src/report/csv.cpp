@@ -73,8 +73,14 @@ std::vector<int> rows_to_write(const std::vector<Row>& rows, const Options& opti
 std::string write_csv(const analyze::Report& report, const Options& options) {
   if (!report.comparisons.empty()) {
     std::string text = heading_line<analyze::Change>();
-    for (const analyze::Change& change : report.changes) {
-      text += line_of(report.results[*change.after_result].label(), change);
+    const auto write = [&](const std::vector<analyze::Change>& changes) {
+      for (const analyze::Change& change : changes) {
+        text += line_of(report.results[*change.after_result].label(), change);
+      }
+    };
+    if (options.view != View::groups) write(report.changes);
+    for (const analyze::Comparison& comparison : report.comparisons) {
+      if (options.view == View::groups) write(comparison.group_changes);
     }
     return text;
   }
@@ -83,14 +89,15 @@ std::string write_csv(const analyze::Report& report, const Options& options) {
   const View view = measured == report.results.end() ? options.view.value_or(View::layers)
                                                      : choose_view(*measured, options);
   std::string text;
-  with_table(view, [&]<typename Row>(std::vector<Row> Result::* table) {
+  const auto write = [&]<typename Row>(std::vector<Row> Result::* table) {
     text = heading_line<Row>();
     for (const Result& result : report.results) {
       for (const int index : rows_to_write(result.*table, options)) {
         text += line_of(result.label(), (result.*table)[index]);
       }
     }
-  });
+  };
+  view == View::groups ? write(&Result::groups) : with_table(view, write);
   return text;
 }
 

@@ -16,6 +16,7 @@ using analyze::CallRow;
 using analyze::Change;
 using analyze::DeviceTime;
 using analyze::Finding;
+using analyze::GroupRow;
 using analyze::LayerRow;
 using analyze::NodeRow;
 using analyze::OpRow;
@@ -79,6 +80,22 @@ std::span<const Field<LayerRow>> fields_of() {
       {"roofline", get_executed<&Throughput::roofline>},
       {"allocated_bytes", get<&LayerRow::allocated_bytes>},
       {"fused_into", get<&LayerRow::fused_into>},
+  };
+  return fields;
+}
+
+template <>
+std::span<const Field<GroupRow>> fields_of() {
+  static constexpr Field<GroupRow> fields[] = {
+      {"path", get<&GroupRow::path>},
+      {"type", get_text<&GroupRow::type>},
+      {"count", get<&GroupRow::count>},
+      {"total_ms", get<&GroupRow::total_ms>},
+      {"backward_ms", get<&GroupRow::backward_ms>},
+      {"device_ms", get<&GroupRow::device_ms>},
+      {"flops", get<&GroupRow::flops>},
+      {"bytes", get<&GroupRow::bytes>},
+      {"odd_members", get<&GroupRow::odd_members>},
   };
   return fields;
 }

@@ -24,6 +24,7 @@ std::span<const Field<Row>> fields_of();
 
 // clang-format off
 template <> std::span<const Field<analyze::LayerRow>> fields_of();
+template <> std::span<const Field<analyze::GroupRow>> fields_of();
 template <> std::span<const Field<analyze::NodeRow>> fields_of();
 template <> std::span<const Field<analyze::OpRow>> fields_of();
 template <> std::span<const Field<analyze::CallRow>> fields_of();

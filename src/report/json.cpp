@@ -64,6 +64,7 @@ class ResultWriter {
     write_row(member("device"), result_.device);
     write_table(member("devices"), result_.devices);
     write_table(member("layers"), result_.layers);
+    write_table(member("groups"), result_.groups);
     write_table(member("nodes"), result_.nodes);
     write_table(member("ops"), result_.ops);
     write_table(member("ops_by_shape"), result_.ops_by_shape);
@@ -118,6 +119,9 @@ class ResultWriter {
     json_.end_object();
     member("assumed").value(context_.run_case.assumed_sizes);
     member("batch").value(context_.run_case.batch);
+    member("phase").value(or_null(std::string(name_of(context_.phase))));
+    member("tokens").value(context_.generation.tokens);
+    member("context").value(context_.generation.context);
     member("error").value(or_null(context_.error));
   }
 
@@ -139,6 +143,7 @@ class ResultWriter {
       json_.null();
     }
     member("ms_per_item").value(result_.ms_per_item());
+    member("tokens_per_s").value(result_.tokens_per_s());
     member("load_ms").value(in_ms(context_.timing.load_time));
     member("first_run_ms").value(in_ms(context_.timing.first_run_time));
     member("peak_memory_bytes").value(context_.peak_memory_bytes());
@@ -157,8 +162,9 @@ class ResultWriter {
     }
     member("clock").value(result_.is_device_clock ? "device" : "host");
     member("profiled_ms").value(result_.profiled_ms);
+    member("profiler_ms").value(in_ms(context_.timing.profiler_time));
     member("unattributed_ms").value(result_.unattributed_ms);
-    member("overhead").value(result_.overhead);
+    member("overhead").value(result_.remaining_overhead);
   }
 
   void write_ceilings() {
@@ -186,6 +192,13 @@ std::string write_json(const analyze::Report& report, const Options&) {
   json.end_array();
   json.break_line(1);
   write_table(json.key("changes"), report.changes);
+  std::vector<analyze::Change> group_changes;
+  for (const analyze::Comparison& comparison : report.comparisons) {
+    group_changes.insert(group_changes.end(), comparison.group_changes.begin(),
+                         comparison.group_changes.end());
+  }
+  json.break_line(1);
+  write_table(json.key("group_changes"), group_changes);
   json.end_object();
   json.end_line();
   return json.text();

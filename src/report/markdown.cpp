@@ -76,8 +76,8 @@ std::string write_markdown(const analyze::Report& report, const Options& options
     if (!text.empty()) blocks.push_back(escape_line(text) + "\n");
   };
   for (const Section& section : lay_out(report, options)) {
-    blocks.push_back(
-        fmt::format("### {}\n", escape(fmt::format("{}", fmt::join(section.title, " · ")))));
+    const std::string title = fmt::format("{}", fmt::join(section.title, " · "));
+    if (!title.empty()) blocks.push_back(fmt::format("### {}\n", escape(title)));
     paragraph(section.headline);
     for (const std::string& detail : section.details) paragraph(detail);
     if (!section.table.rows.empty()) blocks.push_back(write_table(section.table));

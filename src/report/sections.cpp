@@ -15,6 +15,8 @@
 #include "report/backend_view.h"
 #include "report/comparison_view.h"
 #include "report/figures.h"
+#include "report/generation_view.h"
+#include "report/group_view.h"
 #include "report/rank_view.h"
 #include "report/views.h"
 
@@ -38,17 +40,6 @@ std::string describe_inputs(const Context& context) {
     }
     parts.push_back(input.name + " " + graph::format_shape(input.shape));
   }
-  return join(parts, ", ");
-}
-
-std::string describe_runtime(const Context& context) {
-  std::vector<std::string> parts = {
-      std::string(trim(context.runtime.name + " " + context.runtime.version)),
-      context.hardware.description};
-  if (context.runtime.threads) parts.push_back(counted(*context.runtime.threads, "thread"));
-  if (context.runtime.fused == false) parts.emplace_back("unfused");
-  if (context.rank) parts.push_back(fmt::format("rank {}", *context.rank));
-  std::erase(parts, "");
   return join(parts, ", ");
 }
 
@@ -79,6 +70,11 @@ std::vector<std::string> make_details(std::span<const Result> results) {
     details.push_back(fmt::format("Dropped as disturbed: {} plain and {}.", dropped_plain,
                                   counted(dropped_profiled, "profiled run")));
   }
+  if (const analyze::Figure ms = notable_profiler_ms(results.back())) {
+    details.push_back(
+        fmt::format("The profiler's own cost{} has been taken out of the rows.",
+                    results.size() == 1 ? fmt::format(", {} a run,", format_time(*ms)) : ""));
+  }
   for (const analyze::DeviceTime& gpu :
        results.size() == 1 ? results[0].devices : std::vector<analyze::DeviceTime>()) {
     details.push_back(fmt::format(
@@ -95,8 +91,8 @@ Table make_table(const Result& result, const Options& options) {
   if (!has_rows) {
     if (!result.context.error.empty()) return {};
     constexpr std::string_view contents[] = {
-        "layers",      "graph nodes",          "operators",
-        "GPU kernels", "calls of a GPU's API", "shapes of operators"};
+        "layers",          "graph nodes",        "operators", "GPU kernels", "calls of a GPU's API",
+        "repeated blocks", "shapes of operators"};
     return {.notes = {fmt::format("This profile has no {}.", contents[static_cast<size_t>(view)])}};
   }
   Table table;
@@ -162,16 +158,46 @@ Section describe(std::span<const Result> results) {
   return section;
 }
 
-Section make_section(std::span<const Result> results, const Options& options) {
-  Section section = describe(results);
-  if (results.size() == 1) {
-    section.table = make_table(results.front(), options);
-    return section;
-  }
+const Result& first_measured(std::span<const Result> results) {
   const auto measured =
       std::ranges::find(results, "", [](const Result& one) { return one.context.error; });
-  const View view = choose_view(measured == results.end() ? results.front() : *measured, options);
-  section.table = with_note_on_clock(sweep_view(results, view, options), results);
+  return measured == results.end() ? results.front() : *measured;
+}
+
+Table make_table(std::span<const Result> results, const Options& options) {
+  if (results.size() == 1) return make_table(results.front(), options);
+  const View view = choose_view(first_measured(results), options);
+  return with_note_on_clock(sweep_view(results, view, options), results);
+}
+
+// `draw` makes a table of layers. Where groups are wanted, it is given those as the layers.
+Table with_groups_if_wanted(std::span<const Result> results, Options options, const auto& draw) {
+  const Result& measured = first_measured(results);
+  if (!wants_groups(measured, options)) return draw(results, options);
+  std::vector<Result> grouped;
+  for (const Result& result : results) grouped.push_back(with_groups_as_layers(result));
+  options.view = View::layers;
+  options.events = false;
+  Table table = draw(grouped, options);
+  if (measured.groups.empty()) {
+    table.notes.emplace_back("This profile has no repeated blocks.");
+    return table;
+  }
+  if (std::erase(table.notes, folded_note) > 0) {
+    table.notes.emplace_back("Small groups are folded: --view groups --all unfolds them.");
+  }
+  table.notes.emplace(table.notes.begin(), groups_note);
+  const std::vector<std::string> odd = describe_odd_blocks(measured);
+  table.notes.insert(table.notes.begin(), odd.begin(), odd.end());
+  return table;
+}
+
+Section make_section(std::span<const Result> results, const Options& options) {
+  Section section = describe(results);
+  section.table = with_groups_if_wanted(results, options,
+                                        [](std::span<const Result> shown, const Options& chosen) {
+                                          return make_table(shown, chosen);
+                                        });
   return section;
 }
 
@@ -182,10 +208,12 @@ void add_comparison(const analyze::Report& report, size_t first, size_t count,
   const std::span results(&report.results[first], count);
   Section section = describe_backends(report, first, count);
   section.title = {results[0].context.subject, describe_inputs(results[0].context),
+                   std::string(name_of(results[0].context.phase)),
                    describe_runtime(results[0].context)};
   std::erase(section.title, "");
   std::ranges::copy(make_details(results), std::back_inserter(section.details));
-  if (options.view.value_or(View::layers) != View::layers || options.events) {
+  const View view = options.view.value_or(View::layers);
+  if ((view != View::layers && view != View::groups) || options.events) {
     sections.push_back(std::move(section));
     for (const Result& result : results) sections.push_back(make_section({&result, 1}, options));
     return;
@@ -193,7 +221,10 @@ void add_comparison(const analyze::Report& report, size_t first, size_t count,
   if (count == 2 && had_nothing_to_tune(results.back().context)) {
     section.table = make_table(results.front(), options);
   } else {
-    section.table = with_note_on_clock(backend_view(report, first, count, options), results);
+    section.table = with_groups_if_wanted(
+        results, options, [&](std::span<const Result> shown, const Options& chosen) {
+          return with_note_on_clock(backend_view(report, first, shown, chosen), results);
+        });
   }
   for (const Result& result : results) {
     const std::string prefix = result.context.backend.name + ": ";
@@ -207,16 +238,34 @@ void add_comparison(const analyze::Report& report, size_t first, size_t count,
 
 }  // namespace
 
-Headline headline_of(const Result& result) {
-  const analyze::Figure mean = result.wall_ms ? result.wall_ms->mean : result.profiled_ms;
-  if (!mean) return {};
+std::string describe_runtime(const Context& context) {
+  std::vector<std::string> parts = {
+      std::string(trim(context.runtime.name + " " + context.runtime.version)),
+      context.hardware.description};
+  if (context.runtime.threads) parts.push_back(counted(*context.runtime.threads, "thread"));
+  if (context.runtime.fused == false) parts.emplace_back("unfused");
+  if (context.rank) parts.push_back(fmt::format("rank {}", *context.rank));
+  std::erase(parts, "");
+  return join(parts, ", ");
+}
+
+analyze::Figure notable_profiler_ms(const Result& result) {
+  constexpr double least_share = 0.01;
+  const analyze::Figure ms = analyze::in_ms(result.context.timing.profiler_time);
+  return ms >= least_share * result.profiled_ms.value_or(0) ? ms : std::nullopt;
+}
+
+std::string describe_run_time(const Result& result) {
   const analyze::Figure spread =
       result.wall_ms ? result.wall_ms->stddev : result.profiled_stddev_ms;
-  const TimeScale time(*mean, 3);
-  if (!result.wall_ms && result.runs == 1) {
-    return {
-        fmt::format("{} {}{} in all", time(mean), time.unit(), spread ? " ± " + time(spread) : "")};
-  }
+  const TimeScale time(result.run_ms().value_or(0), 3);
+  return fmt::format("{} {}{}", time(result.run_ms()), time.unit(),
+                     spread ? " ± " + time(spread) : "");
+}
+
+Headline headline_of(const Result& result) {
+  if (!result.run_ms()) return {};
+  if (!result.wall_ms && result.runs == 1) return {describe_run_time(result) + " in all"};
   std::vector<std::string> remarks = {counted(result.runs.value_or(1), "run")};
   if (const auto first = result.context.timing.first_run_time) {
     remarks.push_back("first run " + format_time(analyze::in_ms(*first)));
@@ -224,9 +273,11 @@ Headline headline_of(const Result& result) {
   if (result.context.run_case.batch > 1 && result.ms_per_item()) {
     remarks.push_back(format_time(*result.ms_per_item()) + " an item");
   }
+  if (result.tokens_per_s())
+    remarks.push_back(fmt::format("{:.1f} tokens a second", *result.tokens_per_s()));
   if (result.overhead) remarks.push_back(describe_overhead(*result.overhead));
-  return {fmt::format("{} {}{} a run", time(mean), time.unit(), spread ? " ± " + time(spread) : ""),
-          join(remarks, "; ")};
+  const bool is_step = result.context.phase == profile::Phase::decode;
+  return {describe_run_time(result) + (is_step ? " a step" : " a run"), join(remarks, "; ")};
 }
 
 Section describe_result(const Result& result) { return describe({&result, 1}); }
@@ -278,8 +329,20 @@ std::vector<Section> lay_out(const analyze::Report& report, const Options& optio
     sections.push_back(make_section({straggler, 1}, options));
     return sections;
   }
+  size_t summarised = 0;  // The results before this one are in a generation's summary.
   for (auto first = report.results.begin(); first != report.results.end();) {
     const size_t index = first - report.results.begin();
+    if (is_first_look(options) && index >= summarised &&
+        first->context.phase != profile::Phase::whole) {
+      const size_t count = analyze::count_phase_results({first, report.results.end()});
+      const std::vector<Section> summary = lay_out_generation({first, count});
+      sections.insert(sections.end(), summary.begin(), summary.end());
+      summarised = index + count;
+      const auto is_compared = [](const Result& one) { return one.relations.baseline.has_value(); };
+      if (std::ranges::none_of(std::span(first, count), is_compared))
+        first += static_cast<ptrdiff_t>(count);
+      continue;
+    }
     if (const size_t count = count_backends(report, index); count > 1) {
       add_comparison(report, index, count, options, sections);
       first += static_cast<ptrdiff_t>(count);

@@ -13,8 +13,9 @@ namespace layerprof::report {
 
 // One result, or one sweep.
 struct Section {
-  std::vector<std::string> title;  // What was run, on what, and how.
-  std::string headline;            // The time of a run.
+  std::vector<std::string>
+      title;             // What was run, on what, and how. Empty if it goes on from the last.
+  std::string headline;  // The time of a run.
   std::vector<std::string> details;
   Table table;
   std::vector<std::string> findings;
@@ -25,6 +26,15 @@ std::vector<Section> lay_out(const analyze::Report& report, const Options& optio
 
 // The time of a run. It is empty if the source does not state one.
 Headline headline_of(const analyze::Result& result);
+
+// "36.0 ms ± 0.4"
+std::string describe_run_time(const analyze::Result& result);
+
+// "ONNX Runtime 1.24.2, CPU, 2 threads"
+std::string describe_runtime(const profile::Context& context);
+
+// The profiler's cost that was taken out of a run, unless it is too small to be worth a word.
+analyze::Figure notable_profiler_ms(const analyze::Result& result);
 
 // The words of one result's section, with no table.
 Section describe_result(const analyze::Result& result);

@@ -12,11 +12,12 @@ class TextWriter {
 
   void write(const Section& section) {
     if (!text_.empty()) text_ += "\n";
-    title(section.title);
+    if (!section.title.empty()) title(section.title);
     paragraph(section.headline, Ink::bold);
     for (const std::string& detail : section.details) paragraph(detail, Ink::faint);
     if (!section.table.rows.empty()) {
-      text_ += "\n" + draw_table(section.table, options_.width, options_.color);
+      if (!text_.ends_with("\n\n")) text_ += "\n";
+      text_ += draw_table(section.table, options_.width, options_.color);
     }
     if (!section.table.notes.empty()) text_ += "\n";
     for (const std::string& note : section.table.notes) paragraph(note, Ink::faint);

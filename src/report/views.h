@@ -13,7 +13,8 @@ namespace layerprof::report {
 // The one asked for, or else the richest that the result has.
 View choose_view(const analyze::Result& result, const Options& options);
 
-// Calls `use` with the member of Result that holds the view's rows.
+// Calls `use` with the member of Result that holds the view's rows. Groups are drawn as layers:
+// see group_view.h.
 void with_table(View view, const auto& use) {
   using analyze::Result;
   if (view == View::layers) use(&Result::layers);

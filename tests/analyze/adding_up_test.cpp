@@ -56,6 +56,18 @@ std::vector<std::string> warning_kinds(const Profile& profile) {
   return kinds;
 }
 
+TEST(Roof, WeightsComeFromTheLevelThatHoldsAllOfThem) {
+  const auto roof_with = [](double all_weights_bytes) {
+    Profile profile = runs_of({3, 3}, 3);
+    profile.sites[0].work = {.flops = 1e6, .bytes = 1e7, .streamed_bytes = 1e7};
+    profile.context.hardware.ceilings = {100, 200, {{30'000'000, 100}, {1'000'000'000, 10}}};
+    profile.context.hardware.streamed_bytes = all_weights_bytes;
+    return analyze_profile(profile).nodes.at(0).executed.roofline.value();
+  };
+  EXPECT_DOUBLE_EQ(roof_with(2e7), 0.1 / 2);
+  EXPECT_DOUBLE_EQ(roof_with(5e8), 1.0 / 2);
+}
+
 // One run of 25 calls of an operator with no formula, of which the first `long_calls` are long.
 Profile calls_with(int long_calls) {
   Profile profile{.context = {.source = profile::source_named("torch")}, .tracks = {{}}};
@@ -142,10 +154,20 @@ TEST(Warnings, OneUnluckyProfiledRunIsNotTheProfilersCost) {
 
 TEST(Roofline, IsBoundByArithmeticOrByTheLevelOfMemoryThatHoldsTheData) {
   const profile::Ceilings ceilings{100, 400, {{1'000'000, 200}, {1'000'000'000, 10}}};
-  EXPECT_DOUBLE_EQ(least_time_ms(ceilings, 1e9, 1e6, false), 10);
-  EXPECT_DOUBLE_EQ(least_time_ms(ceilings, 1e9, 1e6, true), 2.5);
-  EXPECT_DOUBLE_EQ(least_time_ms(ceilings, 0, 1e6, false), 0.005);
-  EXPECT_DOUBLE_EQ(least_time_ms(ceilings, 0, 1e10, false), 1000);
+  const auto least_ms = [&](const profile::Site& site, double streamed_in_all = 0) {
+    const Profile machine{
+        .context = {.hardware = {.ceilings = ceilings, .streamed_bytes = streamed_in_all}}};
+    WorkSum sum;
+    sum.add(machine, site, 1, 1);
+    return sum.throughput().roofline.value_or(0);
+  };
+  EXPECT_DOUBLE_EQ(least_ms({.work = {1e9, 1e6}}), 10);
+  EXPECT_DOUBLE_EQ(least_ms({.work = {1e9, 1e6}, .is_integer = true}), 2.5);
+  EXPECT_DOUBLE_EQ(least_ms({.work = {0, 1e6}}), 0.005);
+  EXPECT_DOUBLE_EQ(least_ms({.work = {0, 1e10}}), 1000);
+  // Weights that fit a cache come from memory if the whole model's do not fit.
+  EXPECT_DOUBLE_EQ(least_ms({.work = {0, 1e6, 8e5}}, 8e5), 0.005);
+  EXPECT_DOUBLE_EQ(least_ms({.work = {0, 1e6, 8e5}}, 5e8), 0.081);
 
   Profile profile = runs_of({41}, 41);
   EXPECT_EQ(analyze_profile(profile).layers[0].executed.roofline, std::nullopt);

@@ -49,7 +49,7 @@ class FakeRunner : public Runner {
   ~FakeRunner() override { --world_.live_runners; }
 
   Nanoseconds load() override { return pass(7 * millisecond); }
-  Nanoseconds run_plain() override {
+  Nanoseconds run_plain(RunPurpose) override {
     behaviour_.on_run();
     world_.log += behaviour_.letter;
     return pass((plain_runs_++ == 0 ? 3 : 1) * behaviour_.run_time);

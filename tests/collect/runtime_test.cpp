@@ -63,7 +63,7 @@ TEST(Failures, OfTheMachineOrTheGpuAreNotBlamedOnTheModel) {
     const RuntimeError error(message);
     const auto is_fair = ThrowsMessage<Error>(AllOf(HasSubstr(advice), Not(HasSubstr("model"))));
     EXPECT_THAT([&] { explain_load_failure(error, runtime, model, {}, fail_again); }, is_fair);
-    EXPECT_THAT([&] { explain_run_failure(error, {}, fail_again); }, is_fair);
+    EXPECT_THAT([&] { explain_run_failure(error, {}, "try less", fail_again); }, is_fair);
   }
 }
 
@@ -73,11 +73,11 @@ TEST(Failures, OfUnknownCauseAreBlamedOnTheModelOnlyIfTheCpuFailsToo) {
   const auto works_on_cpu = [](const SessionConfig& other) {
     if (!other.provider.is_cpu()) fail_again(other);
   };
-  EXPECT_THAT([&] { explain_run_failure(error, config, [](const SessionConfig&) {}); },
+  EXPECT_THAT([&] { explain_run_failure(error, config, "try less", [](const SessionConfig&) {}); },
               ThrowsMessage<CaseError>(HasSubstr("--session-option")));
-  EXPECT_THAT([&] { explain_run_failure(error, config, works_on_cpu); },
+  EXPECT_THAT([&] { explain_run_failure(error, config, "try less", works_on_cpu); },
               ThrowsMessage<CaseError>(HasSubstr("the OpenVINO provider")));
-  EXPECT_THAT([&] { explain_run_failure(error, config, fail_again); },
+  EXPECT_THAT([&] { explain_run_failure(error, config, "try less", fail_again); },
               ThrowsMessage<CaseError>(HasSubstr("the model rejects it")));
 }
 

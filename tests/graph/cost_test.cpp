@@ -49,6 +49,58 @@ TEST(Flops, AttentionIsTwoMatrixProducts) {
   EXPECT_EQ(flops_of("Attention", {queries, keys, keys}, queries), 2 * (2 * 2 * 4 * 10 * 30 * 16));
 }
 
+// Of one of ONNX Runtime's own operators. An empty shape is an input that is left out.
+Cost runtime_cost_of(const std::string& op, const std::vector<Shape>& inputs, const Shape& output,
+                     GraphBuilder::Attributes attributes = {}) {
+  GraphBuilder builder;
+  std::vector<std::string> names;
+  for (const Shape& shape : inputs) {
+    names.push_back(shape.empty() ? "" : "in" + std::to_string(names.size()));
+    if (!shape.empty()) builder.input(names.back(), shape);
+  }
+  builder.node("node", op, names, "out", std::move(attributes)).shaped("out", output);
+  builder.graph().nodes[0].domain = "com.microsoft";
+  return fused_cost(builder.graph(), std::vector{0});
+}
+
+TEST(Flops, AllFusedFormsOfAttentionAgree) {
+  // Ten tokens of four heads of 16, after 20 in the cache.
+  constexpr double expected = 2 * 2 * 10 * 30 * 64;
+  const Shape tokens = {1, 10, 64};
+  const Shape cache = {1, 4, 20, 16};
+  const Shape half_tokens = {1, 10, 32};
+  const Shape half_cache = {1, 2, 20, 16};
+  const auto flops = [&](const std::string& op, const std::vector<Shape>& inputs) {
+    return runtime_cost_of(op, inputs, tokens).flops;
+  };
+  EXPECT_EQ(flops("MultiHeadAttention", {tokens, tokens, tokens, {}, {}, {}, cache, cache}),
+            expected);
+  EXPECT_EQ(flops("MultiHeadAttention", {tokens, {1, 30, 4, 2, 16}}), expected);
+  EXPECT_EQ(
+      flops("GroupQueryAttention", {tokens, half_tokens, half_tokens, half_cache, half_cache}),
+      expected);
+  EXPECT_EQ(flops("GroupQueryAttention", {{1, 10, 128}, {}, {}, half_cache, half_cache}), expected);
+  EXPECT_EQ(flops("Attention", {tokens, {64, 192}, {192}, {}, {2, 1, 4, 20, 16}}),
+            expected + 2 * 10 * 64 * 192);
+}
+
+TEST(Flops, ASlidingWindowLimitsTheKeys) {
+  const Shape token = {1, 1, 64};
+  const Shape cache = {1, 4, 900, 16};
+  EXPECT_EQ(runtime_cost_of("GroupQueryAttention", {token, token, token, cache, cache}, token,
+                            {{"local_window_size", int64_t{100}}})
+                .flops,
+            2 * 2 * 100 * 64);
+}
+
+TEST(Flops, AMixtureCountsOnlyTheExpertsThatATokenIsSentTo) {
+  const Shape token = {1, 64};
+  const Cost cost = runtime_cost_of("MoE", {token, {1, 8}, {8, 256, 64}, {}, {8, 64, 256}}, token,
+                                    {{"k", int64_t{2}}});
+  EXPECT_EQ(cost.flops, 2 * 2 * (2 * 256 * 64));
+  EXPECT_EQ(cost.bytes, 4 * (2 * (2 * 256 * 64) + 64 + 8 + 64));
+}
+
 TEST(Flops, AnLstmHasFourGates) {
   EXPECT_EQ(flops_of("LSTM", {{7, 2, 10}, {1, 80, 10}, {1, 80, 20}}, {7, 1, 2, 20}),
             2 * 7 * 2 * 4 * 20 * (10 + 20));

@@ -94,6 +94,16 @@ TEST(Interleave, QuickContendersWarmTheCachesAtEachTurn) {
   EXPECT_EQ(machine.log, "aAAbBBaAAbBBaAAbBBaAAbBBaAbB");
 }
 
+TEST(Interleave, MeasuringStopsOnlyAtTheEndOfACycle) {
+  FakeMachine machine;
+  EXPECT_THAT(machine.race(30, {.runs = 2, .cycle = 7}).nanoseconds, Each(::testing::SizeIs(14)));
+  for (const double milliseconds : {1.0, 30.0, 900.0}) {
+    for (const Budget budget : {Budget{.cycle = 7}, Budget{.time = second, .cycle = 7}}) {
+      EXPECT_EQ(machine.race(milliseconds, budget).nanoseconds.front().size() % 7, 0);
+    }
+  }
+}
+
 TEST(Interleave, ASteadyMachineSettlesEarly) {
   FakeMachine machine;
   EXPECT_EQ(machine.race(25, {}, 0.005).stop_reason, StopReason::settled);

@@ -10,6 +10,7 @@ import cuda_support
 import numpy as np
 import onnx
 import onnx_text
+import tiny_decoders
 from docs_pages import ROOT
 from made_profiles import network, save, training_step
 from program import output_of
@@ -80,6 +81,7 @@ def stock_models(folder):
     weights = np.ones((16, 16, 3, 3), np.int8)
     onnx_text.save(folder / "int8.onnx", INT8, {**levels, "weights": weights})
     onnx_text.save(folder / "bert.onnx", BERT, {"table": (100,)})
+    tiny_decoders.export("genai", folder / "smollm2", tiny_decoders.Sizes(positions=2048))
     np.save(folder / "cat.npy", np.ones((1, 3, 32, 32), np.float32))
     output_of("tune", "model.onnx", "--trials", "1", "--time", "0.2", cwd=folder)
 

@@ -61,6 +61,20 @@ def network(times, fused=None, spread=0.0, **context):
     ]
 
 
+def blocks(count, changed=None):
+    """A network of blocks that all do the same work, in 1 and 2 ms unless `changed` has a time."""
+    times = {
+        f"model.layers.{block}.{name}": ms
+        for block in range(count)
+        for name, ms in (("attn", 1.0), ("mlp", 2.0))
+    }
+    lines = network({**times, "head": 5.0, **(changed or {})})
+    for line in lines:
+        for row in (*line.get("model_nodes", ()), *line.get("sites", ())):
+            row["flops"] = 2e7
+    return lines
+
+
 def save(path, *profiles):
     lines = [{"lprof_version": 1}, *(line for one in profiles for line in one), {"end": True}]
     text = "".join(json.dumps(line, separators=(",", ":")) + "\n" for line in lines)

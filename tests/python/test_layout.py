@@ -23,7 +23,7 @@ VENDORS = {
     "hwy/": ("engine/cpu/", "measure/"),
     "onnx/": ("collect/onnx/",),
     "onnxruntime": ("collect/onnx/", "ort_plugin/"),
-    "simdjson": ("profile/", "import/", "collect/torch/"),
+    "simdjson": ("profile/", "import/", "collect/torch/", "collect/onnx/generation/"),
     "sqlite3": ("import/",),
     "uniconv": ("platform/",),
     "utf8proc": ("platform/",),

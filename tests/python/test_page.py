@@ -6,6 +6,7 @@ import random
 
 import made_profiles
 import pytest
+import tiny_decoders
 from made_profiles import network, save, training_step
 from page_support import Page, chromium
 from program import QUICK, layers_of, output_of, results_of
@@ -54,6 +55,32 @@ def test_it_opens_with_the_headline_and_only_the_views_that_have_data(page):
     figures = page.figures("b")
     assert [figures[name] for name in ("Total ms", "±", "Share")] == ["6.000", "0.060", "30.0%"]
     assert [figures[name] for name in ("FLOP", "GFLOP/s", "Roof")] == ["60.0M", "10", "10%"]
+
+
+def test_repeated_blocks_are_summed(open_page, tmp_path):
+    page = open_page("show", save(tmp_path / "blocks.lprof", made_profiles.blocks(30)))
+    assert page.text("#phases h2") == "Time by group"
+    titles = [item.get_attribute("title") for item in page.tab.locator("#phases .item").all()]
+    assert titles == ["model.layers.*.mlp", "model.layers.*.attn", "head"]
+    assert page.texts("#phases .item > .number") == ["63%", "31%", "5%"]
+
+
+def test_a_generation_shows_its_phases_and_a_step_by_context(open_page, tmp_path):
+    folder, saved = tiny_decoders.export("genai", tmp_path / "chat"), tmp_path / "chat.lprof"
+    results = results_of("run", folder, "--prompt=8,64,200", "--generate=3", *QUICK, "-o", saved)
+    page = open_page("show", saved)
+    assert [title.split(":")[0] for title in page.texts("#phases h3")] == ["Prefill", "Decode"]
+    assert max(page.widths("#phases h3 .link")) <= min(page.widths("#phases .phase"))
+    columns = page.tab.locator("#context .column").all()
+    labels = [column.get_attribute("aria-label").split(":")[0] for column in columns]
+    assert labels == ["Context 9", "Context 65", "Context 201"]
+    heights = [
+        sum(float(box.get_attribute("height")) for box in column.locator("rect").all())
+        for column in columns
+    ]
+    steps = [result["profiled_ms"] for result in results if result["phase"] == "decode"]
+    scale = heights[0] / steps[0]
+    assert heights == pytest.approx([scale * ms for ms in steps], rel=0.01)
 
 
 def test_a_table_with_no_total_is_headed_by_its_sum(open_page, tmp_path):

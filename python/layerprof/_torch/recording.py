@@ -60,6 +60,7 @@ class Recording:
         self.modules = modules.Modules(model)
         self.context: dict[str, Any] = {"warnings": []}
         self.plain_run_times: list[int] = []
+        self.plain_steps: list[list[int]] = []  # Those of each plain run, if it is a generation.
         self.compile_clock = CompileClock()
         self.interceptor = extension.Interceptor(
             internals.original_call,
@@ -201,6 +202,7 @@ class Recording:
             "traces": self._traces,
             "clock_runs": self._clock_runs,
             "plain_run_times": self.plain_run_times,
+            "plain_steps": self.plain_steps,
         }
         self._rank = context["rank"]
         self._manifest = names.to_json(manifest)

@@ -52,6 +52,8 @@ def _default_loss(output: object) -> torch.Tensor:
 class Step:
     """One run of the model, as the user would make it."""
 
+    records_memory = True
+
     def __init__(
         self,
         model: nn.Module,
@@ -63,6 +65,7 @@ class Step:
         check_model(model)
         if isinstance(optimizer, torch.optim.LBFGS):
             raise ValueError("LBFGS runs the model itself; take its step inside layerprof.Profile")
+        self.step_starts: list[int] = []  # In the last run, if it was a generation.
         self.model, self.loss, self.optimizer = model, loss or _default_loss, optimizer
         self.backward = backward or loss is not None or optimizer is not None
         arguments = () if isinstance(inputs, Mapping) else inputs
@@ -118,6 +121,9 @@ class Runs:
         duration = time.perf_counter_ns() - start
         if is_measured:
             self._recording.plain_run_times.append(duration)
+        if is_measured and self._step.step_starts:
+            edges = [start, *self._step.step_starts[1:], start + duration]
+            self._recording.plain_steps.append([end - at for at, end in zip(edges, edges[1:])])
         return duration
 
     def profiled(self, is_measured: bool) -> int:
@@ -170,6 +176,13 @@ def _measure(model_runs: Runs, recording: Recording, budget: Budget, *, backward
     )
 
 
+def _padding_share(inputs: list[tuple[str, torch.Tensor]]) -> float | None:
+    mask = dict(inputs).get("attention_mask")
+    if mask is None or mask.dim() != 2 or not bool((mask >= 0).all()) or not bool(mask.any()):
+        return None
+    return float((mask == 0).float().mean())
+
+
 def repeat(step: Step, budget: Budget, *, ops: bool) -> Report:
     model, inputs = step.model, step.named_inputs()
     members = model.modules()
@@ -178,13 +191,17 @@ def repeat(step: Step, budget: Budget, *, ops: bool) -> Report:
         raise ValueError("time= would let the ranks make different numbers of runs; give runs=")
     tensors = (*model.parameters(), *model.buffers(), *(tensor for _, tensor in inputs))
     cuda = any(tensor.is_cuda for tensor in tensors)
-    recording = Recording(model, ops=ops, cuda=cuda, memory=ops)
+    recording = Recording(model, ops=ops, cuda=cuda, memory=ops and step.records_memory)
+    recording.context["padding_share"] = _padding_share(inputs)
     recording.context["inputs"] = [
         {"name": name, "shape": list(tensor.shape)}
         for name, tensor in inputs
         if not tensor.is_nested
     ]
-    with interrupts_held(Step.__call__.__code__) as let_through, contextlib.ExitStack() as stack:
+    with (
+        interrupts_held(type(step).__call__.__code__) as let_through,
+        contextlib.ExitStack() as stack,
+    ):
         stack.push(lambda failure, *_: None if failure is None else recording.remove_traces())
         recording.patch()
         stack.callback(recording.unpatch)

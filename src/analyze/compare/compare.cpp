@@ -60,11 +60,14 @@ void add_comparison(const CasePair& pair, const std::string& before_name,
                                                  .first_change = report.changes.size(),
                                                  .change_count = judgement.changes.size()});
   if (machine) comparison.machine_ratio = machine->ratio;
-  for (Change& change : judgement.changes) {
-    change.before_result = static_cast<int>(report.results.size());
-    change.after_result = *change.before_result + 1;
-    report.changes.push_back(std::move(change));
+  for (std::vector<Change>* const changes : {&judgement.changes, &judgement.group_changes}) {
+    for (Change& change : *changes) {
+      change.before_result = static_cast<int>(report.results.size());
+      change.after_result = *change.before_result + 1;
+    }
   }
+  report.changes.insert(report.changes.end(), judgement.changes.begin(), judgement.changes.end());
+  comparison.group_changes = std::move(judgement.group_changes);
   report.results.emplace_back(before).relations = {.side = Side::before};
   report.results.emplace_back(after).relations = {.side = Side::after};
   warn_of_other_settings(before.context, report.results.back().context);

@@ -124,17 +124,22 @@ class Judge {
   }
 
   Judgement judge_all() const {
-    std::vector<Change> changes;
-    changes.reserve(lined_.rows.size() + 1);
-    for (const LinedUpRow& row : lined_.rows) changes.push_back(judge_row(row));
-    std::ranges::stable_sort(changes, std::greater(), [this](const Change& change) {
-      return std::pair(change.verdict != Verdict::same && matters(change), excess_ms(change));
-    });
+    std::vector<Change> changes = judge_rows(lined_.rows);
     changes.insert(changes.begin(), judge_whole_run());
-    return {std::move(changes), std::exp(drift_)};
+    return {std::move(changes), std::exp(drift_), judge_rows(lined_.groups)};
   }
 
  private:
+  std::vector<Change> judge_rows(const std::vector<LinedUpRow>& rows) const {
+    std::vector<Change> changes;
+    changes.reserve(rows.size() + 1);
+    for (const LinedUpRow& row : rows) changes.push_back(judge_row(row));
+    std::ranges::stable_sort(changes, std::greater(), [this](const Change& change) {
+      return std::pair(change.verdict != Verdict::same && matters(change), excess_ms(change));
+    });
+    return changes;
+  }
+
   double excess_ms(const Change& change) const {
     return std::abs(change.after_ms.value_or(0) - std::exp(drift_) * change.before_ms.value_or(0));
   }

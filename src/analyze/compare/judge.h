@@ -12,6 +12,7 @@ namespace layerprof::analyze {
 struct Judgement {
   std::vector<Change> changes;  // The whole run's, then the real changes, the largest first.
   double drift = 1;             // See Comparison.
+  std::vector<Change> group_changes;
 };
 
 // `has_same_settings` says that only the machine or the model could have changed.

@@ -94,7 +94,7 @@ struct SharedLayer {
 };
 
 // Sets of layers that share one row. The row is named after the set's leader.
-class Groups {
+class FusedSets {
  public:
   std::string leader_of(std::string name) const {
     for (auto next = leaders_.find(name); next != leaders_.end(); next = leaders_.find(name))
@@ -153,7 +153,7 @@ class Groups {
 
 // Any part of a shared layer's time may have moved into each of its owners.
 void allow_for_shared_layers(const std::vector<SharedLayer>& shared, bool is_fused_after,
-                             const Groups& groups, std::map<std::string, LinedUpRow>& rows) {
+                             const FusedSets& groups, std::map<std::string, LinedUpRow>& rows) {
   for (const SharedLayer& layer : shared) {
     LinedUpRow& own_row = rows.at(groups.leader_of(layer.path));
     if (is_fused_after) own_row.least_fusion_ratio = 0;
@@ -178,6 +178,24 @@ Figure whole_ms(const Result& result, const Entries& entries, bool on_device, bo
   double sum = 0;
   for (const auto& [name, entry] : entries) sum += entry.ms;
   return sum;
+}
+
+std::vector<LinedUpRow> line_up_groups(Repeats before, Repeats after, bool on_device) {
+  std::map<std::string, LinedUpRow> rows;
+  for (const auto& [side, member] :
+       {std::pair(before, &LinedUpRow::before), std::pair(after, &LinedUpRow::after)}) {
+    for (const Result* result : side) {
+      for (const GroupRow& group : result->groups) {
+        const double ms = on_device && !result->is_device_clock
+                              ? group.device_ms.value_or(0)
+                              : group.total_ms.value_or(0) + group.backward_ms.value_or(0);
+        if (ms > 0) (rows[group.path].*member).ms.push_back(ms);
+      }
+    }
+  }
+  std::vector<LinedUpRow> lined;
+  for (auto& [path, row] : rows) lined.emplace_back(std::move(row)).name = path;
+  return lined;
 }
 
 }  // namespace
@@ -206,7 +224,7 @@ LineUp line_up(Repeats before, Repeats after) {
                     before[0]->label(), after[0]->label()));
   }
 
-  Groups groups;
+  FusedSets groups;
   std::vector<SharedLayer> shared_before;
   std::vector<SharedLayer> shared_after;
   if (list == layer_entries) {
@@ -252,6 +270,9 @@ LineUp line_up(Repeats before, Repeats after) {
   for (auto& [name, row] : rows) {
     row.name = name.empty() ? "(own work)" : name;  // The empty path is that of the whole run.
     lined.rows.push_back(std::move(row));
+  }
+  if (list == layer_entries && !before[0]->groups.empty() && !after[0]->groups.empty()) {
+    lined.groups = line_up_groups(before, after, lined.is_device_clock);
   }
   return lined;
 }

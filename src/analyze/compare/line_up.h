@@ -32,6 +32,7 @@ struct LineUp {
   bool is_device_clock = false;
   LinedUpRow whole;
   std::vector<LinedUpRow> rows;
+  std::vector<LinedUpRow> groups;  // Of repeated blocks, each with all that is inside it.
 };
 
 // By the layers' own times if both sides name the same layers, and else by operator or kernel.

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "analyze/leading_clock.h"
 #include "analyze/short_names.h"
 #include "platform/text.h"
 #include "platform/time_scale.h"
@@ -87,7 +88,10 @@ std::vector<WorkRow> list_work(const Result& result) {
   if (!result.kernels.empty() || !result.api.empty()) return rows;  // The host only queues work.
   if (!result.context.source.is_python_package) {
     for (const NodeRow& node : result.nodes) {
-      add(name_of(node), category_of(node.op, node.name), node.self_ms);
+      // Where a node is part of attention or copies a cache, the findings on those cover it.
+      const bool has_own_finding = node.purpose != profile::Purpose::other;
+      add(name_of(node), has_own_finding ? Category::attention : category_of(node.op, node.name),
+          node.self_ms);
     }
   }
   if (!rows.empty()) return rows;
@@ -105,6 +109,34 @@ double total_ms(const std::vector<WorkRow>& rows) {
   for (const WorkRow& row : rows) sum += row.ms;
   return sum;
 }
+
+Evidence find_purpose(const Result& result, profile::Purpose purpose) {
+  Evidence evidence;
+  for (const NodeRow& node : result.nodes) {
+    if (node.purpose == purpose) evidence.add(name_of(node), working_ms(result, node));
+  }
+  for (const LayerOpRow& row : result.layer_ops) {
+    if (row.purpose != purpose) continue;
+    const std::string& path = result.layers[row.layer].path;
+    evidence.add(path.empty() ? row.op.name : path,
+                 result.is_led_by_device() ? row.op.device_total_ms : row.op.total_ms);
+  }
+  return evidence;
+}
+
+std::optional<double> count_rows(const std::vector<profile::Shape>& input_shapes) {
+  // A bias may come first.
+  const auto input = std::ranges::find_if(
+      input_shapes, [](const profile::Shape& shape) { return shape.size() > 1; });
+  if (input == input_shapes.end() || std::ranges::count(*input, -1) > 0) return std::nullopt;
+  double rows = 1;
+  for (const int64_t size : std::span(*input).first(input->size() - 1)) {
+    rows *= static_cast<double>(size);
+  }
+  return rows;
+}
+
+double leading_ms(const Result& result) { return LeadingClock(result).whole().mean_ms.value_or(0); }
 
 double whole_ms(const Result& result, const std::vector<WorkRow>& rows) {
   if (result.kernels.empty() || result.is_waiting_for_device()) {

@@ -50,7 +50,8 @@ std::optional<Finding> find_layout_copies(const Result& result, std::span<const 
     }
   }
   // Under a costly profiler, every small node looks large.
-  const double share = copies.ms / total_ms(rows) - std::max(result.overhead.value_or(0), 0.0) / 4;
+  const double share =
+      copies.ms / total_ms(rows) - std::max(result.remaining_overhead.value_or(0), 0.0) / 4;
   if (copies.rows.empty() || share < least_share) return std::nullopt;
   return copies.finding(fmt::format("{} goes to copies that only change a tensor's layout: {}. {}",
                                     time_and_share(copies.ms, whole_ms(result, rows)),

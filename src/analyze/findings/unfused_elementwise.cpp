@@ -52,7 +52,8 @@ std::optional<Finding> find_unfused_elementwise(const Result& result, std::span<
     if (row.category == graph::Category::elementwise && !row.is_fused) passes.add(row.name, row.ms);
   }
   // Under a costly profiler, every small node looks large.
-  const double share = passes.ms / total_ms(rows) - std::max(result.overhead.value_or(0), 0.0) / 2;
+  const double share =
+      passes.ms / total_ms(rows) - std::max(result.remaining_overhead.value_or(0), 0.0) / 2;
   if (passes.rows.empty() || share < least_share) return std::nullopt;
   return passes.finding(
       fmt::format("{} goes to elementwise work that runs on its own, and reads and writes its "

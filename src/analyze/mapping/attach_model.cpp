@@ -11,6 +11,7 @@
 #include "graph/categories.h"
 #include "graph/cost.h"
 #include "graph/layers.h"
+#include "graph/transformer_parts.h"
 #include "platform/text.h"
 
 namespace layerprof::analyze {
@@ -54,7 +55,9 @@ std::vector<Sources> sources_by_name(const Profile& profile, const graph::Graph&
   return sources;
 }
 
-profile::Work to_work(const graph::Cost& cost) { return {cost.flops, cost.bytes}; }
+profile::Work to_work(const graph::Cost& cost) {
+  return {cost.flops, cost.bytes, cost.streamed_bytes};
+}
 
 // A fused node's time goes to the source that does the most work. Quantising and dequantising may
 // move more bytes than the operator between them, but are never its main work.
@@ -84,10 +87,27 @@ profile::Work observed_traffic(const Profile& profile, const Site& site) {
   return {.flops = 0, .bytes = bytes};
 }
 
-bool computes_on_integers(const Profile& profile, const Site& site) {
+// MatMulNBits turns its weights into floats, unless it may round its other input to 8 bits. The
+// runtime allows that for the ones that it makes itself, from a DequantizeLinear and a MatMul.
+bool computes_on_integers(const Profile& profile, const Site& site, const graph::Node* chief) {
+  constexpr int64_t level_of_int8 = 4;
   const std::string& op = profile.strings[site.op];
-  if (op.starts_with("DynamicQuantize") || op == "MatMulNBits") return true;
+  if (op == "MatMulNBits") {
+    return chief == nullptr || chief->op != op ||
+           chief->attribute<int64_t>("accuracy_level", 0) == level_of_int8;
+  }
+  if (op.starts_with("DynamicQuantize")) return true;
   return !site.inputs.empty() && profile.strings[site.inputs.front().type].ends_with("int8");
+}
+
+profile::Purpose purpose_of(const graph::TransformerParts& parts, NodeId chief,
+                            graph::Category executed) {
+  using profile::Purpose;
+  if (executed == graph::Category::attention) return Purpose::other;
+  if (parts.copies_cache[chief]) return Purpose::cache_copy;
+  if (parts.makes_logits[chief]) return Purpose::logits;
+  if (parts.is_in_attention[chief]) return Purpose::unfused_attention;
+  return parts.unpacks_weights[chief] ? Purpose::weight_unpacking : Purpose::other;
 }
 
 void copy_model(Profile& profile, const graph::Graph& model) {
@@ -129,20 +149,26 @@ void attach_sources(Profile& profile, const graph::Graph& model,
     }
     return extra_layers[path];
   };
+  const graph::TransformerParts parts = graph::find_transformer_parts(model);
   std::vector<bool> is_counted(model.nodes.size(), false);
   for (size_t index = 0; index < profile.sites.size(); ++index) {
     Site& site = profile.sites[index];
     site.sources = sources[index];
-    site.is_integer = computes_on_integers(profile, site);
     if (!site.sources.empty()) {
       const NodeId chief = costliest(profile, model, site.sources);
       site.layer = profile.model_nodes[chief].layer;
-      site.work = to_work(graph::fused_cost(model, site.sources));
+      site.work = to_work(graph::fused_cost(model, site.sources, parts.is_streamed));
+      site.is_integer = computes_on_integers(profile, site, &model.nodes[chief]);
+      const graph::Category category = graph::category_of_onnx_operator(profile.strings[site.op]);
+      site.purpose = purpose_of(parts, chief, category);
+      // Its kernel may skip the keys that a causal mask hides.
+      if (category == graph::Category::attention) site.skips_arithmetic = true;
       // An operator that runs in several steps has its arithmetic counted with the first.
       if (is_counted[chief]) site.work.flops = 0;
       is_counted[chief] = true;
       continue;
     }
+    site.is_integer = computes_on_integers(profile, site, nullptr);
     const LayerRole role =
         role_without_sources(profile, static_cast<profile::SiteId>(index), compiled);
     site.layer = extra_layer(path_of(role));

@@ -16,7 +16,9 @@ NodeRow describe_node(const Profile& profile, const Site& site,
               .op = profile.strings[site.op],
               .input_shapes = site.input_shapes(),
               .provider = profile.strings[site.provider],
-              .kernel = profile.strings[site.kernel]};
+              .kernel = profile.strings[site.kernel],
+              .purpose = site.purpose,
+              .is_integer = site.is_integer};
   if (site.layer != profile::no_layer) {
     row.layer = path_of(site.layer);
     row.layer_role = profile.layers[site.layer].role;

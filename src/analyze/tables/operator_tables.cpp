@@ -27,7 +27,7 @@ std::vector<int64_t> number_shapes(const Profile& profile) {
 }
 
 // The calls that make one row, over all runs.
-struct Group {
+struct CallGroup {
   int32_t first_span = 0;
   bool has_one_shape = true;
   double calls = 0;
@@ -69,14 +69,15 @@ class Grouper {
   }
 
   std::vector<LayerOpRow> by_layer() const {
-    const std::vector<Group> groups = group([this](int32_t span) { return layer_key(span); });
+    const std::vector<CallGroup> groups = group([this](int32_t span) { return layer_key(span); });
     auto kernels = list_kernels();
     std::vector<LayerOpRow> rows;
     rows.reserve(groups.size());
-    for (const Group& calls : groups) {
+    for (const CallGroup& calls : groups) {
       const Owner& owner = timeline_.owners[calls.first_span];
       LayerOpRow& row =
           rows.emplace_back(LayerOpRow{owner.layer, owner.is_backward, describe(calls)});
+      row.purpose = site_of(calls.first_span).purpose;
       row.op.executed = calls.carried_work.per_run(runs_).throughput();
       for (auto& [name, kernel] : kernels[layer_key(calls.first_span)]) {
         *kernel.calls /= runs_;
@@ -102,8 +103,8 @@ class Grouper {
   }
 
   // In the order of their first calls.
-  std::vector<Group> group(const auto& key_of) const {
-    std::vector<Group> groups;
+  std::vector<CallGroup> group(const auto& key_of) const {
+    std::vector<CallGroup> groups;
     std::unordered_map<int64_t, size_t> places;
     for (size_t run = 0; run < tally_.runs.size(); ++run) {
       for (const int32_t span : tally_.runs[run].spans) {
@@ -111,16 +112,16 @@ class Grouper {
         if (key == no_key) continue;
         const auto [place, is_new] = places.try_emplace(key, groups.size());
         if (is_new) groups.push_back({.first_span = span});
-        Group& calls = groups[place->second];
+        CallGroup& calls = groups[place->second];
         while (calls.self_ms.count() < run) calls.self_ms.add(0);
         add_call(span, calls);
       }
-      for (Group& calls : groups) calls.self_ms.add(in_ms(std::exchange(calls.self_in_run, 0)));
+      for (CallGroup& calls : groups) calls.self_ms.add(in_ms(std::exchange(calls.self_in_run, 0)));
     }
     return groups;
   }
 
-  void add_call(int32_t index, Group& calls) const {
+  void add_call(int32_t index, CallGroup& calls) const {
     const profile::Span& span = timeline_.spans[index];
     const SpanMemory memory = costs_.memory(index);
     if (!costs_.is_inside_same_operator(index)) ++calls.calls;
@@ -169,7 +170,7 @@ class Grouper {
     return kernels;
   }
 
-  OpRow describe(const Group& calls) const {
+  OpRow describe(const CallGroup& calls) const {
     const Site& site = site_of(calls.first_span);
     OpRow row{
         .name = profile_.strings[site.op],
@@ -197,10 +198,10 @@ class Grouper {
     return row;
   }
 
-  std::vector<OpRow> list(const std::vector<Group>& groups) const {
+  std::vector<OpRow> list(const std::vector<CallGroup>& groups) const {
     std::vector<OpRow> rows;
     rows.reserve(groups.size());
-    for (const Group& calls : groups) rows.push_back(describe(calls));
+    for (const CallGroup& calls : groups) rows.push_back(describe(calls));
     std::ranges::stable_sort(rows, [](const OpRow& first, const OpRow& second) {
       return std::tie(second.self_ms, first.name) < std::tie(first.self_ms, second.name);
     });

@@ -5,36 +5,51 @@
 
 namespace layerprof::analyze {
 
-double least_time_ms(const profile::Ceilings& ceilings, double flops, double bytes,
-                     bool is_integer) {
+namespace {
+
+// Weights are read once in a run, so all the model's other weights pass through the caches before
+// their next use. Other tensors have just been written, and are in the level that can hold them.
+double traffic_ms(const profile::Hardware& hardware, const profile::Work& work) {
+  const double bytes = work.bytes.value_or(0);
   // A node that works in place needs room for only half of what it reads and writes.
-  const auto level = std::ranges::find_if(ceilings.bandwidths, [bytes](const auto& bandwidth) {
-    return bytes / 2 <= static_cast<double>(bandwidth.working_set_bytes);
+  const double near_rate = gbytes_per_s_for(*hardware.ceilings, bytes / 2);
+  const double streaming_rate = std::min(
+      near_rate, gbytes_per_s_for(*hardware.ceilings, hardware.streamed_bytes.value_or(0)));
+  const double streamed = std::min(work.streamed_bytes, bytes);
+  return (streamed / streaming_rate + (bytes - streamed) / near_rate) / nanoseconds_per_ms;
+}
+
+}  // namespace
+
+double gbytes_per_s_for(const profile::Ceilings& ceilings, double working_set_bytes) {
+  const auto level = std::ranges::find_if(ceilings.bandwidths, [=](const auto& bandwidth) {
+    return working_set_bytes <= static_cast<double>(bandwidth.working_set_bytes);
   });
-  const double gbytes_per_s =
-      (level == ceilings.bandwidths.end() ? ceilings.bandwidths.back() : *level).gbytes_per_s;
-  const double gflops = is_integer ? ceilings.int8_gops : ceilings.gflops;
-  return std::max(flops / gflops, bytes / gbytes_per_s) / nanoseconds_per_ms;
+  return (level == ceilings.bandwidths.end() ? ceilings.bandwidths.back() : *level).gbytes_per_s;
 }
 
 void WorkSum::add(const profile::Profile& profile, const profile::Site& site, double calls,
                   double self_ms) {
   accumulate(bytes_, site.work.bytes, calls);
+  streamed_bytes_ += calls * site.work.streamed_bytes;
   if (!site.work.flops) return;
   accumulate(flops_, site.work.flops, calls);
   counted_ms_ += self_ms;
-  if (const auto& ceilings = profile.context.hardware.ceilings) {
-    accumulate(
-        least_ms_,
-        least_time_ms(*ceilings, *site.work.flops, site.work.bytes.value_or(0), site.is_integer),
-        calls);
-  }
+  const profile::Hardware& hardware = profile.context.hardware;
+  if (!hardware.ceilings) return;
+  const double gflops = site.is_integer ? hardware.ceilings->int8_gops : hardware.ceilings->gflops;
+  const double arithmetic_ms = *site.work.flops / gflops / nanoseconds_per_ms;
+  const double memory_ms = traffic_ms(hardware, site.work);
+  accumulate(least_ms_, std::max(arithmetic_ms, memory_ms), calls);
+  if (memory_ms > arithmetic_ms) memory_ms_ += calls * memory_ms;
 }
 
 void WorkSum::add(const WorkSum& other) {
   accumulate(flops_, other.flops_);
   accumulate(bytes_, other.bytes_);
   accumulate(least_ms_, other.least_ms_);
+  streamed_bytes_ += other.streamed_bytes_;
+  memory_ms_ += other.memory_ms_;
   counted_ms_ += other.counted_ms_;
 }
 
@@ -43,12 +58,15 @@ WorkSum WorkSum::per_run(double runs) const {
   for (Figure* const sum : {&mean.flops_, &mean.bytes_, &mean.least_ms_}) {
     if (*sum) **sum /= runs;
   }
+  mean.streamed_bytes_ /= runs;
+  mean.memory_ms_ /= runs;
   mean.counted_ms_ /= runs;
   return mean;
 }
 
 Throughput WorkSum::throughput() const {
-  Throughput throughput{.flops = flops_, .bytes = bytes_};
+  Throughput throughput{.flops = flops_, .bytes = bytes_, .streamed_bytes = streamed_bytes_};
+  if (least_ms_ > 0.0) throughput.memory_share = memory_ms_ / *least_ms_;
   if (counted_ms_ <= 0) return throughput;
   if (flops_.value_or(0) > 0)
     throughput.gflops_per_s = *flops_ / (counted_ms_ * nanoseconds_per_ms);

@@ -6,10 +6,8 @@
 
 namespace layerprof::analyze {
 
-// The least time for one call: that of its arithmetic or that of its traffic, whichever is longer.
-// Traffic is given the bandwidth of the fastest level of memory that could hold it.
-double least_time_ms(const profile::Ceilings& ceilings, double flops, double bytes,
-                     bool is_integer);
+// The bandwidth of the fastest level of memory that holds this many bytes.
+double gbytes_per_s_for(const profile::Ceilings& ceilings, double working_set_bytes);
 
 // Adds up the work of the sites that make a row.
 class WorkSum {
@@ -31,7 +29,9 @@ class WorkSum {
  private:
   Figure flops_;
   Figure bytes_;
+  double streamed_bytes_ = 0;
   Figure least_ms_;
+  double memory_ms_ = 0;  // The part of the least time in which memory is the limit.
   double counted_ms_ = 0;
 };
 

@@ -3,12 +3,12 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <future>
+#include <iterator>
 #include <utility>
 
 #include "collect/cupti/own_tracing.h"
 #include "collect/onnx/inputs/input_values.h"
-#include "collect/onnx/recording/observed_shapes.h"
-#include "collect/onnx/runtime/failures.h"
 #include "graph/cost.h"
 #include "platform/text.h"
 
@@ -17,61 +17,41 @@ namespace {
 
 using measure::Nanoseconds;
 
-// The runtime takes time that grows with the square of the number of nodes to optimise a graph: it
-// checks each new node's name against every other's. So a very large graph is optimised only once,
-// by the plain session, which saves it for the profiled ones. Saving then counts as loading, which
-// is tolerable only if there are few weights to write.
-bool is_optimised_only_once(const Model& model, const SessionConfig& config) {
-  constexpr int fewest_nodes = 4000;
-  constexpr double most_weight_bytes_for_each_node = 16'000;
-  const graph::Graph& graph = model.graph();
-  double weight_bytes = 0;
-  for (const graph::Tensor& tensor : graph.tensors) {
-    if (tensor.is_constant) weight_bytes += tensor.size_bytes().value_or(0);
-  }
-  return config.provider.is_cpu() && config.fuse && model.data_files().empty() &&
-         graph.node_count() >= fewest_nodes &&
-         weight_bytes <= most_weight_bytes_for_each_node * graph.node_count();
+bool has_room_for_two_loads(const graph::Graph& graph) {
+  // A load holds up to three copies of the weights: parsed, unpacked and packed for the kernels.
+  constexpr double copies = 2 * 3;
+  const double needed = copies * (graph::weight_bytes(graph) + graph::least_memory_bytes(graph));
+  return needed < static_cast<double>(available_memory_bytes().value_or(0));
 }
-
-struct SavedGraph {
-  TemporaryPath folder = TemporaryPath::folder();
-  std::filesystem::path path = folder.path() / "optimised.onnx";
-};
 
 class OnnxRunner final : public Runner {
  public:
-  OnnxRunner(std::shared_ptr<OnnxCase> onnx_case, SessionConfig config, AttachModel attach_model)
+  OnnxRunner(std::shared_ptr<OnnxCase> onnx_case, std::shared_ptr<PlainSession> plain,
+             AttachModel attach_model)
       : case_(std::move(onnx_case)),
-        config_(std::move(config)),
+        plain_(std::move(plain)),
+        config_(plain_->config()),
         attach_model_(std::move(attach_model)) {}
 
   Nanoseconds load() override {
-    SessionConfig config = config_;
-    if (config.provider.is_native()) {
-      const auto warn = [this](std::string_view text) {
-        profile().context.warnings.push_back(
-            {profile::WarningKind::plan_unused, fmt::format("{}.", text)});
-      };
-      sink_.emplace(case_->runtime(), warn).watch(config.provider);
-    }
-    if (is_optimised_only_once(case_->model(), config)) {
-      if (const std::optional<Nanoseconds> time = load_and_save(config)) return *time;
-    }
-    return loading([&] { return open_plain_session(case_->model().original(), config); });
+    was_open_ = plain_->is_open();
+    plain_->open();
+    plain_driver_ = case_->make_driver();
+    return plain_->load_time();
   }
 
-  Nanoseconds run_plain() override {
+  Nanoseconds run_plain(measure::RunPurpose purpose) override {
     cupti::stop_own_tracing();
-    return running([&] {
-      return measure::time_call(measure::steady_now, [&] { plain_->run(case_->feeds()); });
-    });
+    return running([&] { return plain_driver_(plain_->session(), purpose); });
   }
 
   Outputs compute_outputs() override {
     Outputs outputs;
-    for (auto& [name, tensor] : running([&] { return plain_->compute(case_->feeds()); })) {
-      const auto data = std::make_shared<TensorData>(std::move(tensor));
+    const RunResult result = running([&] { return plain_->session().run(case_->inputs()); });
+    for (const auto& [name, value] : result.outputs) {
+      std::optional<TensorData> tensor = copy_of(case_->runtime(), value);
+      if (!tensor) continue;
+      const auto data = std::make_shared<TensorData>(std::move(*tensor));
       outputs[name] = {data->shape,
                        [data](size_t index) { return static_cast<double>(data->get(index)); }};
     }
@@ -92,12 +72,20 @@ class OnnxRunner final : public Runner {
 
   void start_profiler(const StatusListener& status) override {
     status("finding shapes");
-    case_->observe_shapes(config_);
+    // Finding shapes loads the model too. A load takes one core, so the two may run at once.
+    const bool may_overlap = config_.provider.is_cpu() && has_room_for_two_loads(case_->graph());
+    if (!may_overlap) case_->observe_shapes(config_);
+    auto shapes = std::async(may_overlap ? std::launch::async : std::launch::deferred,
+                             [this] { case_->observe_shapes(config_); });
     status("loading for the profiler");
-    loading([&] {
-      recorder_.emplace(case_->runtime(), case_->model(), config_, case_->feeds(), profile())
-          .open(optimised_ ? optimised_->path : "");
-    });
+    try {
+      recorder_.emplace(case_->runtime(), case_->model(), config_, case_->make_driver(), profile())
+          .open(plain_->optimised_file());
+    } catch (const RuntimeError& error) {
+      check_recorder();
+      plain_->explain_load(error);
+    }
+    shapes.get();
   }
 
   Nanoseconds run_profiled(measure::RunPurpose purpose) override {
@@ -105,54 +93,20 @@ class OnnxRunner final : public Runner {
   }
 
   void finish() override {
-    plain_.reset();
     const Recording recording = running([&] { return recorder_->finish(); });
     recorder_.reset();
+    profile::Context& context = profile().context;
+    std::ranges::copy(plain_->warnings(), std::back_inserter(context.warnings));
+    // The peak counts from before the model was loaded, which an earlier case has done.
+    if (was_open_) context.peak_memory = {};
+    plain_driver_ = nullptr;
+    plain_.reset();
     attach_model_(profile(), case_->graph(), recording);
   }
 
  private:
-  Nanoseconds open_plain_session(const ModelSource& source, const SessionConfig& config) {
-    return measure::time_call(measure::steady_now,
-                              [&] { plain_.emplace(case_->runtime(), source, config); });
-  }
-
-  // After a failure, the ordinary load says what is wrong, unless it was the saving that failed.
-  std::optional<Nanoseconds> load_and_save(SessionConfig config) {
-    config.optimized_model_path = optimised_.emplace().path;
-    try {
-      const Nanoseconds time = open_plain_session(case_->model().named(), config);
-      profile().context.warnings.push_back(
-          {profile::WarningKind::overhead,
-           "The load time and the peak memory are a little too high: they include saving the "
-           "optimised graph, which spares a graph this large a second slow load."});
-      return time;
-    } catch (const RuntimeError&) {
-      optimised_.reset();
-      return std::nullopt;
-    }
-  }
-
-  // The engine knows better than the runtime's message why it failed.
-  void throw_engine_failure() {
-    try {
-      if (sink_) sink_->check();
-      if (recorder_) recorder_->throw_engine_failure();
-    } catch (const GpuOutOfMemory& error) {
-      throw CaseError(fmt::format(
-          "it does not fit in the GPU's memory ({}); try a smaller shape or batch", error.what()));
-    }
-  }
-
-  template <typename Action>
-  auto loading(const Action& action) -> decltype(action()) {
-    try {
-      return action();
-    } catch (const RuntimeError& error) {
-      throw_engine_failure();
-      explain_load_failure(error, case_->runtime(), case_->model(), config_,
-                           [this](const SessionConfig& other) { open_with(other); });
-    }
+  void check_recorder() {
+    if (recorder_) throw_engine_failure([this] { recorder_->throw_engine_failure(); });
   }
 
   template <typename Action>
@@ -160,38 +114,31 @@ class OnnxRunner final : public Runner {
     try {
       return action();
     } catch (const RuntimeError& error) {
-      throw_engine_failure();
-      explain_run_failure(error, config_, [this](const SessionConfig& other) {
-        open_with(other).run(case_->feeds());
-      });
+      check_recorder();
+      plain_->explain(error, case_->inputs());
     }
-  }
-
-  Session open_with(const SessionConfig& config) const {
-    return {case_->runtime(), case_->model().original(), config};
   }
 
   // Each may refer to those before it.
   std::shared_ptr<OnnxCase> case_;
+  std::shared_ptr<PlainSession> plain_;
   SessionConfig config_;
   AttachModel attach_model_;
-  std::optional<SavedGraph> optimised_;  // If the plain session saved its graph.
-  std::optional<PluginSink> sink_;
-  std::optional<Session> plain_;
+  bool was_open_ = false;
+  Driver plain_driver_;
   std::optional<Recorder> recorder_;
 };
 
 }  // namespace
 
 OnnxCase::OnnxCase(const Runtime& runtime, const Model& model, const ShapeCase& shapes,
-                   const Inputs& data, Load load)
-    : runtime_(runtime), model_(model) {
+                   const Inputs& data, Load load, MakeDriver make_driver)
+    : runtime_(runtime), model_(model), make_driver_(std::move(make_driver)) {
   if (!shapes.error.empty()) throw CaseError(shapes.error);
-  graph_ = model.infer_shapes(shapes.shapes);
+  trial_.graph = model.infer_shapes(shapes.shapes);
   guard_memory(load);
-  inputs_ = generate_inputs(graph_, shapes.shapes, data);
   try {
-    feeds_.emplace(runtime, inputs_);
+    trial_.inputs = to_values(runtime, generate_inputs(trial_.graph, shapes.shapes, data));
   } catch (const RuntimeError& error) {
     throw CaseError(
         fmt::format("ONNX Runtime cannot make its inputs ({}); check their types and "
@@ -204,7 +151,7 @@ OnnxCase::OnnxCase(const Runtime& runtime, const Model& model, const ShapeCase& 
 void OnnxCase::guard_memory(Load load) {
   const std::optional<int64_t> available = available_memory_bytes();
   if (!available) return;
-  const double needed = graph::least_memory_bytes(graph_);
+  const double needed = graph::least_memory_bytes(trial_.graph);
   if (needed > static_cast<double>(*available)) {
     throw CaseError(fmt::format(
         "it needs at least {} of memory, and {} is available; try a smaller shape or batch",
@@ -216,14 +163,28 @@ void OnnxCase::guard_memory(Load load) {
   limit_.emplace(*available + sessions * model_.external_data_bytes());
 }
 
-void OnnxCase::observe_shapes(const SessionConfig& config) {
-  if (std::exchange(has_observed_shapes_, true)) return;
-  observe_missing_shapes(runtime_, model_, config, *feeds_, graph_);
+Driver OnnxCase::make_driver() const {
+  if (make_driver_) return make_driver_();
+  return [this](Session& session, measure::RunPurpose) { return session.run(trial_.inputs).time; };
 }
 
-std::unique_ptr<Runner> make_onnx_runner(std::shared_ptr<OnnxCase> onnx_case, SessionConfig config,
+void OnnxCase::observe_shapes(const SessionConfig& config) {
+  if (std::exchange(has_observed_shapes_, true)) return;
+  std::vector<ShapeTrial*> trials = {&trial_};
+  if (later_trial_) trials.push_back(later_trial_.get());
+  observe_missing_shapes(runtime_, model_, config, trials);
+  if (later_trial_) later_trial_->inputs.clear();
+}
+
+void OnnxCase::take_observed(graph::Graph graph) {
+  trial_.graph = std::move(graph);
+  has_observed_shapes_ = true;
+}
+
+std::unique_ptr<Runner> make_onnx_runner(std::shared_ptr<OnnxCase> onnx_case,
+                                         std::shared_ptr<PlainSession> plain,
                                          AttachModel attach_model) {
-  return std::make_unique<OnnxRunner>(std::move(onnx_case), std::move(config),
+  return std::make_unique<OnnxRunner>(std::move(onnx_case), std::move(plain),
                                       std::move(attach_model));
 }
 

@@ -16,7 +16,7 @@ using measure::Nanoseconds;
 using measure::RunPurpose;
 
 Contender plain_runs_of(Runner& runner) {
-  return [&runner](RunPurpose) { return runner.run_plain(); };
+  return [&runner](RunPurpose purpose) { return runner.run_plain(purpose); };
 }
 
 Contender profiled_runs_of(Runner& runner) {
@@ -30,7 +30,7 @@ Nanoseconds start_plain_runs(Runner& runner, const MeasureOptions& options) {
   const PeakMemoryMeter memory;
   context.timing.load_time = runner.load();
   options.status("warming up");
-  const Nanoseconds first_run = runner.run_plain();
+  const Nanoseconds first_run = runner.run_plain(RunPurpose::warm_up);
   const auto warm_run = measure::warm_up(plain_runs_of(runner), options.budget, options.clock);
   context.timing.first_run_time = first_run;
   context.peak_memory.resident_bytes = memory.peak_bytes();

@@ -33,7 +33,7 @@ class Runner {
 
   // Loads the model as its user would, with no profiler. Returns the time that this took.
   virtual measure::Nanoseconds load() = 0;
-  virtual measure::Nanoseconds run_plain() = 0;
+  virtual measure::Nanoseconds run_plain(measure::RunPurpose purpose) = 0;
   // A plain run whose results are kept.
   virtual Outputs compute_outputs() = 0;
   // How far rounding may take this back end's outputs from another's.

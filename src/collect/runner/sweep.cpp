@@ -43,6 +43,7 @@ std::vector<Profile> sweep(std::span<const SweepCase> cases, const MeasureOption
   for (int64_t index = 0; index < std::ssize(cases); ++index) {
     const SweepCase& sweep_case = cases[index];
     MeasureOptions own_options = options;
+    own_options.budget.cycle = sweep_case.cycle;
     if (cases.size() > 1) {
       own_options.status = [&](std::string_view text) {
         options.status(

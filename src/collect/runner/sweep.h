@@ -17,6 +17,7 @@ struct SweepCase {
   // Called when the case's turn comes, so that only one case is in memory at a time. It may throw
   // whatever a runner may.
   std::function<Runners()> make_runners;
+  int cycle = 1;  // See measure::Budget.
 };
 
 // Returns a profile for each case and back end, in that order. A case that fails has the error in

@@ -9,6 +9,7 @@
 
 #include "collect/torch/compiled_kernels.h"
 #include "collect/torch/packed_work.h"
+#include "import/builders/trace_losses.h"
 #include "import/pytorch/kineto.h"
 #include "platform/error.h"
 #include "platform/text.h"
@@ -89,6 +90,7 @@ class Assembler {
     keep_allocations_of_runs();
     warn_of_compiled_code();
     warn_of_missed_calls();
+    import::report_trace_losses(profile_);
     return std::move(profile_);
   }
 
@@ -198,9 +200,11 @@ class Assembler {
   SiteId keep_site(SiteId traced) {
     if (kept_sites_[traced] != no_site) return kept_sites_[traced];
     Site site = traced_sites_[traced];
-    if (site.kind == SiteKind::layer) site.kind = SiteKind::op;
+    site.is_range = site.kind == SiteKind::layer;
+    if (site.is_range) site.kind = SiteKind::op;
     if (profile_.strings[site.name].starts_with("## Call CompiledFxGraph")) {
       site.name = site.op = profile_.strings.intern("CompiledFxGraph");
+      site.is_range = false;
     }
     return kept_sites_[traced] = profile_.add_site(std::move(site));
   }

@@ -90,6 +90,9 @@ Manifest read_manifest(std::string_view json) {
     manifest.traces = list(root["traces"], text);
     manifest.clock_runs = list(root["clock_runs"], read_clock_run);
     manifest.plain_run_times = list(root["plain_run_times"], integer);
+    if (const auto steps = root["plain_steps"]; steps.error() == simdjson::SUCCESS) {
+      manifest.plain_steps = list(steps, read_shape);
+    }
     for (ModuleRun& run : manifest.clock_runs) run.modules.resize(manifest.modules.size());
     return manifest;
   } catch (const simdjson::simdjson_error& error) {

@@ -77,6 +77,8 @@ struct Manifest {
   std::vector<std::string> traces;  // Kineto's files; with none, the clock's times are used.
   std::vector<ModuleRun> clock_runs;
   std::vector<profile::Nanoseconds> plain_run_times;
+  // If each run is a generation: the times of the steps of each plain one.
+  std::vector<std::vector<profile::Nanoseconds>> plain_steps;
 };
 
 // Throws Error.

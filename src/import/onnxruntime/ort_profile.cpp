@@ -4,10 +4,12 @@
 
 #include <algorithm>
 #include <map>
+#include <numeric>
 #include <set>
 
 #include "graph/graph.h"
 #include "import/onnxruntime/ort_events.h"
+#include "import/onnxruntime/ort_generation.h"
 #include "import/onnxruntime/ort_runs.h"
 #include "import/reader.h"
 #include "platform/error.h"
@@ -128,22 +130,43 @@ profile::Case case_of(const RunGroup& group, std::set<std::string>& used_titles)
   return run_case;
 }
 
+void describe_phase(const RunGroup& group, const std::vector<RunGroup>& groups, bool drops_cold_run,
+                    profile::Context& context) {
+  context.phase = group.phase;
+  context.run_case.batch = group.batch;
+  context.generation = group.generation;
+  std::vector<int64_t>& contexts = context.generation.run_contexts;
+  if (drops_cold_run) contexts.erase(contexts.begin());
+  context.generation.context =
+      std::accumulate(contexts.begin(), contexts.end(), 0.0) / static_cast<double>(contexts.size());
+  if (groups.size() < 2 || (groups.size() == 2 && groups[0].phase != groups[1].phase)) return;
+  const std::optional<int64_t> prompt = group.generation.prompt;
+  context.run_case.title = prompt ? fmt::format("prompt={}", *prompt) : "all prompts";
+  if (std::ranges::count(groups, group.batch, &RunGroup::batch) < std::ssize(groups)) {
+    context.run_case.title += fmt::format(",batch={}", group.batch.value_or(0));
+  }
+}
+
 Profiles split_into_groups(const Profile& whole, const OrtEvents& events, const OrtRuns& found,
                            const OrtEventReader& reader, Input& input) {
-  const std::vector<RunGroup> groups = group_by_shapes(found.runs, events, reader);
+  std::vector<RunGroup> groups = group_by_phases(found.runs, events, reader, whole);
+  if (groups.empty() || groups.size() > most_run_groups)
+    groups = group_by_shapes(found.runs, events, reader);
   std::set<std::string> used_titles;
   Profiles profiles;
   for (const RunGroup& group : groups) {
     // The file's first run also sets the session up.
-    const bool has_cold_run = &group == &groups.front();
+    const bool has_cold_run = group.runs.front() == &found.runs.front();
     const bool drops_cold_run = has_cold_run && group.runs.size() > 1;
     RunCopier copier(whole, events, reader, input);
     for (const OrtRun* run : std::span(group.runs).subspan(drops_cold_run ? 1 : 0))
       copier.add(*run);
     profile::Context& context = profiles.emplace_back(std::move(copier).finish()).context;
     if (drops_cold_run) context.timing.first_run_time = group.runs.front()->window.duration;
+    if (group.phase != profile::Phase::whole)
+      describe_phase(group, groups, drops_cold_run, context);
     if (groups.size() == 1) break;
-    context.run_case = case_of(group, used_titles);
+    if (group.phase == profile::Phase::whole) context.run_case = case_of(group, used_titles);
     if (has_cold_run && !drops_cold_run) {
       context.warnings.push_back({WarningKind::noisy,
                                   "The only run of these shapes is the session's first, which is "

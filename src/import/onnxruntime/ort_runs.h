@@ -24,6 +24,10 @@ struct RunGroup {
   std::vector<profile::Shape> input_shapes;  // Only those that differ between the groups.
   std::vector<const OrtRun*> runs;
   bool is_mixed = false;  // It holds all the shapes for which there was no room.
+  // These are for the phases of a generation, whose runs may differ in their context.
+  profile::Phase phase = profile::Phase::whole;
+  std::optional<int64_t> batch;
+  profile::Generation generation;
 };
 
 // In the order of their first runs.

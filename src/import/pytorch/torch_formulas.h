@@ -15,7 +15,8 @@ namespace layerprof::import {
 // A figure that cannot be known is NaN.
 struct TorchCount {
   double flops = 0;
-  double bytes = NAN;  // Read and written.
+  double bytes = NAN;         // Read and written.
+  double streamed_bytes = 0;  // See profile::Work.
 };
 
 using TorchFormula = std::function<TorchCount(TorchOperands&)>;

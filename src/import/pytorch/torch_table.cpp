@@ -88,7 +88,8 @@ std::optional<Headings> parse_headings(std::string_view line) {
   // A logger may have put its prefix before the table's first line alone.
   auto word = std::ranges::find(words, "Name");
   if (word == words.end()) return std::nullopt;
-  if (++word != words.end() && *word == "Overload" && words.end() - word >= 2) word += 2;
+  ++word;
+  if (word != words.end() && *word == "Overload" && words.end() - word >= 2) word += 2;
   if (word == words.end() || (*word != "Self" && *word != "CPU" && !names_device(*word))) {
     return std::nullopt;
   }

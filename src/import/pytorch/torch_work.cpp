@@ -68,7 +68,7 @@ Count convolve(Operands& operands, ConvolutionPlaces at) {
                       operands.value(at.padding, axis), operands.value(at.dilation, axis));
   }
   return {2 * outputs * filter_size(operands, at.weight),
-          operands.all_bytes() + outputs * operands.element_bytes()};
+          operands.all_bytes() + outputs * operands.element_bytes(), operands.bytes(at.weight)};
 }
 
 Count convolution(Operands& operands) {
@@ -123,8 +123,31 @@ Formula matrix_product(size_t left) {
     const double columns = operands.rank(left + 1) > 1 ? operands.extent(left + 1, -1) : 1;
     const double products = operands.elements(left) * columns;
     const double outputs = products / operands.extent(left, -1);
-    return {2 * products, operands.all_bytes(left + 2) + outputs * operands.element_bytes()};
+    // A batch of matrices is taken for activations, as in attention, and a single one for weights.
+    return {2 * products, operands.all_bytes(left + 2) + outputs * operands.element_bytes(),
+            operands.rank(left + 1) == 2 ? operands.bytes(left + 1) : 0};
   };
+}
+
+// The weights are packed. The number of outputs is read from an axis of their scales.
+Formula packed_product(size_t scales, int output_axis) {
+  return [=](Operands& operands) -> Count {
+    const double products = operands.elements(0) * operands.extent(scales, output_axis);
+    const double outputs = products / operands.extent(0, -1);
+    return {2 * products, operands.all_bytes() + outputs * operands.element_bytes(),
+            operands.bytes(1) + operands.bytes(scales)};
+  };
+}
+
+// Each row goes through the matrix of one expert. The rows are taken to choose at random.
+Count grouped_product(Operands& operands) {
+  if (operands.rank(0) != 2 || operands.rank(1) != 3) return {operands.invalidate()};
+  const double rows = operands.extent(0, 0);
+  const double weight_bytes =
+      operands.bytes(1) * (1 - std::pow(1 - 1 / operands.extent(1, 0), rows));
+  const double output_bytes = rows * operands.extent(1, -1) * operands.element_bytes();
+  return {2 * operands.elements(0) * operands.extent(1, -1),
+          operands.bytes(0) + weight_bytes + output_bytes, weight_bytes};
 }
 
 Formula linear(size_t weight) {
@@ -132,7 +155,8 @@ Formula linear(size_t weight) {
     const double products = operands.elements(0) * operands.extent(weight, 0);
     const double outputs = products / operands.extent(0, -1);
     return {2 * products,
-            operands.bytes(0) + operands.bytes(weight) + outputs * operands.element_bytes()};
+            operands.bytes(0) + operands.bytes(weight) + outputs * operands.element_bytes(),
+            operands.bytes(weight)};
   };
 }
 
@@ -217,6 +241,9 @@ TorchFormulas make_formulas() {
   formulas.add("torchvision::_deform_conv2d_backward", deformable_convolution(1, 2));
   formulas.add("mm bmm mv dot _int_mm _scaled_mm", matrix_product(0));
   formulas.add("addmm baddbmm addmv _addmm_activation", matrix_product(1));
+  formulas.add("_weight_int8pack_mm", packed_product(2, 0));
+  formulas.add("_weight_int4pack_mm _weight_int4pack_mm_for_cpu", packed_product(3, 1));
+  formulas.add("_grouped_mm", grouped_product);
   formulas.add("mkldnn_linear", linear(1));
   formulas.add("mkl::_mkl_linear", linear(2));
   formulas.add(
@@ -296,7 +323,7 @@ profile::Work count_torch_work(std::string_view name, const TorchArguments& argu
   Operands operands(arguments);
   const Count count = formula->second(operands);
   if (operands.is_invalid()) return {};
-  return {if_known(count.flops), if_known(count.bytes)};
+  return {if_known(count.flops), if_known(count.bytes), if_known(count.streamed_bytes).value_or(0)};
 }
 
 bool has_integer_arithmetic(std::string_view name) {

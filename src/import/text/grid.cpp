@@ -133,8 +133,8 @@ class GridFinder {
   // The next line that is no rule. Rules come two or three together at most.
   size_t next_line(size_t index) const {
     const size_t last = std::min(index + 16, lines_.size() - 1);
-    while (++index < last && is_rule(lines_[index].text)) {
-    }
+    ++index;
+    while (index < last && is_rule(lines_[index].text)) ++index;
     return index;
   }
 

@@ -187,7 +187,7 @@ void remove_log_prefixes(std::span<Line> lines) {
       if (found.empty()) continue;
       prefix = found;
       // A table's title may have the prefix too.
-      for (size_t above = index; above-- > 0 && index - above <= 8;) {
+      for (size_t above = index - std::min<size_t>(index, 8); above < index; ++above) {
         shorten(lines[above], without_prefix(lines[above].text, prefix));
       }
     }

@@ -53,7 +53,7 @@ std::string make_plain(std::string_view rest) {
     } else if (const std::optional<char> ascii = ascii_for(character)) {
       text += *ascii;
     } else {
-      text.append(before.data(), rest.data());
+      text += before.substr(0, before.size() - rest.size());
     }
   }
   return text;

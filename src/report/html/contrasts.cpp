@@ -31,9 +31,10 @@ using Sweep = std::vector<Series>;  // Those of one model.
 std::vector<Sweep> find_sweeps(const std::vector<Result>& results) {
   std::vector<Sweep> sweeps;
   for (Series& series : analyze::list_series(results)) {
+    const profile::Context& ours = results[series.front()].context;
     const auto sweep = std::ranges::find_if(sweeps, [&](const Sweep& known) {
-      return results[known.front().front()].context.subject ==
-             results[series.front()].context.subject;
+      const profile::Context& theirs = results[known.front().front()].context;
+      return theirs.subject == ours.subject && theirs.phase == ours.phase;
     });
     (sweep == sweeps.end() ? sweeps.emplace_back() : *sweep).push_back(std::move(series));
   }
@@ -159,7 +160,7 @@ std::vector<Pair> pair_comparisons(const Report& report) {
                      .compared = comparison.rows,
                      .headline = headline_of(changes.front(), comparison),
                      .details = sections[pairs.size()].details,
-                     .rows = {changes.begin() + 1, changes.end()}});
+                     .rows = choose_changes(report, comparison, {})});
   }
   return pairs;
 }

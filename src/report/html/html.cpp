@@ -11,6 +11,7 @@
 #include "profile/gzip.h"
 #include "report/formats.h"
 #include "report/html/contrasts.h"
+#include "report/html/generation_data.h"
 #include "report/html/page_files.h"
 #include "report/html/result_data.h"
 
@@ -78,6 +79,7 @@ std::string pack_data(const Report& report) {
     add_result(json, result);
   });
   add_contrasts(json, report);
+  add_generations(json, report);
   json.end_object();
   return absl::Base64Escape(profile::gzip(json.text()));
 }

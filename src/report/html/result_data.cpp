@@ -7,6 +7,7 @@
 #include "analyze/tables/roofline.h"
 #include "platform/text.h"
 #include "report/figures.h"
+#include "report/html/generation_data.h"
 #include "report/html/tree.h"
 #include "report/sections.h"
 
@@ -16,13 +17,6 @@ namespace {
 using analyze::Figure;
 using analyze::LayerRow;
 using analyze::Result;
-
-void add_throughput(DataWriter& json, const analyze::Throughput& executed) {
-  json.add("flops", executed.flops);
-  json.add("bytes", executed.bytes);
-  json.add("gflops", executed.gflops_per_s);
-  json.add("roof", executed.roofline);
-}
 
 void add_tree(DataWriter& json, const Result& result, const PageTree& tree) {
   json.add("families", tree.families);
@@ -202,6 +196,13 @@ std::string headline_for_no_total(const Result& result, const PageTree& tree) {
 
 }  // namespace
 
+void add_throughput(DataWriter& json, const analyze::Throughput& executed) {
+  json.add("flops", executed.flops);
+  json.add("bytes", executed.bytes);
+  json.add("gflops", executed.gflops_per_s);
+  json.add("roof", executed.roofline);
+}
+
 void add_headline(DataWriter& json, const Headline& headline) {
   json.add("lead", headline.answer);
   json.add("aside", headline.remarks);
@@ -231,6 +232,7 @@ void add_result(DataWriter& json, const Result& result) {
   add_clocks(json, result, tree);
   add_tree(json, result, tree);
   add_flat_tables(json, result);
+  add_groups(json, result);
   add_roofline(json, result, tree);
 }
 

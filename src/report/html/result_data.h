@@ -13,4 +13,6 @@ void add_result(DataWriter& json, const analyze::Result& result);
 // A headline's answer as `lead`, and its remarks as `aside`.
 void add_headline(DataWriter& json, const Headline& headline);
 
+void add_throughput(DataWriter& json, const analyze::Throughput& executed);
+
 }  // namespace layerprof::report

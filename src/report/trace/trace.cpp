@@ -278,7 +278,7 @@ std::string write_trace(const analyze::Report& report, const Options& options) {
   for (const Profile& profile : profiles) {
     const profile::Context& context = profile.context;
     std::vector<std::string> title = {context.subject, context.run_case.title,
-                                      context.backend.name};
+                                      std::string(name_of(context.phase)), context.backend.name};
     if (context.rank) title.push_back(fmt::format("rank {}", *context.rank));
     std::erase(title, "");
     if (has_spans(profile)) {

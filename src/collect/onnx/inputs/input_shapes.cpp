@@ -27,11 +27,6 @@ bool has_symbol(const Tensor& input, size_t axis) {
   return !input.symbols[axis].empty() && input.symbols[axis] != "?";
 }
 
-// The name that --dim uses for a dynamic axis.
-std::string dimension_name(const Tensor& input, size_t axis) {
-  return has_symbol(input, axis) ? input.symbols[axis] : fmt::format("{}[{}]", input.name, axis);
-}
-
 // "batch x 3 x 224 x 224"
 std::string declared_shape(const Tensor& input) {
   if (!input.shape) return "any shape";
@@ -235,6 +230,10 @@ std::string distinguishing_shapes(const ShapeCase& one, const std::vector<ShapeC
 }
 
 }  // namespace
+
+std::string dimension_name(const Tensor& input, size_t axis) {
+  return has_symbol(input, axis) ? input.symbols[axis] : fmt::format("{}[{}]", input.name, axis);
+}
 
 bool fits(const Tensor& input, const Shape& shape) {
   if (!input.shape) return true;

@@ -35,6 +35,9 @@ std::vector<ShapeCase> plan_shapes(const graph::Graph& graph,
                                    const std::vector<DimensionSweep>& sweeps,
                                    const ShapeRequest& fixed = {});
 
+// The name that --dim uses for a dynamic axis.
+std::string dimension_name(const graph::Tensor& input, size_t axis);
+
 // Whether the input can have this shape.
 bool fits(const graph::Tensor& input, const graph::Shape& shape);
 

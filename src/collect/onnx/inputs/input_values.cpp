@@ -178,4 +178,24 @@ Inputs generate_inputs(const Graph& graph, const Shapes& shapes, Inputs given) {
   return given;
 }
 
+std::optional<int64_t> count_indexed_rows(const Graph& graph, TensorId input) {
+  return find_use(graph, input).table_rows;
+}
+
+std::optional<double> find_padding_share(const Inputs& data) {
+  for (const char* const name : {"attention_mask", "input_mask"}) {
+    const auto mask = data.find(name);
+    if (mask == data.end() || mask->second.shape.size() != 2 || mask->second.size() == 0) continue;
+    double zeros = 0;
+    for (size_t index = 0; index < mask->second.size(); ++index) {
+      const long double value = mask->second.get(index);
+      if (value < 0) return std::nullopt;  // It is added to the scores, so 0 lets a token through.
+      if (value == 0) ++zeros;
+    }
+    const double share = zeros / static_cast<double>(mask->second.size());
+    return share < 1 ? std::optional(share) : std::nullopt;
+  }
+  return std::nullopt;
+}
+
 }  // namespace layerprof::collect

@@ -26,4 +26,10 @@ Inputs read_inputs(const graph::Graph& graph, const std::vector<InputFile>& file
 Inputs generate_inputs(const graph::Graph& graph, const std::map<std::string, graph::Shape>& shapes,
                        Inputs given = {});
 
+// The rows of the smallest table that the values of an input index, if they index any.
+std::optional<int64_t> count_indexed_rows(const graph::Graph& graph, graph::TensorId input);
+
+// The share of the user's attention mask that is 0, if the data has such a mask.
+std::optional<double> find_padding_share(const Inputs& data);
+
 }  // namespace layerprof::collect

@@ -3,7 +3,7 @@
 namespace layerprof::collect {
 
 BorrowedThreads::BorrowedThreads(const Runtime& runtime, const ModelSource& model,
-                                 SessionConfig config, const Feeds& feeds)
+                                 SessionConfig config, const Values& feeds)
     : sink_(runtime, {}, [this](const ort_plugin::GroupRun& run) { lend_and_wait(run); }) {
   sink_.watch(config.provider);
   session_.emplace(runtime, model, config);
@@ -20,7 +20,7 @@ void BorrowedThreads::lend_and_wait(const ort_plugin::GroupRun& run) {
   is_returned_.wait();
 }
 
-void BorrowedThreads::run_model(const Feeds& feeds) noexcept {
+void BorrowedThreads::run_model(const Values& feeds) noexcept {
   std::exception_ptr failure;
   try {
     session_->run(feeds);

@@ -21,7 +21,7 @@ class BorrowedThreads {
   // `config` must use the engine, which must take some of the model. `feeds` must outlive this.
   // Throws RuntimeError if the model cannot be loaded or run.
   BorrowedThreads(const Runtime& runtime, const ModelSource& model, SessionConfig config,
-                  const Feeds& feeds);
+                  const Values& feeds);
   BorrowedThreads(const BorrowedThreads&) = delete;
   BorrowedThreads& operator=(const BorrowedThreads&) = delete;
   ~BorrowedThreads();
@@ -30,7 +30,7 @@ class BorrowedThreads {
 
  private:
   void lend_and_wait(const ort_plugin::GroupRun& run);
-  void run_model(const Feeds& feeds) noexcept;
+  void run_model(const Values& feeds) noexcept;
 
   std::promise<ort_plugin::ParallelFor> lent_;
   std::atomic<bool> has_lent_ = false;

@@ -7,7 +7,9 @@ namespace layerprof::collect {
 std::optional<graph::Graph> open_and_save(const Runtime& runtime, const Model& model,
                                           SessionConfig config, std::optional<Session>& session) {
   const TemporaryPath folder = TemporaryPath::folder();
-  config.optimized_model_path = folder.path() / "executed.onnx";
+  if (config.optimized_model_path.empty()) {
+    config.optimized_model_path = folder.path() / "executed.onnx";
+  }
   // Weights in a file of their own need not be parsed again, and cannot push the graph past 2 GB.
   // But weights that are external already would be copied there, where otherwise the saved graph
   // only refers to them. Each way is the other's second choice.

@@ -8,7 +8,8 @@
 namespace layerprof::collect {
 
 // Opens `session` on the named model, and has it save its graph. If that fails, `session` is empty
-// and nothing is returned. It always fails if a provider compiles nodes.
+// and nothing is returned. It always fails if a provider compiles nodes. The graph is kept only
+// if `config` names a file for it.
 std::optional<graph::Graph> open_and_save(const Runtime& runtime, const Model& model,
                                           SessionConfig config, std::optional<Session>& session);
 

@@ -1,9 +1,12 @@
 #include "collect/onnx/recording/observed_shapes.h"
 
 #include <algorithm>
+#include <map>
+#include <numeric>
 #include <unordered_map>
 
 #include "collect/onnx/recording/event_reader.h"
+#include "import/onnxruntime/ort_runs.h"
 #include "platform/cleanup.h"
 #include "platform/text.h"
 
@@ -29,11 +32,43 @@ void fill_in(const profile::Profile& seen, const std::vector<profile::TensorInfo
   }
 }
 
+// A node that a run calls several times, as in a Loop, keeps only the sizes that never change.
+std::map<profile::SiteId, profile::Site> sites_of_run(const import::OrtEventReader& reader,
+                                                      const import::OrtEvents& events,
+                                                      const import::OrtRun& run) {
+  std::map<profile::SiteId, profile::Site> sites;
+  for (const size_t call : run.calls) {
+    const auto& inputs = reader.tensors(events.tensors[call].inputs);
+    const auto& outputs = reader.tensors(events.tensors[call].outputs);
+    const auto [site, is_new] = sites.try_emplace(
+        events.spans[call].site, profile::Site{.inputs = inputs, .outputs = outputs});
+    if (is_new) continue;
+    import::keep_common_sizes(site->second.inputs, inputs);
+    import::keep_common_sizes(site->second.outputs, outputs);
+  }
+  return sites;
+}
+
+void fill_in_nodes(const profile::Profile& seen,
+                   const std::map<profile::SiteId, profile::Site>& sites, graph::Graph& graph) {
+  std::unordered_map<std::string, const graph::Node*> nodes;
+  for (const graph::Node& node : graph.nodes) nodes[to_valid_utf8(node.name)] = &node;
+  for (const auto& [id, site] : sites) {
+    const auto node = nodes.find(seen.strings[seen.sites[id].name]);
+    if (node == nodes.end() || node->second->op != seen.strings[seen.sites[id].op]) continue;
+    fill_in(seen, site.outputs, node->second->outputs, graph);
+    fill_in(seen, site.inputs, node->second->inputs, graph);
+  }
+}
+
 }  // namespace
 
 void observe_missing_shapes(const Runtime& runtime, const Model& model, SessionConfig config,
-                            const Feeds& feeds, graph::Graph& graph) {
-  if (std::ranges::all_of(graph.tensors, &graph::Tensor::has_concrete_shape)) return;
+                            std::vector<ShapeTrial*> trials) {
+  std::erase_if(trials, [](const ShapeTrial* trial) {
+    return std::ranges::all_of(trial->graph.tensors, &graph::Tensor::has_concrete_shape);
+  });
+  if (trials.empty()) return;
 
   const TemporaryPath folder = TemporaryPath::folder();
   config.fuse = config.basic_only = false;
@@ -41,22 +76,27 @@ void observe_missing_shapes(const Runtime& runtime, const Model& model, SessionC
   config.profile_prefix = folder.path() / "events";
   config.runs_only_once = true;
   profile::Profile seen;
+  import::OrtEventReader reader = make_event_reader(runtime, seen);
+  import::OrtEvents events;
   try {
     Session session(runtime, model.named(), config);
-    session.run(feeds);
+    for (const ShapeTrial* const trial : trials) session.run(trial->inputs);
     profile::ByteStream stream = profile::ByteStream::open(session.end_profiling());
-    make_event_reader(runtime, seen).read(stream);
+    events = reader.read(stream);
   } catch (const RuntimeError&) {
-    return;  // The report says which nodes it could not count.
+    // One trial must not cost the others their shapes. The report names what it could not count.
+    if (trials.size() == 1) return;
+    for (ShapeTrial* const trial : trials) observe_missing_shapes(runtime, model, config, {trial});
+    return;
   }
 
-  std::unordered_map<std::string, const graph::Node*> nodes;
-  for (const graph::Node& node : graph.nodes) nodes[to_valid_utf8(node.name)] = &node;
-  for (const profile::Site& site : seen.sites) {
-    const auto node = nodes.find(seen.strings[site.name]);
-    if (node == nodes.end() || node->second->op != seen.strings[site.op]) continue;
-    fill_in(seen, site.outputs, node->second->outputs, graph);
-    fill_in(seen, site.inputs, node->second->inputs, graph);
+  std::vector<import::OrtRun> runs = import::find_runs(events, seen.tracks).runs;
+  if (runs.empty()) {  // The first run reached the runtime's limit of events.
+    runs.emplace_back().calls.resize(events.spans.size());
+    std::iota(runs.front().calls.begin(), runs.front().calls.end(), 0);
+  }
+  for (size_t index = 0; index < std::min(runs.size(), trials.size()); ++index) {
+    fill_in_nodes(seen, sites_of_run(reader, events, runs[index]), trials[index]->graph);
   }
 }
 

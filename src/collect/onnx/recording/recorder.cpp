@@ -33,12 +33,12 @@ std::optional<int64_t> count_events(const graph::Graph& graph) {
 
 }  // namespace
 
-Recorder::Recorder(const Runtime& runtime, const Model& model, SessionConfig config,
-                   const Feeds& feeds, profile::Profile& profile)
+Recorder::Recorder(const Runtime& runtime, const Model& model, SessionConfig config, Driver driver,
+                   profile::Profile& profile)
     : runtime_(runtime),
       model_(model),
       config_(std::move(config)),
-      feeds_(feeds),
+      driver_(std::move(driver)),
       profile_(profile),
       reader_(make_event_reader(runtime, profile)) {
   config_.profile_prefix = folder_.path() / "events";
@@ -48,7 +48,9 @@ Recorder::Recorder(const Runtime& runtime, const Model& model, SessionConfig con
 void Recorder::open(const std::filesystem::path& optimised_file) {
   // The engine nearly always compiles nodes, so trying to save its graph would waste a load.
   if (!open_optimised(optimised_file) && !steps_) {
-    recording_.executed = open_and_save(runtime_, model_, config_, session_);
+    SessionConfig config = config_;
+    config.optimized_model_path = optimised_file;
+    recording_.executed = open_and_save(runtime_, model_, config, session_);
   }
   if (!session_) open_session();
   expected_events_ = expected_events();
@@ -99,7 +101,7 @@ size_t Recorder::batch_capacity() const {
 
 Nanoseconds Recorder::record(RunPurpose purpose) {
   gpu_ ? gpu_->record() : cupti::stop_own_tracing();
-  const Nanoseconds time = measure::time_call(measure::steady_now, [&] { session_->run(feeds_); });
+  const Nanoseconds time = driver_(*session_, purpose);
   batch_.push_back({purpose, time});
   return time;
 }

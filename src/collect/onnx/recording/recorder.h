@@ -30,11 +30,11 @@ struct Recording {
 class Recorder {
  public:
   // All of the references must outlive the recorder.
-  Recorder(const Runtime& runtime, const Model& model, SessionConfig config, const Feeds& feeds,
+  Recorder(const Runtime& runtime, const Model& model, SessionConfig config, Driver driver,
            profile::Profile& profile);
 
-  // Opens the first session. `optimised_file` may be empty. If not, it is what a session with the
-  // same settings saved, and every batch loads that instead of optimising the model again.
+  // Opens the first session. `optimised_file` may be empty. If a session with the same settings has
+  // saved its graph there, every batch loads that. Otherwise this session saves its own there.
   void open(const std::filesystem::path& optimised_file);
 
   // Only measured runs go into the profile.
@@ -64,7 +64,7 @@ class Recorder {
   const Runtime& runtime_;
   const Model& model_;
   SessionConfig config_;
-  const Feeds& feeds_;
+  Driver driver_;
   profile::Profile& profile_;
   import::OrtEventReader reader_;
   TemporaryPath folder_ = TemporaryPath::folder();

@@ -23,8 +23,7 @@ void blame_machine(const RuntimeError& error) {
   if (error.cause == Cause::system) {
     throw Error(
         fmt::format("the system refused ONNX Runtime a thread, a file or a library: {}; check "
-                    "permissions, free "
-                    "space and `ulimit -a`",
+                    "permissions, free space and `ulimit -a`",
                     error.what()));
   }
 }
@@ -88,7 +87,7 @@ void explain_load_failure(const RuntimeError& error, const Runtime& runtime, con
 }
 
 void explain_run_failure(const RuntimeError& error, const SessionConfig& config,
-                         const Retry& retry) {
+                         std::string_view remedy, const Retry& retry) {
   blame_machine(error);
   if (error.cause == Cause::out_of_memory || error.cause == Cause::out_of_gpu_memory) {
     throw CaseError(fmt::format("it does not fit in {}memory ({}); try a smaller shape or batch",
@@ -98,9 +97,7 @@ void explain_run_failure(const RuntimeError& error, const SessionConfig& config,
   if (const std::optional<std::string> advice = blame_setting(config, retry)) {
     throw CaseError(fmt::format("the run failed ({}); {}", error.what(), *advice));
   }
-  throw CaseError(fmt::format(
-      "the model rejects it ({}); try other sizes with --shape or --dim, or real data with --input",
-      error.what()));
+  throw CaseError(fmt::format("the model rejects it ({}); {}", error.what(), remedy));
 }
 
 }  // namespace layerprof::collect

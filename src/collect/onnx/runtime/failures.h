@@ -16,8 +16,8 @@ using Retry = std::function<void(const SessionConfig&)>;
                                        const Model& model, const SessionConfig& config,
                                        const Retry& retry);
 
-// Throws CaseError if another shape might work.
+// Throws CaseError if another shape might work. `remedy` is what to try if the model is to blame.
 [[noreturn]] void explain_run_failure(const RuntimeError& error, const SessionConfig& config,
-                                      const Retry& retry);
+                                      std::string_view remedy, const Retry& retry);
 
 }  // namespace layerprof::collect

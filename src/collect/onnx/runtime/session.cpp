@@ -3,9 +3,6 @@
 #include <fmt/format.h>
 #include <onnxruntime_c_api.h>
 
-#include <algorithm>
-#include <utility>
-
 namespace layerprof::collect {
 namespace {
 
@@ -19,47 +16,6 @@ std::string take_string(OrtAllocator& allocator, char* text) {
   std::string copy = text;
   allocator.Free(&allocator, text);
   return copy;
-}
-
-Owned<OrtValue> to_value(const Runtime& runtime, TensorData& data) {
-  const OrtApi& api = runtime.api();
-  OrtAllocator& allocator = default_allocator(runtime);
-  const auto type = static_cast<ONNXTensorElementDataType>(data.type);
-  OrtValue* value = nullptr;
-  if (data.type != graph::ElementType::string) {
-    runtime.check(api.CreateTensorWithDataAsOrtValue(allocator.Info(&allocator), data.bytes.data(),
-                                                     data.bytes.size(), data.shape.data(),
-                                                     data.shape.size(), type, &value));
-    return {value, api.ReleaseValue};
-  }
-  runtime.check(
-      api.CreateTensorAsOrtValue(&allocator, data.shape.data(), data.shape.size(), type, &value));
-  Owned<OrtValue> owned(value, api.ReleaseValue);
-  const std::vector<const char*> texts(data.size(), data.bytes.c_str());
-  runtime.check(api.FillStringTensor(value, texts.data(), texts.size()));
-  return owned;
-}
-
-std::optional<TensorData> from_value(const Runtime& runtime, OrtValue* value) {
-  const OrtApi& api = runtime.api();
-  int is_tensor = 0;
-  if (value != nullptr) runtime.check(api.IsTensor(value, &is_tensor));
-  if (is_tensor == 0) return std::nullopt;
-  OrtTensorTypeAndShapeInfo* info = nullptr;
-  runtime.check(api.GetTensorTypeAndShape(value, &info));
-  const Owned<OrtTensorTypeAndShapeInfo> owned(info, api.ReleaseTensorTypeAndShapeInfo);
-  ONNXTensorElementDataType type{};
-  size_t rank = 0;
-  runtime.check(api.GetTensorElementType(info, &type));
-  runtime.check(api.GetDimensionsCount(info, &rank));
-  if (!is_numeric(static_cast<graph::ElementType>(type))) return std::nullopt;
-  graph::Shape shape(rank);
-  runtime.check(api.GetDimensions(info, shape.data(), rank));
-  TensorData data = TensorData::zeros(static_cast<graph::ElementType>(type), shape);
-  void* bytes = nullptr;
-  runtime.check(api.GetTensorMutableData(value, &bytes));
-  std::copy_n(static_cast<const char*>(bytes), data.bytes.size(), data.bytes.begin());
-  return data;
 }
 
 Owned<OrtSessionOptions> make_options(const Runtime& runtime, const ModelSource& source,
@@ -113,13 +69,6 @@ Owned<OrtSessionOptions> make_options(const Runtime& runtime, const ModelSource&
 
 }  // namespace
 
-Feeds::Feeds(const Runtime& runtime, Inputs& inputs) {
-  for (auto& [name, data] : inputs) {
-    names_.push_back(name.c_str());
-    values_.push_back(owned_.emplace_back(to_value(runtime, data)).get());
-  }
-}
-
 Session::Session(const Runtime& runtime, const ModelSource& source, const SessionConfig& config)
     : runtime_(runtime), session_(nullptr, runtime.api().ReleaseSession) {
   const OrtApi& api = runtime.api();
@@ -141,35 +90,33 @@ Session::Session(const Runtime& runtime, const ModelSource& source, const Sessio
     output_names_.push_back(take_string(allocator, name));
   }
   for (const std::string& name : output_names_) output_name_pointers_.push_back(name.c_str());
-  outputs_.resize(output_count);
 }
 
-OrtStatus* Session::fill_outputs(const Feeds& feeds) {
-  return runtime_.api().Run(session_.get(), nullptr, feeds.names_.data(), feeds.values_.data(),
-                            feeds.names_.size(), output_name_pointers_.data(), outputs_.size(),
-                            outputs_.data());
-}
-
-void Session::run(const Feeds& feeds) {
-  OrtStatus* const status = fill_outputs(feeds);
-  for (OrtValue*& output : outputs_) runtime_.api().ReleaseValue(std::exchange(output, nullptr));
-  runtime_.check(status);
-}
-
-std::map<std::string, TensorData> Session::compute(const Feeds& feeds) {
-  OrtStatus* const status = fill_outputs(feeds);
-  std::vector<Owned<OrtValue>> values;
-  values.reserve(outputs_.size());
-  for (OrtValue*& output : outputs_) {
-    values.emplace_back(std::exchange(output, nullptr), runtime_.api().ReleaseValue);
+RunResult Session::run(const Values& inputs, const Values& targets) {
+  std::vector<const char*> names;
+  std::vector<const OrtValue*> values;
+  for (const auto& [name, value] : inputs) {
+    names.push_back(name.c_str());
+    values.push_back(value.get());
+  }
+  std::vector<OrtValue*> outputs;
+  outputs.reserve(output_names_.size());
+  for (const std::string& name : output_names_) {
+    outputs.push_back(targets.contains(name) ? targets.at(name).get() : nullptr);
+  }
+  OrtStatus* status = nullptr;
+  RunResult result{.outputs = targets};
+  result.time = measure::time_call(measure::steady_now, [&] {
+    status = runtime_.api().Run(session_.get(), nullptr, names.data(), values.data(), names.size(),
+                                output_name_pointers_.data(), outputs.size(), outputs.data());
+  });
+  // A run that fails may have made some of its outputs.
+  for (size_t index = 0; index < outputs.size(); ++index) {
+    if (targets.contains(output_names_[index])) continue;
+    result.outputs[output_names_[index]] = Value(outputs[index], runtime_.api().ReleaseValue);
   }
   runtime_.check(status);
-  std::map<std::string, TensorData> results;
-  for (size_t index = 0; index < values.size(); ++index) {
-    if (auto data = from_value(runtime_, values[index].get()))
-      results[output_names_[index]] = std::move(*data);
-  }
-  return results;
+  return result;
 }
 
 int64_t Session::profile_origin() const {

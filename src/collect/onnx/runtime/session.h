@@ -2,17 +2,18 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <map>
 #include <string>
 #include <vector>
 
-#include "collect/onnx/inputs/tensor_data.h"
 #include "collect/onnx/model/model.h"
 #include "collect/onnx/runtime/providers.h"
 #include "collect/onnx/runtime/runtime.h"
+#include "collect/onnx/runtime/values.h"
+#include "measure/interleave.h"
 
 struct OrtSession;
-struct OrtValue;
 
 namespace layerprof::collect {
 
@@ -30,16 +31,9 @@ struct SessionConfig {
   std::filesystem::path optimized_model_path;  // If set, it saves the graph that it will run.
 };
 
-// Inputs as the runtime takes them. They share memory with `inputs`, which must outlive them.
-class Feeds {
- public:
-  Feeds(const Runtime& runtime, Inputs& inputs);
-
- private:
-  friend class Session;
-  std::vector<const char*> names_;
-  std::vector<const OrtValue*> values_;
-  std::vector<Owned<OrtValue>> owned_;
+struct RunResult {
+  Values outputs;
+  measure::Nanoseconds time = 0;  // Of the runtime's own work.
 };
 
 // Failures are thrown as RuntimeError.
@@ -47,11 +41,8 @@ class Session {
  public:
   Session(const Runtime& runtime, const ModelSource& source, const SessionConfig& config);
 
-  // Computes every output, and discards it.
-  void run(const Feeds& feeds);
-
-  // The outputs that are tensors of numbers, by name.
-  std::map<std::string, TensorData> compute(const Feeds& feeds);
+  // Computes every output. One that is named in `targets` is written into the tensor there.
+  RunResult run(const Values& inputs, const Values& targets = {});
 
   // What the times in its profile count from, in nanoseconds of CLOCK_REALTIME.
   int64_t profile_origin() const;
@@ -60,14 +51,14 @@ class Session {
   std::filesystem::path end_profiling();
 
  private:
-  // Runs the model into `outputs_`, which the caller must release even after a failure.
-  OrtStatus* fill_outputs(const Feeds& feeds);
-
   const Runtime& runtime_;
   Owned<OrtSession> session_;
   std::vector<std::string> output_names_;
   std::vector<const char*> output_name_pointers_;
-  std::vector<OrtValue*> outputs_;
 };
+
+// Makes one run on a session and returns its time. It may keep state, such as a decoder's cache,
+// which only a measured run moves on.
+using Driver = std::function<measure::Nanoseconds(Session&, measure::RunPurpose)>;
 
 }  // namespace layerprof::collect

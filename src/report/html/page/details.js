@@ -3,6 +3,7 @@
 
 const kindNames = {
   layer: "Layer",
+  group: "Group of repeated layers",
   rest: "Time outside any layer",
   node: "Executed node",
   op: "Operator",

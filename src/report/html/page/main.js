@@ -61,6 +61,8 @@ async function start() {
   mountSummary();
   mountDetails();
   mountRanks();
+  mountPhases();
+  new ContextChart();
   new SweepChart();
   mountPairs();
   new Icicle();

@@ -43,7 +43,7 @@ function linkRows(result) {
   return result;
 }
 
-const flatRowsOf = (result) => [result.ops, result.kernels, result.api].flat();
+const flatRowsOf = (result) => [result.groups, result.ops, result.kernels, result.api].flat();
 const isLayer = (row) => row.kind === "layer";
 const isOnDevice = (row) => ["kernel", "memcpy", "memset"].includes(row.kind);
 const titleOf = (row) => row.path ?? row.name;
@@ -100,9 +100,11 @@ function findRow(result, name) {
   return result.byPath.get(name) ?? result.byName.get(name);
 }
 
-// The rows of the tree that match a flat table's row. A node matches by its type.
+// The rows of the tree that match a flat table's row. A node matches by its type, and a group
+// lists its layers.
 function placesOf(flatRow) {
-  const { name } = flatRow;
+  const { name, members } = flatRow;
+  if (members) return members.map((id) => state.result.rows[id]);
   flatRow.places ??= state.result.rows.filter(
     (row) =>
       !isLayer(row) && (row.name === name || row.type === name || row.wrapped?.includes(name)),

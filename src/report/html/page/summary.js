@@ -12,12 +12,13 @@ function drawBar() {
   fillChoice(find("#clock-choice"), "Clock", clockNames, result.clocks.indexOf(clock), showClock);
 }
 
-// If the result is part of a comparison or a sweep, the headline is about that.
+// If the result is part of a comparison, a generation or a sweep, the headline is about that.
 function drawHeadline() {
   const { result } = state;
   const pairs = currentPairs().filter((pair) => pair.lead);
   const sweep = currentSweep();
-  const answers = pairs.length > 0 ? pairs : [sweep?.lead ? sweep : result];
+  const wider = [currentGeneration()?.prompt, sweep].find((one) => one?.lead);
+  const answers = pairs.length > 0 ? pairs : [wider ?? result];
   fill(
     find("#headlines"),
     answers.map(({ lead, aside }) => [

@@ -66,10 +66,11 @@ class Table {
   }
 
   reset() {
-    const { top, rows, ops, kernels, api } = state.result;
+    const { top, rows, groups, ops, kernels, api } = state.result;
     const flat = (name, list) => ({ name, rows: list, top: { children: list } });
     this.tabs = [
       { name: "Tree", rows, top, isTree: true },
+      flat("Groups", groups),
       flat("Operators", ops),
       flat("Kernels", kernels),
       flat("API calls", api),

@@ -1,0 +1,64 @@
+// A model on one back end, loaded as its user would load it. Several cases may share it.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "collect/onnx/plugin/plugin.h"
+#include "collect/onnx/runtime/session.h"
+#include "platform/cleanup.h"
+#include "profile/warning.h"
+
+namespace layerprof::collect {
+
+class PlainSession {
+ public:
+  // The runtime and the model must outlive it. `remedy` is what to try if the model rejects a run.
+  PlainSession(const Runtime& runtime, const Model& model, SessionConfig config,
+               std::string remedy);
+
+  // Loads the model, unless that has been done. Throws an Error that says why it cannot be loaded.
+  void open();
+  bool is_open() const { return session_.has_value(); }
+
+  // Failures are thrown as RuntimeError. See explain_run_failure().
+  Session& session() { return *session_; }
+  // Throws an Error that says why a run on `inputs` failed.
+  [[noreturn]] void explain(const RuntimeError& error, const Values& inputs);
+  // The same for a failure to load the model, by this session or by another with its settings.
+  [[noreturn]] void explain_load(const RuntimeError& error);
+
+  const SessionConfig& config() const { return config_; }
+  measure::Nanoseconds load_time() const { return load_time_; }
+  const std::vector<profile::Warning>& warnings() const { return warnings_; }
+  // Where the optimised graph is kept for the profiled sessions. This session may have saved it
+  // there; otherwise the first of them does. Empty if it is not kept.
+  std::filesystem::path optimised_file() const;
+  // Keeps the optimised graph, where that spares each later case a slow load.
+  void expect_several_cases();
+
+ private:
+  struct Scratch {
+    Scratch() : folder(TemporaryPath::folder()) {}
+    TemporaryPath folder;
+  };
+
+  void load(const ModelSource& source, const SessionConfig& config);
+  bool load_and_save(SessionConfig config);
+
+  // Each may refer to those before it.
+  const Runtime& runtime_;
+  const Model& model_;
+  SessionConfig config_;
+  std::string remedy_;
+  measure::Nanoseconds load_time_ = 0;
+  std::vector<profile::Warning> warnings_;
+  std::optional<Scratch> folder_;
+  std::optional<PluginSink> sink_;
+  std::optional<Session> session_;
+};
+
+// The engine knows better than the runtime's message why it failed. `check` throws that cause.
+void throw_engine_failure(const std::function<void()>& check);
+
+}  // namespace layerprof::collect

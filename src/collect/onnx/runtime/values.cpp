@@ -1,0 +1,94 @@
+#include "collect/onnx/runtime/values.h"
+
+#include <onnxruntime_c_api.h>
+
+#include <algorithm>
+#include <utility>
+#include <vector>
+
+namespace layerprof::collect {
+namespace {
+
+// A tensor that is still in the runtime's memory.
+struct TensorView {
+  graph::ElementType type = graph::ElementType::unknown;
+  graph::Shape shape;
+  const char* bytes = nullptr;
+};
+
+std::optional<TensorView> view_of(const Runtime& runtime, OrtValue* value) {
+  const OrtApi& api = runtime.api();
+  int is_tensor = 0;
+  if (value != nullptr) runtime.check(api.IsTensor(value, &is_tensor));
+  if (is_tensor == 0) return std::nullopt;
+  OrtTensorTypeAndShapeInfo* info = nullptr;
+  runtime.check(api.GetTensorTypeAndShape(value, &info));
+  const Owned<OrtTensorTypeAndShapeInfo> owned(info, api.ReleaseTensorTypeAndShapeInfo);
+  ONNXTensorElementDataType type{};
+  size_t rank = 0;
+  runtime.check(api.GetTensorElementType(info, &type));
+  runtime.check(api.GetDimensionsCount(info, &rank));
+  TensorView view{static_cast<graph::ElementType>(type), graph::Shape(rank)};
+  if (!is_numeric(view.type)) return std::nullopt;
+  runtime.check(api.GetDimensions(info, view.shape.data(), rank));
+  void* bytes = nullptr;
+  runtime.check(api.GetTensorMutableData(value, &bytes));
+  view.bytes = static_cast<const char*>(bytes);
+  return view;
+}
+
+}  // namespace
+
+Value to_value(const Runtime& runtime, TensorData data) {
+  const OrtApi& api = runtime.api();
+  OrtAllocator* allocator = nullptr;
+  runtime.check(api.GetAllocatorWithDefaultOptions(&allocator));
+  const auto type = static_cast<ONNXTensorElementDataType>(data.type);
+  OrtValue* value = nullptr;
+  if (data.type != graph::ElementType::string) {
+    const auto kept = std::make_shared<TensorData>(std::move(data));
+    runtime.check(api.CreateTensorWithDataAsOrtValue(allocator->Info(allocator), kept->bytes.data(),
+                                                     kept->bytes.size(), kept->shape.data(),
+                                                     kept->shape.size(), type, &value));
+    return {value, [kept, release = api.ReleaseValue](OrtValue* done) { release(done); }};
+  }
+  runtime.check(
+      api.CreateTensorAsOrtValue(allocator, data.shape.data(), data.shape.size(), type, &value));
+  Value owned(value, api.ReleaseValue);
+  const std::vector<const char*> texts(data.size(), data.bytes.c_str());
+  runtime.check(api.FillStringTensor(value, texts.data(), texts.size()));
+  return owned;
+}
+
+Values to_values(const Runtime& runtime, Inputs inputs) {
+  Values values;
+  for (auto& [name, data] : inputs) values[name] = to_value(runtime, std::move(data));
+  return values;
+}
+
+std::optional<TensorData> copy_of(const Runtime& runtime, const Value& value) {
+  const std::optional<TensorView> view = view_of(runtime, value.get());
+  if (!view) return std::nullopt;
+  TensorData data = TensorData::zeros(view->type, view->shape);
+  std::copy_n(view->bytes, data.bytes.size(), data.bytes.begin());
+  return data;
+}
+
+std::optional<TensorData> copy_last_rows(const Runtime& runtime, const Value& value) {
+  const std::optional<TensorView> view = view_of(runtime, value.get());
+  if (!view || view->shape.size() < 2 || graph::element_count(view->shape) == 0)
+    return std::nullopt;
+  const int64_t batch = view->shape.front();
+  const int64_t features = view->shape.back();
+  TensorData rows = TensorData::zeros(view->type, {batch, features});
+  const int64_t row_bytes = std::ssize(rows.bytes) / batch;
+  const int64_t rows_in_item =
+      static_cast<int64_t>(graph::element_count(view->shape)) / batch / features;
+  for (int64_t item = 0; item < batch; ++item) {
+    std::copy_n(view->bytes + ((item + 1) * rows_in_item - 1) * row_bytes, row_bytes,
+                rows.bytes.begin() + item * row_bytes);
+  }
+  return rows;
+}
+
+}  // namespace layerprof::collect
