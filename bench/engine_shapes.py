@@ -3,8 +3,9 @@
     python bench/engine_shapes.py
 
 The first table is for ResNet-18 with a dynamic image size, each side in a process of its own. A new
-shape's cost is its first run less the faster of the two that follow. The second table is for a
-graph in which the plugin can take every other node.
+shape's cost is its first run less the faster of the two that follow. Each shape has the median of
+three processes, so that one interruption is not taken for its cost. The second table is for a graph
+in which the plugin can take every other node.
 """
 
 from __future__ import annotations
@@ -20,6 +21,7 @@ from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import onnx
@@ -67,7 +69,14 @@ def resnet_of_any_size(folder: Path) -> Path:
     return path
 
 
-def sweep_shapes(side: str, path: Path, count: int, threads: int) -> list[str]:
+class Sweep(NamedTuple):
+    extra_ms: list[float]  # For each shape.
+    warm_ms: float
+    first_mb: float
+    added_mb: float
+
+
+def sweep_shapes(side: str, path: Path, count: int, threads: int) -> Sweep:
     random = np.random.default_rng(0)
     sizes = [(height, width) for height in range(64, 321, 8) for width in range(64, 321, 8)]
     sizes.remove((224, 224))
@@ -80,15 +89,18 @@ def sweep_shapes(side: str, path: Path, count: int, threads: int) -> list[str]:
         first, *later = (1000 * seconds_for(run) for _ in range(3))
         extra_ms.append(first - min(later))
         warm_ms.append(min(later))
-    return [
-        side,
-        *(
-            f"{ms:.1f}"
-            for ms in (statistics.mean(warm_ms), *np.percentile(extra_ms, [50, 95, 100]))
-        ),
-        f"{first_mb:.0f}",
-        f"{resident_mb() - first_mb:+.0f}",
-    ]
+    return Sweep(extra_ms, statistics.mean(warm_ms), first_mb, resident_mb() - first_mb)
+
+
+def print_sweep(side: str, path: Path, count: int, threads: int) -> None:
+    sweeps = []
+    for _ in range(3):
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+            sweeps.append(process.submit(sweep_shapes, side, path, count, threads).result())
+    extra_ms = np.median([sweep.extra_ms for sweep in sweeps], axis=0)
+    last = sweeps[-1]
+    times = (f"{ms:.1f}" for ms in (last.warm_ms, *np.percentile(extra_ms, [50, 95, 100])))
+    turns.print_row(side, *times, f"{last.first_mb:.0f}", f"{last.added_mb:+.0f}")
 
 
 def alternating_graph(nodes: int, folder: Path) -> Path:
@@ -127,9 +139,7 @@ def main() -> None:
         *("After one shape, MB", f"After {arguments.shapes} more"),
     )
     for side in SIDES:
-        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-            row = process.submit(sweep_shapes, side, path, arguments.shapes, arguments.threads)
-            turns.print_row(*row.result())
+        print_sweep(side, path, arguments.shapes, arguments.threads)
 
     print()
     turns.print_heading("Nodes", *(f"{side} loads, s" for side in SIDES), "Ratio")

@@ -55,7 +55,7 @@ def compare(name: str, threads: int, pairs: int) -> str:
         ours.append(result["wall_ms"]["median"])
         bare.append(bare_loop_ms(path, result["inputs"]["input"], threads))
         unattributed.append(result["unattributed_ms"] / result["profiled_ms"])
-        overhead.append(result["overhead"])
+        overhead.append(result["overhead"] + result["profiler_ms"] / result["wall_ms"]["mean"])
     ratios = [first / second for first, second in zip(ours, bare)]
     low, ratio, high = statistics.quantiles(ratios, n=4)
     median = statistics.median
