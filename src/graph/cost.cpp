@@ -117,6 +117,19 @@ std::optional<double> bytes_read(const Graph& graph, const Node& node, size_t in
   return whole && share ? std::optional(std::round(*whole * *share)) : std::nullopt;
 }
 
+// A matrix product that has absorbed a scaling by one number applies it to its result, which may be
+// far smaller than the operand that the model scales. `product` is null if the kernel has none.
+std::optional<double> count_fused_flops(const Graph& graph, const Node& node, const Node* product) {
+  const std::optional<double> flops = count_flops(graph, node);
+  if (!flops || product == nullptr || (node.op != "Mul" && node.op != "Div")) return flops;
+  const bool is_scaling = std::ranges::any_of(node.inputs, [&graph](TensorId input) {
+    const Shape* const shape = shape_of(graph, input);
+    return shape != nullptr && element_count(*shape) == 1;
+  });
+  const Shape* const result = shape_of(graph, product->outputs.front());
+  return is_scaling && result != nullptr ? std::min(*flops, element_count(*result)) : flops;
+}
+
 void add(std::optional<double>& sum, std::optional<double> term) {
   sum = sum && term ? std::optional(*sum + *term) : std::nullopt;
 }
@@ -129,9 +142,12 @@ Cost fused_cost(const Graph& graph, std::span<const NodeId> nodes,
   std::map<TensorId, std::optional<double>> read;
   std::set<TensorId> written;
   bool moves_anything = false;
+  const auto found = std::ranges::find(
+      nodes, "MatMul", [&graph](NodeId id) -> const std::string& { return graph.nodes[id].op; });
+  const Node* const product = found == nodes.end() ? nullptr : &graph.nodes[*found];
   for (const NodeId id : nodes) {
     const Node& node = graph.nodes[id];
-    add(cost.flops, count_flops(graph, node));
+    add(cost.flops, count_fused_flops(graph, node, product));
     moves_anything = moves_anything || !moves_nothing(node);
     for (size_t input = 0; input < node.inputs.size(); ++input) {
       if (node.inputs[input] == no_tensor) continue;

@@ -123,6 +123,20 @@ TEST(Bytes, ATensorBetweenFusedNodesIsNeverInMemory) {
   EXPECT_EQ(fused_cost(builder.graph(), std::vector{0, 1}).flops, 400 + 20);
 }
 
+TEST(Flops, AProductAppliesAnAbsorbedScaleToItsResult) {
+  const auto flops_with = [](const Shape& factor, const std::vector<NodeId>& nodes) {
+    GraphBuilder builder;
+    builder.input("query", {1, 64}).input("keys", {64, 1500}).constant("factor", factor);
+    builder.node("scale", "Mul", {"keys", "factor"}, "scaled").shaped("scaled", {64, 1500});
+    builder.node("product", "MatMul", {"query", "scaled"}, "scores").shaped("scores", {1, 1500});
+    return fused_cost(builder.graph(), nodes).flops;
+  };
+  constexpr int keys = 64 * 1500;
+  EXPECT_EQ(flops_with({1}, {0, 1}), 2 * keys + 1500);
+  EXPECT_EQ(flops_with({1}, {0}), keys);
+  EXPECT_EQ(flops_with({1500}, {0, 1}), 3 * keys);
+}
+
 TEST(Bytes, ALookUpReadsRowsAndNotTheTable) {
   GraphBuilder builder;
   builder.constant("table", {30'000, 8}).input("ids", {5}, {}, ElementType::int64);
