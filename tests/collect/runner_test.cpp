@@ -1,6 +1,7 @@
 // Measuring and sweeping, with runners that only move a fake clock.
 #include <gmock/gmock.h>
 
+#include <algorithm>
 #include <cmath>
 #include <new>
 
@@ -124,6 +125,20 @@ TEST_F(Sweeping, BackEndsAreWarmedAndThenTakeTurns) {
   const std::vector<Profile> profiles = run();
   EXPECT_EQ(world.log, "aabbAABBabABabABabAB");
   EXPECT_THAT(profiles.at(1).plain_run_times, Each(300 * millisecond));
+}
+
+TEST_F(Sweeping, AFirstCycleOfShortStepsIsDiscarded) {
+  const auto count_plain_runs = [this](Nanoseconds step_time, int warmup_runs) {
+    world.log.clear();
+    cases.clear();
+    add_case("", {{.run_time = step_time}});
+    cases.back().cycle = 5;
+    EXPECT_THAT(run({.warmup_runs = warmup_runs, .runs = 1}).at(0).plain_run_times, SizeIs(5));
+    return std::ranges::count(world.log, 'a');
+  };
+  EXPECT_EQ(count_plain_runs(50 * millisecond, 1), 2 + 5 + 5);
+  EXPECT_EQ(count_plain_runs(500 * millisecond, 1), 2 + 5);
+  EXPECT_EQ(count_plain_runs(50 * millisecond, 0), 1 + 5);
 }
 
 TEST_F(Sweeping, EachBackEndGetsTheWholeTime) {

@@ -23,6 +23,15 @@ Contender profiled_runs_of(Runner& runner) {
   return [&runner](RunPurpose purpose) { return runner.run_profiled(purpose); };
 }
 
+// ONNX Runtime plans its memory when it first meets a shape, which makes a session's first
+// generation slower than the rest. That is a few milliseconds, so it matters only to a short step.
+void run_first_cycle(Runner& runner, Nanoseconds step_time, const measure::Budget& budget) {
+  constexpr Nanoseconds longest_step = 200 * measure::millisecond;
+  if (budget.cycle == 1 || budget.warmup_runs == 0 || step_time > longest_step) return;
+  // Only a run with this purpose moves on to the next step. Its time is not kept.
+  for (int step = 0; step < budget.cycle; ++step) runner.run_plain(RunPurpose::measure);
+}
+
 // This and the next return the time of a warm run.
 Nanoseconds start_plain_runs(Runner& runner, const MeasureOptions& options) {
   profile::Context& context = runner.profile().context;
@@ -31,6 +40,7 @@ Nanoseconds start_plain_runs(Runner& runner, const MeasureOptions& options) {
   context.timing.load_time = runner.load();
   options.status("warming up");
   const Nanoseconds first_run = runner.run_plain(RunPurpose::warm_up);
+  run_first_cycle(runner, first_run, options.budget);
   const auto warm_run = measure::warm_up(plain_runs_of(runner), options.budget, options.clock);
   context.timing.first_run_time = first_run;
   context.peak_memory.resident_bytes = memory.peak_bytes();
