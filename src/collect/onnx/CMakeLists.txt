@@ -27,6 +27,7 @@ layerprof_library(collect_onnx
     recording/device_trace.cpp
     recording/executed_graph.cpp
     recording/observed_shapes.cpp
+    recording/optimised_graph.cpp
     recording/recorder.cpp
     runtime/failures.cpp
     runtime/providers.cpp

@@ -75,12 +75,14 @@ class OnnxRunner final : public Runner {
     // Finding shapes loads the model too. A load takes one core, so the two may run at once.
     const bool may_overlap = config_.provider.is_cpu() && has_room_for_two_loads(case_->graph());
     if (!may_overlap) case_->observe_shapes(config_);
+    SessionConfig beside_load = config_;
+    beside_load.threads = std::max(config_.threads - 1, 1);
+    beside_load.options.erase("session.intra_op_thread_affinities");  // It lists every thread.
     auto shapes = std::async(may_overlap ? std::launch::async : std::launch::deferred,
-                             [this] { case_->observe_shapes(config_); });
+                             [this, &beside_load] { case_->observe_shapes(beside_load); });
     status("loading for the profiler");
     try {
-      recorder_.emplace(case_->runtime(), case_->model(), config_, case_->make_driver(), profile())
-          .open(plain_->optimised_file());
+      open_recorder(may_overlap);
     } catch (const RuntimeError& error) {
       check_recorder();
       plain_->explain_load(error);
@@ -105,6 +107,22 @@ class OnnxRunner final : public Runner {
   }
 
  private:
+  void open_recorder(bool may_overlap) {
+    recorder_.emplace(case_->runtime(), case_->model(), config_, case_->make_driver(), profile());
+    OptimisedGraph* const optimised = plain_->optimised_graph();
+    if (optimised == nullptr) {
+      recorder_->open({}, {});
+      return;
+    }
+    optimised->save();
+    std::optional<Session> ready = optimised->take_session();
+    std::future<void> loading_ahead;  // Waited for here, so that it disturbs no run.
+    if (may_overlap && case_->has_later_case()) {
+      loading_ahead = std::async(std::launch::async, [optimised] { optimised->load_ahead(); });
+    }
+    recorder_->open(optimised->file(), std::move(ready));
+  }
+
   void check_recorder() {
     if (recorder_) throw_engine_failure([this] { recorder_->throw_engine_failure(); });
   }

@@ -43,6 +43,7 @@ class OnnxCase {
   // That loads the model, which can take seconds. So it can do the same for a later case of the
   // model, which then takes the result.
   void also_observe(std::shared_ptr<ShapeTrial> later) { later_trial_ = std::move(later); }
+  bool has_later_case() const { return later_trial_ != nullptr; }
   void take_observed(graph::Graph graph);
 
  private:

@@ -54,12 +54,11 @@ void PlainSession::load(const ModelSource& source, const SessionConfig& config) 
 
 // After a failure, the ordinary load says what is wrong, unless it was the saving that failed.
 bool PlainSession::load_and_save(SessionConfig config) {
-  folder_.emplace();
-  config.optimized_model_path = optimised_file();
+  config.optimized_model_path = optimised_.emplace(runtime_, model_, config_).file();
   try {
     load(model_.named(), config);
   } catch (const RuntimeError&) {
-    folder_.reset();
+    optimised_.reset();
     return false;
   }
   warnings_.push_back(
@@ -70,11 +69,9 @@ bool PlainSession::load_and_save(SessionConfig config) {
 }
 
 void PlainSession::expect_several_cases() {
-  if (config_.provider.is_cpu() && model_.data_files().empty()) folder_.emplace();
-}
-
-std::filesystem::path PlainSession::optimised_file() const {
-  return folder_ ? folder_->folder.path() / "optimised.onnx" : "";
+  if (config_.provider.is_cpu() && model_.data_files().empty()) {
+    optimised_.emplace(runtime_, model_, config_);
+  }
 }
 
 void PlainSession::explain(const RuntimeError& error, const Values& inputs) {

@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "collect/onnx/plugin/plugin.h"
+#include "collect/onnx/recording/optimised_graph.h"
 #include "collect/onnx/runtime/session.h"
-#include "platform/cleanup.h"
 #include "profile/warning.h"
 
 namespace layerprof::collect {
@@ -31,18 +31,12 @@ class PlainSession {
   const SessionConfig& config() const { return config_; }
   measure::Nanoseconds load_time() const { return load_time_; }
   const std::vector<profile::Warning>& warnings() const { return warnings_; }
-  // Where the optimised graph is kept for the profiled sessions. This session may have saved it
-  // there; otherwise the first of them does. Empty if it is not kept.
-  std::filesystem::path optimised_file() const;
+  // For the profiled sessions. Null if it is not kept.
+  OptimisedGraph* optimised_graph() { return optimised_ ? &*optimised_ : nullptr; }
   // Keeps the optimised graph, where that spares each later case a slow load.
   void expect_several_cases();
 
  private:
-  struct Scratch {
-    Scratch() : folder(TemporaryPath::folder()) {}
-    TemporaryPath folder;
-  };
-
   void load(const ModelSource& source, const SessionConfig& config);
   bool load_and_save(SessionConfig config);
 
@@ -53,7 +47,7 @@ class PlainSession {
   std::string remedy_;
   measure::Nanoseconds load_time_ = 0;
   std::vector<profile::Warning> warnings_;
-  std::optional<Scratch> folder_;
+  std::optional<OptimisedGraph> optimised_;
   std::optional<PluginSink> sink_;
   std::optional<Session> session_;
 };

@@ -74,7 +74,7 @@ void observe_missing_shapes(const Runtime& runtime, const Model& model, SessionC
   config.fuse = config.basic_only = false;
   config.provider = {};
   config.profile_prefix = folder.path() / "events";
-  config.runs_only_once = true;
+  config.is_untimed = true;
   profile::Profile seen;
   import::OrtEventReader reader = make_event_reader(runtime, seen);
   import::OrtEvents events;

@@ -45,12 +45,10 @@ Recorder::Recorder(const Runtime& runtime, const Model& model, SessionConfig con
   if (config_.provider.is_native()) steps_.emplace(runtime, profile).watch(config_.provider);
 }
 
-void Recorder::open(const std::filesystem::path& optimised_file) {
+void Recorder::open(const std::filesystem::path& optimised_file, std::optional<Session> ready) {
   // The engine nearly always compiles nodes, so trying to save its graph would waste a load.
-  if (!open_optimised(optimised_file) && !steps_) {
-    SessionConfig config = config_;
-    config.optimized_model_path = optimised_file;
-    recording_.executed = open_and_save(runtime_, model_, config, session_);
+  if (!open_optimised(optimised_file, std::move(ready)) && !steps_) {
+    recording_.executed = open_and_save(runtime_, model_, config_, session_);
   }
   if (!session_) open_session();
   expected_events_ = expected_events();
@@ -62,12 +60,16 @@ void Recorder::open(const std::filesystem::path& optimised_file) {
   }
 }
 
-bool Recorder::open_optimised(const std::filesystem::path& file) {
+bool Recorder::open_optimised(const std::filesystem::path& file, std::optional<Session> ready) {
   if (file.empty()) return false;
   try {
     recording_.executed = read_saved_graph(file);
     optimised_ = ModelSource{.path = file};
-    open_session();
+    if (ready) {
+      session_.emplace(std::move(*ready));
+    } else {
+      open_session();
+    }
     return true;
   } catch (const Error&) {
     optimised_.reset();

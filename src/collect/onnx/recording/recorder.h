@@ -33,9 +33,9 @@ class Recorder {
   Recorder(const Runtime& runtime, const Model& model, SessionConfig config, Driver driver,
            profile::Profile& profile);
 
-  // Opens the first session. `optimised_file` may be empty. If a session with the same settings has
-  // saved its graph there, every batch loads that. Otherwise this session saves its own there.
-  void open(const std::filesystem::path& optimised_file);
+  // Opens the first session. If a session with the same settings has saved its graph in
+  // `optimised_file`, every batch loads that. `ready` is a profiled session that has loaded it.
+  void open(const std::filesystem::path& optimised_file, std::optional<Session> ready);
 
   // Only measured runs go into the profile.
   measure::Nanoseconds run(measure::RunPurpose purpose);
@@ -52,7 +52,7 @@ class Recorder {
     measure::Nanoseconds time;
   };
 
-  bool open_optimised(const std::filesystem::path& file);
+  bool open_optimised(const std::filesystem::path& file, std::optional<Session> ready);
   void open_session();
   std::optional<int64_t> expected_events() const;
   size_t batch_capacity() const;

@@ -28,8 +28,13 @@ Owned<OrtSessionOptions> make_options(const Runtime& runtime, const ModelSource&
   runtime.check(api.SetSessionGraphOptimizationLevel(options, config.basic_only ? ORT_ENABLE_BASIC
                                                               : config.fuse     ? ORT_ENABLE_ALL
                                                                                 : ORT_DISABLE_ALL));
-  // Planning memory for later runs takes time that grows with the square of the graph's width.
-  if (config.runs_only_once) runtime.check(api.DisableMemPattern(options));
+  if (config.is_untimed) {
+    // Planning how tensors share memory takes time that grows with the square of the graph. The
+    // runtime skips that for its parallel executor, which needs a second thread.
+    runtime.check(api.DisableMemPattern(options));
+    runtime.check(api.SetSessionExecutionMode(options, ORT_PARALLEL));
+    runtime.check(api.SetInterOpNumThreads(options, 2));
+  }
   if (!config.profile_prefix.empty()) {
     runtime.check(api.EnableProfiling(options, config.profile_prefix.c_str()));
   }
@@ -38,7 +43,7 @@ Owned<OrtSessionOptions> make_options(const Runtime& runtime, const ModelSource&
   }
 
   std::map<std::string, std::string> entries = config.options;
-  if (config.runs_only_once) entries.emplace("session.disable_prepacking", "1");
+  if (config.is_untimed) entries.emplace("session.disable_prepacking", "1");
   // Sessions take turns, and the idle one's threads must not spin on the other's cores.
   entries.emplace("session.force_spinning_stop", "1");
   if (!source.data_folder.empty()) {

@@ -22,7 +22,7 @@ struct SessionConfig {
   bool fuse = true;  // Lets the runtime optimise the graph.
   // Makes only the optimisations that come before providers choose their nodes.
   bool basic_only = false;
-  bool runs_only_once = false;  // Skips the work that only speeds up later runs.
+  bool is_untimed = false;  // Loads sooner, by skipping the work that only speeds up runs.
   Provider provider;
   std::map<std::string, std::string> options;  // The runtime's session configuration entries.
   std::vector<std::string> custom_op_libraries;
