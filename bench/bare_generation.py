@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import statistics
 import time
 from pathlib import Path
 from typing import Any
@@ -43,7 +44,7 @@ class BareLoop:
         self.outputs = [one.name for one in self.decoder.get_outputs()]
 
     def generate(self, prompt: int, steps: int) -> dict[str, float]:
-        """The milliseconds of each phase. Those of decode are the mean of its steps."""
+        """The milliseconds of each phase. Those of decode are for its median step."""
         tokens = np.random.default_rng(0).integers(100, 1000, (1, prompt))
         feeds = self._empty_cache(prompt + steps)
         times = {}
@@ -59,7 +60,7 @@ class BareLoop:
             length += tokens.shape[1]
             tokens = logits[:, -1].argmax(-1)[:, None]
             durations.append(time.perf_counter() - start)
-        times |= {"prefill": durations[0], "decode": sum(durations[1:]) / steps}
+        times |= {"prefill": durations[0], "decode": statistics.median(durations[1:])}
         return {phase: 1000 * seconds for phase, seconds in times.items()}
 
     def _empty_cache(self, capacity: int) -> Feeds:

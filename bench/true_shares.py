@@ -1,28 +1,32 @@
 """Is the profiler's cost taken out rightly, where it is larger than the model's own time?
 
-The first table is for one matrix product before 2,000 tiny nodes. Its true share comes from timing
-the graph with and without them, in turns and with no profiler. The second is for MiniLM in int8.
+The first table is for one matrix product before 2,000 tiny nodes. Its true share is its time over
+the whole graph's, with no profiler. The tiny nodes run between its timings, as in the graph:
+otherwise its data would stay in the caches. The second table is for MiniLM in int8.
 """
 
 from __future__ import annotations
 
 import statistics
 import tempfile
+import time
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
 import huggingface_hub
 import numpy as np
 import onnx
-import onnxruntime
 from bare_generation import Feeds, open_session
-from turns import interleave, print_heading, print_row
+from turns import LONG_PAUSE_S, print_heading, print_row
 
 import layerprof
 
 TINY_NODES = 2000
 WIDTH = 512
 TRIES = 3
+SHARE_TRIES = 15
+SECONDS = 0.5
 
 
 def save_model(path: Path, rows: int, tiny_nodes: int) -> Path:
@@ -38,29 +42,40 @@ def save_model(path: Path, rows: int, tiny_nodes: int) -> Path:
     return path
 
 
-def run_often(session: onnxruntime.InferenceSession, feeds: Feeds) -> None:
-    """A single run is too short to warm the processor up after the pause between turns."""
-    for _ in range(10):
-        session.run(None, feeds)
+def feeds_for(rows: int) -> Feeds:
+    return {"x": np.ones((rows, WIDTH), np.float32), "t0": np.ones(4, np.float32)}
+
+
+def time_in_sequence(parts: Sequence[Callable[[], object]]) -> list[float]:
+    """The median milliseconds of each part, when they run one after another again and again."""
+    times: list[list[float]] = [[] for _ in parts]
+    end = time.perf_counter() + SECONDS
+    while time.perf_counter() < end:
+        for part, own_times in zip(parts, times):
+            start = time.perf_counter()
+            part()
+            own_times.append(1000 * (time.perf_counter() - start))
+    time.sleep(LONG_PAUSE_S)  # The runtime's idle threads go to sleep.
+    return [statistics.median(own_times) for own_times in times]
 
 
 def print_share(folder: Path, rows: int, threads: int) -> None:
-    counts = {"alone": 0, "whole": TINY_NODES}
-    paths = {name: save_model(folder / f"{name}.onnx", rows, counts[name]) for name in counts}
-    feeds = {"x": np.ones((rows, WIDTH), np.float32), "t0": np.ones(4, np.float32)}
-    runners = {
-        name: partial(run_often, open_session(paths[name], threads), feeds) for name in paths
-    }
-    true, reported, uncorrected = [], [], []
-    for _ in range(TRIES):
-        times = interleave(runners, 2)
-        true.append(statistics.median(times["alone"]) / statistics.median(times["whole"]))
-        (result,) = layerprof.run(paths["whole"], threads=threads, time=2).to_dict()["results"]
+    whole = save_model(folder / "whole.onnx", rows, TINY_NODES)
+    product = open_session(save_model(folder / "product.onnx", rows, 0), threads)
+    chain = open_session(save_model(folder / "chain.onnx", 0, TINY_NODES), 1)
+    parts = [partial(product.run, None, feeds_for(rows)), partial(chain.run, None, feeds_for(0))]
+    run_whole = partial(open_session(whole, threads).run, None, feeds_for(rows))
+    figures = []
+    for _ in range(SHARE_TRIES):
+        true_ms, _ = time_in_sequence(parts)
+        (whole_ms,) = time_in_sequence([run_whole])
+        (result,) = layerprof.run(whole, threads=threads, time=SECONDS).to_dict()["results"]
         (ms,) = (node["total_ms"] for node in result["nodes"] if node["op"] == "MatMul")
-        reported.append(ms / result["profiled_ms"])
-        uncorrected.append(ms / (result["profiled_ms"] + result["profiler_ms"]))
-    shares = (f"{statistics.median(one):.1%}" for one in (true, reported, uncorrected))
-    print_row(str(rows), str(threads), *shares)
+        run_ms = result["profiled_ms"]
+        uncorrected = ms / (run_ms + result["profiler_ms"])
+        figures.append((ms / true_ms, true_ms / whole_ms, ms / run_ms, uncorrected))
+    time_ratio, *shares = map(statistics.mean, zip(*figures))
+    print_row(str(rows), str(threads), *(f"{share:.1%}" for share in shares), f"{time_ratio:.2f}")
 
 
 def print_minilm(threads: int) -> None:
@@ -75,7 +90,7 @@ def print_minilm(threads: int) -> None:
 
 
 def main() -> None:
-    print_heading("Rows of the product", "Threads", "True share", "Reported", "Uncorrected")
+    print_heading("Rows", "Threads", "True share", "Reported", "Uncorrected", "Time over true time")
     with tempfile.TemporaryDirectory() as folder:
         for rows in (128, 512):
             for threads in (1, 2):
