@@ -65,6 +65,19 @@ int64_t next_turn(int64_t full_turn, int64_t done, const Budget& budget) {
   return (cycle_end > done ? cycle_end : end) - done;
 }
 
+// The previous turn filled the caches with other data. A short run can take several repeats to win
+// them back: on an Ice Lake, the first five runs of a 1 ms graph were 25 to 40% slower than the
+// rest.
+void refill_caches(const Contender& contender, Nanoseconds run_time, const Budget& budget) {
+  constexpr Nanoseconds enough_time = 10 * millisecond;
+  constexpr int enough_runs = 8;
+  Nanoseconds spent = 0;
+  for (int run = 0; run < enough_runs && spent < enough_time; ++run) {
+    const Nanoseconds time = contender(RunPurpose::warm_up);
+    spent += budget.runs ? run_time : time;  // A count of runs must not depend on their times.
+  }
+}
+
 // The loop must outlast a few of the scheduler's time slices, or it would not notice a busy core.
 Nanoseconds reference_duration(Nanoseconds round_time) {
   return std::clamp(round_time / 20, 10 * millisecond, 200 * millisecond);
@@ -108,10 +121,8 @@ Timings interleave(std::span<const Contender> contenders, Nanoseconds run_time,
   assert(!contenders.empty());
   Timings timings{.nanoseconds = std::vector<std::vector<double>>(contenders.size())};
   const int64_t full_turn = runs_in_turn(run_time, contenders.size(), budget);
-  // The previous turn filled the caches with other data, so a turn of short runs starts with one
-  // that is not kept.
-  // The steps of a cycle count as short only up to a point: a longer one reads more than the caches
-  // hold.
+  // Only short runs depend on what is in the caches. The steps of a cycle count as short only up to
+  // a point: a longer one reads more than the caches hold.
   const Nanoseconds longest_short_run = budget.cycle > 1 ? turn_time / 4 : turn_time;
   const bool rewarm =
       contenders.size() > 1 && run_time < longest_short_run && budget.warmup_runs != 0;
@@ -122,7 +133,7 @@ Timings interleave(std::span<const Contender> contenders, Nanoseconds run_time,
     const int64_t done = std::ssize(timings.nanoseconds.front());
     const int64_t turn = next_turn(full_turn, done, budget);
     for (size_t index = 0; index < contenders.size(); ++index) {
-      if (rewarm) contenders[index](RunPurpose::warm_up);
+      if (rewarm) refill_caches(contenders[index], run_time, budget);
       for (int64_t run = 0; run < turn; ++run) {
         const Nanoseconds time = contenders[index](RunPurpose::measure);
         timings.nanoseconds[index].push_back(static_cast<double>(time));

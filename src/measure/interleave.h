@@ -57,7 +57,8 @@ std::optional<Nanoseconds> warm_up(const Contender& contender, const Budget& bud
 
 // Measures contenders that have been warmed up. `run_time` is roughly the slowest one's. In a
 // round, each contender gets one turn of several runs, and then the reference loop runs, if there
-// is one. The loop's time does not count against the budget.
+// is one. The loop's time does not count against the budget. With a budget of runs alone, the
+// sequence of runs depends only on the arguments, so the ranks of a distributed job stay in step.
 Timings interleave(std::span<const Contender> contenders, Nanoseconds run_time,
                    const Budget& budget, const Clock& clock,
                    const ReferenceLoop& reference_loop = {}, const ProgressListener& listener = {});

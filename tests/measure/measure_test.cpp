@@ -90,8 +90,31 @@ TEST(Interleave, SlowContendersAlternateRunByRun) {
 
 TEST(Interleave, QuickContendersWarmTheCachesAtEachTurn) {
   FakeMachine machine;
-  machine.race(1, {.runs = 9});
+  machine.race(10, {.runs = 9});
   EXPECT_EQ(machine.log, "aAAbBBaAAbBBaAAbBBaAAbBBaAbB");
+}
+
+TEST(Interleave, CachesThatTakeSeveralRunsToRefillDoNotSlowTheKeptRuns) {
+  FakeMachine machine;
+  const auto slow_after_the_other = [&machine] {
+    const size_t runs_since_other = machine.log.size() - machine.log.find_last_of("bB") - 1;
+    return runs_since_other <= 5 ? 1.5 : 1.0;
+  };
+  const Contender contenders[] = {machine.contender('B', [] { return 7; }),
+                                  machine.contender('A', slow_after_the_other)};
+  const Timings timings = interleave(contenders, 7 * millisecond, {}, machine.clock);
+  ASSERT_FALSE(timings.nanoseconds[1].empty());
+  EXPECT_THAT(timings.nanoseconds[1], Each(millisecond));
+}
+
+TEST(Interleave, RanksMakeTheSameRunsWhateverTheirSpeed) {
+  for (const double milliseconds : {0.5, 3.0, 20.0}) {
+    FakeMachine steady;
+    FakeMachine erratic;
+    steady.race(milliseconds, {.runs = 30});
+    erratic.race(milliseconds, {.runs = 30}, 1);
+    EXPECT_EQ(erratic.log, steady.log);
+  }
 }
 
 TEST(Interleave, MeasuringStopsOnlyAtTheEndOfACycle) {
