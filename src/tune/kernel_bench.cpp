@@ -126,7 +126,11 @@ cpu::Memory KernelBench::compute(const Problem& problem, const Choice& choice) {
   operands.input = sample.input().bytes();
   operands.packed_weights = packed.bytes();
   operands.output = output.floats();
-  kernel->run(operands, threads_for(*kernel));
+  const engine::Threads threads = threads_for(*kernel);
+  // What an earlier kernel left in the scratch memory could hide a step that this one skips. So
+  // could NaN, which sends Winograd to the direct algorithm. These bytes make floats of about 0.75.
+  std::fill_n(scratch_.bytes(), scratch_.size(), std::byte{0x3F});
+  kernel->run(operands, threads);
   return output;
 }
 
