@@ -30,4 +30,9 @@ class LeadingClock {
   bool is_device_;
 };
 
+// The time of a profiled run by that clock, or 0 if it is not known.
+inline double leading_ms(const Result& result) {
+  return LeadingClock(result).whole().mean_ms.value_or(0);
+}
+
 }  // namespace layerprof::analyze

@@ -121,6 +121,9 @@ class Planner {
  private:
   bool has_other_encoder() const { return encoder_ != nullptr && !text_encoder_; }
 
+  // A decoder's prompt shares the model's positions with the steps, and an encoder's does not.
+  int64_t room_for_prompt() const { return text_encoder_ ? limit_ : limit_ - plan_.steps; }
+
   // The user's own tokens, or null.
   const collect::TensorData* given_prompt() const {
     if (has_other_encoder()) return nullptr;
@@ -170,8 +173,7 @@ class Planner {
                                    counted(own[0], "token")));
     }
     if (!request_.prompts.empty()) return request_.prompts;
-    const int64_t room = text_encoder_ ? limit_ : limit_ - plan_.steps;
-    return {std::clamp<int64_t>(room, 1,
+    return {std::clamp<int64_t>(room_for_prompt(), 1,
                                 has_other_encoder() ? default_prompt_after_audio : default_prompt)};
   }
 
@@ -218,7 +220,7 @@ class Planner {
   }
 
   std::string find_fault(const Prompt& prompt) const {
-    const int64_t room = text_encoder_ ? limit_ : limit_ - plan_.steps;
+    const int64_t room = room_for_prompt();
     if (prompt.length > limit_ || (prompt.length > room && room > 0)) {
       return fmt::format(
           "a prompt of {} and {} pass the model's limit of {} positions; give --prompt {} or "

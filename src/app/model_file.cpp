@@ -1,6 +1,7 @@
 #include "app/model_file.h"
 
 #include <vector>
+
 #include "platform/error.h"
 
 namespace layerprof::app {

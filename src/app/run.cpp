@@ -70,10 +70,11 @@ std::vector<Pass> plan_passes(const collect::Model& model, const RunRequest& req
   const collect::Inputs data = collect::read_inputs(model.graph(), request.input_files);
   collect::ShapeRequest data_shapes;
   for (const auto& [name, tensor] : data) data_shapes[name] = tensor.shape;
+  const std::optional<double> padding_share = collect::find_padding_share(data);
   std::vector<Pass> passes;
   for (collect::ShapeCase& shapes :
        collect::plan_shapes(model.graph(), request.shapes, request.dimensions, data_shapes)) {
-    passes.push_back({std::move(shapes), data, collect::find_padding_share(data)});
+    passes.push_back({std::move(shapes), data, padding_share});
   }
   if (graph::describe_decoder(model.graph()).has_cache()) reconcile_decoder(model, request, passes);
   return passes;

@@ -15,8 +15,8 @@
 namespace layerprof::app {
 
 struct RunRequest {
-  std::optional<std::filesystem::path>
-      model;  // A file or a folder. With none, the built-in network.
+  // A file or a folder. With none, the built-in network.
+  std::optional<std::filesystem::path> model;
   std::vector<collect::ShapeRequest> shapes;
   std::vector<collect::DimensionSweep> dimensions;
   std::vector<collect::InputFile> input_files;

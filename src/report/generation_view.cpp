@@ -88,7 +88,7 @@ const char* heading_for(const Result& result) {
 }
 
 Table tabulate_one(const Result& result) {
-  const double whole = LeadingClock(result).whole().mean_ms.value_or(0);
+  const double whole = analyze::leading_ms(result);
   const std::vector<Slice> slices = slice(result);
   const TimeScale time(whole);
   Table table{.columns = {{heading_for(result), Column::Kind::name},
@@ -123,7 +123,7 @@ Table tabulate_several(const Results& results) {
   std::map<std::string, double> largest_share;
   std::vector<double> wholes;
   for (const Result* const result : results) {
-    wholes.push_back(LeadingClock(*result).whole().mean_ms.value_or(0));
+    wholes.push_back(analyze::leading_ms(*result));
     for (const Slice& row : slice(*result)) {
       times[wholes.size() - 1][row.name] = row.ms;
       largest_share[row.name] = std::max(largest_share[row.name], row.ms / wholes.back());

@@ -9,6 +9,7 @@
 #include <span>
 #include <tuple>
 
+#include "analyze/tables/repeated_blocks.h"
 #include "measure/statistics.h"
 #include "report/selection.h"
 
@@ -105,11 +106,7 @@ class Outliner {
     }
   }
 
-  std::string own_name(int id) const {
-    const std::string& path = layers_[id].path;
-    const std::string prefix = layers_[layers_[id].parent].path + ".";
-    return path.starts_with(prefix) && path != prefix ? path.substr(prefix.size()) : path;
-  }
+  std::string own_name(int id) const { return std::string(analyze::own_name(layers_, id)); }
 
   void push_children(const OutlineRow& parent, int depth,
                      std::vector<std::pair<OutlineRow, int>>& pending) const {

@@ -13,8 +13,8 @@ namespace layerprof::report {
 
 // One result, or one sweep.
 struct Section {
-  std::vector<std::string>
-      title;             // What was run, on what, and how. Empty if it goes on from the last.
+  // What was run, on what, and how. Empty if it goes on from the last.
+  std::vector<std::string> title;
   std::string headline;  // The time of a run.
   std::vector<std::string> details;
   Table table;

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 
-#include "analyze/leading_clock.h"
 #include "analyze/short_names.h"
 #include "platform/text.h"
 #include "platform/time_scale.h"
@@ -135,8 +134,6 @@ std::optional<double> count_rows(const std::vector<profile::Shape>& input_shapes
   }
   return rows;
 }
-
-double leading_ms(const Result& result) { return LeadingClock(result).whole().mean_ms.value_or(0); }
 
 double whole_ms(const Result& result, const std::vector<WorkRow>& rows) {
   if (result.kernels.empty() || result.is_waiting_for_device()) {

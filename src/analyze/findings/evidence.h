@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "analyze/leading_clock.h"
 #include "analyze/report.h"
 #include "graph/categories.h"
 
@@ -42,14 +43,12 @@ struct WorkRow {
 std::vector<WorkRow> list_work(const Result& result);
 double total_ms(const std::vector<WorkRow>& rows);
 
-// The nodes, or PyTorch's operators, that serve a purpose. They are named by their layers.
+// The nodes, or PyTorch's operators, that serve a purpose. They are named by their layers, and
+// timed by the leading clock.
 Evidence find_purpose(const Result& result, profile::Purpose purpose);
 
 // The rows that a matrix product takes in, from the shapes of its inputs: one for each token.
 std::optional<double> count_rows(const std::vector<profile::Shape>& input_shapes);
-
-// The time of a run, on the clock that the rows of find_purpose() have.
-double leading_ms(const Result& result);
 
 // What the report's Share columns divide these rows' times by. A finding's percentage uses the
 // same.

@@ -10,8 +10,7 @@ namespace layerprof::analyze {
 namespace {
 
 ContextPoint point_of(const Result& result) {
-  ContextPoint point{&result, *result.context.generation.context,
-                     LeadingClock(result).whole().mean_ms.value_or(0)};
+  ContextPoint point{&result, *result.context.generation.context, leading_ms(result)};
   const GroupTree tree = group_layers(result);
   for (const Portion& portion : cut_into_portions(result, tree)) {
     point.portion_ms[name_of(tree, portion)] = portion.ms;

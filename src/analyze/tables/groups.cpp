@@ -13,6 +13,10 @@
 namespace layerprof::analyze {
 namespace {
 
+double time_of(const Result& result, const LayerRow& layer) {
+  return LeadingClock(result).total(layer).mean_ms.value_or(0);
+}
+
 // A group has a rate if the members that have one take most of its time.
 Throughput merge_work(const Result& result, std::span<const int> members) {
   Throughput sum;
@@ -23,7 +27,7 @@ Throughput merge_work(const Result& result, std::span<const int> members) {
   double roofed_ms = 0;
   for (const int id : members) {
     const Throughput& work = result.layers[id].executed;
-    const double own_ms = LeadingClock(result).total(result.layers[id]).mean_ms.value_or(0);
+    const double own_ms = time_of(result, result.layers[id]);
     accumulate(sum.flops, work.flops);
     accumulate(sum.bytes, work.bytes);
     accumulate(sum.streamed_bytes, work.streamed_bytes);
@@ -49,10 +53,6 @@ void add_member(const LayerRow& member, LayerRow& sum) {
   // The members' times vary together, so their spreads do not give that of the sum.
   sum.stddev_ms = sum.device_stddev_ms = std::nullopt;
   if (sum.type != member.type) sum.type.clear();
-}
-
-double time_of(const Result& result, const LayerRow& layer) {
-  return LeadingClock(result).total(layer).mean_ms.value_or(0);
 }
 
 double usual_of(std::span<const int> members, const auto& figure_of) {

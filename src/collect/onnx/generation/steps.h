@@ -26,7 +26,6 @@ class Stepper {
 
   // Runs one step. Failures are thrown as RuntimeError.
   RunResult run(Session& session, const StepState& state) const;
-  Values inputs_of(const StepState& state) const;
 
   // The state after that step. Its token is the likeliest one, if `next` takes tokens.
   StepState advance(StepState state, const RunResult& result, const DecoderModel& next) const;
@@ -35,6 +34,8 @@ class Stepper {
   Driver make_driver(const StepState& start, int steps) const;
 
  private:
+  Values inputs_of(const StepState& state) const;
+
   const Runtime& runtime_;
   const DecoderModel& model_;
   std::optional<int64_t> capacity_;

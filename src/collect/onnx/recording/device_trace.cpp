@@ -54,7 +54,7 @@ class Translator {
 
   void translate(Span& span) {
     const auto [site, is_new_site] = sites_.try_emplace(span.site);
-    if (is_new_site) site->second = copy_site(gpu_.sites[span.site]);
+    if (is_new_site) site->second = nodes_.add_site_of(gpu_, span.site);
     const auto [track, is_new_track] = tracks_.try_emplace(span.track);
     if (is_new_track) track->second = find_track(gpu_.tracks[span.track]);
     span.site = site->second;
@@ -62,13 +62,6 @@ class Translator {
   }
 
  private:
-  profile::SiteId copy_site(profile::Site site) {
-    for (profile::StringId* const name : {&site.name, &site.op, &site.symbol, &site.domain}) {
-      *name = nodes_.strings.intern(gpu_.strings[*name]);
-    }
-    return nodes_.add_site(std::move(site));
-  }
-
   profile::TrackId find_track(const profile::Track& track) {
     auto found = std::ranges::find_if(nodes_.tracks, [&track](const profile::Track& known) {
       return known.thread == track.thread && known.device == track.device;

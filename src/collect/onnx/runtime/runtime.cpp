@@ -79,6 +79,12 @@ std::vector<std::string> Runtime::providers() const {
   return providers;
 }
 
+OrtAllocator& Runtime::default_allocator() const {
+  OrtAllocator* allocator = nullptr;
+  check(api_->GetAllocatorWithDefaultOptions(&allocator));
+  return *allocator;
+}
+
 void Runtime::check(OrtStatus* status) const {
   if (status == nullptr) return;
   const Owned<OrtStatus> owned(status, api_->ReleaseStatus);

@@ -7,6 +7,7 @@
 
 #include "collect/onnx/runtime/runtime_error.h"
 
+struct OrtAllocator;
 struct OrtApi;
 struct OrtEnv;
 struct OrtStatus;
@@ -32,6 +33,7 @@ class Runtime {
 
   const OrtApi& api() const { return *api_; }
   OrtEnv& environment() const { return *environment_; }
+  OrtAllocator& default_allocator() const;
   // Frees the status, and throws RuntimeError if it is a failure.
   void check(OrtStatus* status) const;
 

@@ -6,12 +6,6 @@
 namespace layerprof::collect {
 namespace {
 
-OrtAllocator& default_allocator(const Runtime& runtime) {
-  OrtAllocator* allocator = nullptr;
-  runtime.check(runtime.api().GetAllocatorWithDefaultOptions(&allocator));
-  return *allocator;
-}
-
 std::string take_string(OrtAllocator& allocator, char* text) {
   std::string copy = text;
   allocator.Free(&allocator, text);
@@ -88,7 +82,7 @@ Session::Session(const Runtime& runtime, const ModelSource& source, const Sessio
 
   size_t output_count = 0;
   runtime.check(api.SessionGetOutputCount(session, &output_count));
-  OrtAllocator& allocator = default_allocator(runtime);
+  OrtAllocator& allocator = runtime.default_allocator();
   for (size_t index = 0; index < output_count; ++index) {
     char* name = nullptr;
     runtime.check(api.SessionGetOutputName(session, index, &allocator, &name));
@@ -131,7 +125,7 @@ int64_t Session::profile_origin() const {
 }
 
 std::filesystem::path Session::end_profiling() {
-  OrtAllocator& allocator = default_allocator(runtime_);
+  OrtAllocator& allocator = runtime_.default_allocator();
   char* path = nullptr;
   runtime_.check(runtime_.api().SessionEndProfiling(session_.get(), &allocator, &path));
   return take_string(allocator, path);

@@ -41,8 +41,7 @@ std::optional<TensorView> view_of(const Runtime& runtime, OrtValue* value) {
 
 Value to_value(const Runtime& runtime, TensorData data) {
   const OrtApi& api = runtime.api();
-  OrtAllocator* allocator = nullptr;
-  runtime.check(api.GetAllocatorWithDefaultOptions(&allocator));
+  OrtAllocator* const allocator = &runtime.default_allocator();
   const auto type = static_cast<ONNXTensorElementDataType>(data.type);
   OrtValue* value = nullptr;
   if (data.type != graph::ElementType::string) {
