@@ -11,30 +11,34 @@ from typing import Any
 import numpy as np
 import onnxruntime
 
+import layerprof
+
 Feeds = dict[str, Any]
 
 
 def open_session(
-    path: Path, threads: int, *, is_one_of_two: bool = False
+    path: Path, threads: int, *, is_one_of_two: bool = False, plugin: bool = False
 ) -> onnxruntime.InferenceSession:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     options.log_severity_level = 3
     if is_one_of_two:  # Otherwise its idle threads spin on the cores that the other one needs.
         options.add_session_config_entry("session.force_spinning_stop", "1")
+    if plugin:
+        return layerprof.inference_session(path, options)
     return onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
 
 
 class BareLoop:
     """Takes a folder as Optimum or onnxruntime-genai exports it."""
 
-    def __init__(self, folder: Path, threads: int) -> None:
+    def __init__(self, folder: Path, threads: int, *, plugin: bool = False) -> None:
         merged, genai = folder / "decoder_model_merged.onnx", folder / "genai_config.json"
         encoder = folder / "encoder_model.onnx"
         decoder = merged if merged.exists() else folder / "model.onnx"
-        self.decoder = open_session(decoder, threads, is_one_of_two=encoder.exists())
+        self.decoder = open_session(decoder, threads, is_one_of_two=encoder.exists(), plugin=plugin)
         self.encoder = (
-            open_session(encoder, threads, is_one_of_two=True) if encoder.exists() else None
+            open_session(encoder, threads, is_one_of_two=True, plugin=plugin) if encoder.exists() else None
         )
         self.shares_cache = genai.exists()
         self.head_size = None

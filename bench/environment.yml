@@ -14,3 +14,6 @@ dependencies:
       - openvino>=2025,<2027
       - ncnn>=1.0.20250503,<1.1
       - pnnx>=20250403
+      - huggingface_hub>=0.30,<2
+      - transformers>=4.50,<6
+      - gguf>=0.17,<1

@@ -21,7 +21,7 @@ import layerprof
 
 sys.path.append(str(Path(__file__).resolve().parent.parent / "examples"))
 
-import export_generators
+import pretrained
 
 STEPS = 32
 BARE_SECONDS = 3
@@ -38,7 +38,7 @@ def bare_times(loop: BareLoop, prompt: int) -> dict[str, float]:
 
 
 def compare(name: str, threads: int, pairs: int) -> None:
-    folder = export_generators.export(name)
+    folder = pretrained.export(name)
     prompt = 4 if name.startswith("whisper") else 256
     rows = defaultdict(list)
     loop = BareLoop(folder, threads)
@@ -66,7 +66,7 @@ def compare(name: str, threads: int, pairs: int) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("models", nargs="*", default=export_generators.NAMES)
+    parser.add_argument("models", nargs="*", default=pretrained.NAMES)
     parser.add_argument("--pairs", type=int, default=9)
     parser.add_argument("--threads", type=int, default=2)
     arguments = parser.parse_args()

@@ -26,7 +26,7 @@ sys.path.append(str(Path(__file__).resolve().parents[1] / "examples"))
 sys.path.append(str(Path(__file__).resolve().parents[1] / "tests" / "python"))
 
 import export
-import export_generators
+import pretrained
 from memory_count import count_step, size_of  # type: ignore[import-not-found]
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -163,7 +163,7 @@ def main() -> None:
     resnet = ROOT / "models" / "resnet50.onnx"
     resnet = resnet if resnet.exists() else export.export("resnet50", resnet.parent)
     minilm = Path(huggingface_hub.hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"))
-    smollm2 = export_generators.export("smollm2")
+    smollm2 = pretrained.export("smollm2")
     decoder = smollm2 / "model.onnx"
     with tempfile.TemporaryDirectory() as temporary:
         bare = build_bare_session(Path(temporary))

@@ -5,15 +5,25 @@ target_include_directories(highway_headers SYSTEM INTERFACE
 
 layerprof_library(engine
   SOURCES
-    cpu/routines.cpp cpu/int8/routines.cpp  # First, since they take the longest to compile.
-    backend.cpp bands.cpp choice.cpp claim.cpp engine.cpp fuse.cpp gpu.cpp memory_plan.cpp plan.cpp
-    problem.cpp tabulate.cpp view.cpp window.cpp
-    operators/arithmetic.cpp operators/builder.cpp operators/movement.cpp operators/operators.cpp
-    operators/products.cpp operators/quantisation.cpp operators/reductions.cpp operators/resize.cpp
-    operators/sizes.cpp operators/slices.cpp
+    # First, since they take the longest to compile.
+    cpu/routines.cpp cpu/rows/routines.cpp cpu/int8/routines.cpp
+    activation.cpp backend.cpp bands.cpp choice.cpp claim.cpp engine.cpp formula.cpp fuse.cpp
+    fuse_attention.cpp fuse_chains.cpp gpu.cpp memory_plan.cpp plan.cpp problem.cpp
+    shared_engines.cpp stages.cpp tabulate.cpp view.cpp window.cpp
+    rewrite/dynamic_quantisation.cpp rewrite/patterns.cpp rewrite/rewrite.cpp
+    operators/arithmetic.cpp operators/attention.cpp operators/builder.cpp operators/gemm.cpp
+    operators/heads.cpp operators/matrices.cpp operators/matrix_products.cpp operators/movement.cpp
+    operators/normalisation.cpp operators/operators.cpp operators/padding.cpp operators/products.cpp
+    operators/quantisation.cpp operators/reductions.cpp operators/resize.cpp operators/sizes.cpp
+    operators/slices.cpp operators/transposed_conv.cpp
     problems/conv_algorithms.cpp problems/conv_samples.cpp problems/convolutions.cpp
-    cpu/backend.cpp cpu/candidates.cpp cpu/executable.cpp cpu/loops.cpp cpu/machine.cpp
-    cpu/memory.cpp cpu/packed_weights.cpp cpu/workspaces.cpp
+    problems/matrix_product.cpp
+    cpu/backend.cpp cpu/candidates.cpp cpu/executable.cpp cpu/formula_loop.cpp cpu/loops.cpp
+    cpu/machine.cpp cpu/memory.cpp cpu/packed_weights.cpp cpu/team.cpp cpu/workspaces.cpp
+    cpu/rows/formats.cpp cpu/rows/heads.cpp cpu/rows/narrow_attention.cpp
+    cpu/rows/packed_matrices.cpp cpu/rows/panel_product.cpp cpu/rows/prepared_rows.cpp
+    cpu/rows/row_blocks.cpp cpu/rows/steps.cpp cpu/rows/wide_attention.cpp
+    cpu/rows/winograd_product.cpp
     cpu/deformable.cpp cpu/depthwise.cpp cpu/direct.cpp cpu/estimate.cpp cpu/panels.cpp
     cpu/winograd.cpp cpu/winograd_tiles.cpp
     cpu/int8/depthwise.cpp cpu/int8/direct.cpp cpu/int8/requantisation.cpp cpu/int8/weights.cpp
@@ -24,7 +34,7 @@ set_source_files_properties(gpu.cpp
   PROPERTIES COMPILE_DEFINITIONS LAYERPROF_VERSION="${PROJECT_VERSION}")
 if(LAYERPROF_SANITIZE MATCHES thread)
   # g++ 12 crashes on these files with that sanitizer's clean-ups. Nothing in them throws.
-  set_source_files_properties(cpu/routines.cpp cpu/int8/routines.cpp
+  set_source_files_properties(cpu/routines.cpp cpu/rows/routines.cpp cpu/int8/routines.cpp
     PROPERTIES COMPILE_OPTIONS -fno-exceptions)
 endif()
 

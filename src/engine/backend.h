@@ -91,10 +91,26 @@ class Executable {
   virtual void run(const RunArguments& arguments) const = 0;
 };
 
+// The constant operands of a node that becomes a Multiply step.
+struct Matrix {
+  // Its number of rows means nothing. The arithmetic is what the model asks for.
+  MatrixProduct problem;
+  Weights weights;
+  std::vector<float> bias;  // Empty, or one for each column.
+  // The weights' data, if they had to be computed.
+  std::shared_ptr<const std::vector<float>> computed;
+  // Two nodes of a group with the same non-empty name have the same weights.
+  std::string name;
+};
+
 // Compiles the programs of one group, which share their packed weights. One caller at a time.
 class Compiler {
  public:
   virtual ~Compiler() = default;
+
+  // Packs a node's weights for all shapes, and never reads them again. It is called before
+  // compile(), and only for the processor.
+  virtual void add_matrix(graph::NodeId /*node*/, const Matrix& /*matrix*/) {}
 
   // The program's memory has not been planned yet.
   virtual std::unique_ptr<const Executable> compile(Program program) = 0;
@@ -113,6 +129,7 @@ class Backend {
  public:
   virtual ~Backend() = default;
 
+  virtual DeviceKind device() const = 0;
   virtual PlanTarget target() const = 0;
   // The default size of a band, or nothing if the device gains nothing from bands.
   virtual std::optional<int64_t> band_bytes() const = 0;

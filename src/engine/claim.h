@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "engine/step_kinds.h"
 #include "graph/graph.h"
 
 namespace layerprof::engine {
@@ -13,8 +14,6 @@ enum class ClaimRule {
   worthwhile,  // Only subgraphs that gain more than it costs to convert their inputs and outputs.
   everything,  // Each node that the engine can run; for testing operators on their own.
 };
-
-enum class DeviceKind { cpu, gpu };
 
 // CUTLASS keeps a bit for each row and each column of a window.
 inline constexpr int64_t longest_gpu_window = 32;
@@ -35,5 +34,7 @@ bool is_beyond_some_runtimes(const graph::Node& node);
 
 // Names a group in a plan. It does not depend on the order of `nodes`.
 std::string group_key(const graph::Graph& graph, std::span<const graph::NodeId> nodes);
+// The same for a graph that is one whole group.
+std::string group_key(const graph::Graph& group);
 
 }  // namespace layerprof::engine

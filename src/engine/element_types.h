@@ -14,6 +14,7 @@ enum class ElementUse {
   quantised,  // Activations and weights, as integers with a scale and a zero point.
   sum,        // Sums of quantised products, and the biases that are added to them.
   size,       // Shapes, axes and indices.
+  logical,    // Masks. Kernels hold them as the floats 0 and 1.
 };
 
 struct ElementTraits {
@@ -41,6 +42,7 @@ inline constexpr ElementTraits element_types[] = {
      graph::ElementType::float16},  // Only between steps on a GPU.
     {graph::ElementType::int32, "s32", 4, ElementUse::sum, graph::ElementType::int32},
     {graph::ElementType::int64, "s64", 8, ElementUse::size, graph::ElementType::int64},
+    {graph::ElementType::boolean, "bool", 1, ElementUse::logical, graph::ElementType::float32},
 };
 
 // Null for a type that the engine does not store.
@@ -61,6 +63,19 @@ constexpr const ElementTraits& traits_of(graph::ElementType type) {
 constexpr bool is_used_as(graph::ElementType type, ElementUse use) {
   const ElementTraits* const traits = find_traits(type);
   return traits != nullptr && traits->use == use;
+}
+
+// Whether a program is made for the tensor's values, and not only for its shape. A list of 32-bit
+// integers gives the lengths of sequences.
+inline bool holds_sizes(const graph::Tensor& tensor) {
+  return is_used_as(tensor.type, ElementUse::size) ||
+         (tensor.type == graph::ElementType::int32 && tensor.shape && tensor.shape->size() <= 1);
+}
+
+// One element of such a tensor's data.
+inline int64_t size_at(const void* data, graph::ElementType type, size_t index) {
+  return type == graph::ElementType::int32 ? static_cast<const int32_t*>(data)[index]
+                                           : static_cast<const int64_t*>(data)[index];
 }
 
 }  // namespace layerprof::engine

@@ -1,12 +1,14 @@
 #include "engine/engine.h"
 
 #include <algorithm>
-#include <numeric>
 #include <set>
 #include <utility>
 
 #include "engine/claim.h"
+#include "engine/operators/convolutions.h"
+#include "engine/operators/matrices.h"
 #include "engine/operators/operators.h"
+#include "engine/rewrite/rewrite.h"
 
 namespace layerprof::engine {
 namespace {
@@ -24,22 +26,46 @@ constexpr int64_t shapes_before_sampling = 1000;
 
 }  // namespace
 
-Engine::Engine(graph::Graph graph, const Settings& settings, Backend& backend)
+Engine::Engine(graph::Graph graph, const Settings& settings, Backend& backend,
+               const LentConstants& lent)
     : graph_(std::move(graph)),
+      key_(group_key(graph_)),
       settings_(settings),
       backend_(backend),
       compiler_(backend.make_compiler(settings)) {
-  std::vector<graph::NodeId> nodes(graph_.nodes.size());
-  std::iota(nodes.begin(), nodes.end(), 0);
-  key_ = group_key(graph_, nodes);
+  if (backend.device() == DeviceKind::cpu) rewrite(graph_, settings.fuses);
+  take_constants(lent);
+}
+
+void Engine::take_constants(const LentConstants& lent) {
+  std::vector<bool> is_kept(graph_.tensors.size());
+  for (const graph::TensorId id : graph_.outputs) is_kept[id] = true;
+  for (const graph::Node& node : graph_.nodes) {
+    for (size_t index = 0; index < node.inputs.size(); ++index) {
+      if (node.inputs[index] != graph::no_tensor && !is_packed_input(node, index)) {
+        is_kept[node.inputs[index]] = true;
+      }
+    }
+  }
+  for (const auto& [id, bytes] : lent) {
+    if (is_kept[id]) graph_.tensors[id].data = bytes;
+  }
   decode_constants(graph_);
+  for (graph::NodeId id = 0; id < graph_.node_count(); ++id) {
+    const graph::Node& node = graph_.nodes[id];
+    if (has_matrix(node)) compiler_->add_matrix(id, read_matrix(graph_, node, lent));
+  }
+  for (graph::TensorId id = 0; id < graph_.tensor_count(); ++id) {
+    if (!is_kept[id]) std::string().swap(graph_.tensors[id].data);
+  }
+  add_transposed_conv_weights(graph_);
 }
 
 void Engine::prepare_fixed_shapes() {
   std::vector<InputTensor> inputs;
   for (const graph::TensorId id : graph_.inputs) {
     const graph::Tensor& tensor = graph_.tensors[id];
-    if (!tensor.has_concrete_shape() || is_used_as(tensor.type, ElementUse::size)) return;
+    if (!tensor.has_concrete_shape() || holds_sizes(tensor)) return;
     inputs.push_back({*tensor.shape});
   }
   try {
@@ -74,26 +100,40 @@ void Engine::free_packed_constants(const Program& program) {
   }
 }
 
-std::span<const int64_t> Engine::integers_of(std::span<const InputTensor> inputs,
-                                             size_t index) const {
-  if (!is_used_as(graph_.tensors[graph_.inputs[index]].type, ElementUse::size)) return {};
-  size_t count = 1;
-  for (const int64_t size : inputs[index].shape) count *= size;
-  return {static_cast<const int64_t*>(inputs[index].data), count};
+bool Engine::has_sizes(size_t input) const {
+  return holds_sizes(graph_.tensors[graph_.inputs[input]]);
+}
+
+InputSignature Engine::signature_of(std::span<const InputTensor> inputs, size_t index) const {
+  InputSignature signature{{inputs[index].shape.begin(), inputs[index].shape.end()}};
+  if (!has_sizes(index)) return signature;
+  signature.integers.resize(count_elements(signature.shape));
+  for (size_t at = 0; at < signature.integers.size(); ++at) {
+    signature.integers[at] =
+        size_at(inputs[index].data, graph_.tensors[graph_.inputs[index]].type, at);
+  }
+  return signature;
+}
+
+bool Engine::matches(const InputSignature& signature, const InputTensor& input,
+                     size_t index) const {
+  if (!std::ranges::equal(signature.shape, input.shape)) return false;
+  const graph::ElementType type = graph_.tensors[graph_.inputs[index]].type;
+  for (size_t at = 0; at < signature.integers.size(); ++at) {
+    if (signature.integers[at] != size_at(input.data, type, at)) return false;
+  }
+  return true;
 }
 
 std::shared_ptr<Engine::Compiled> Engine::find_cached(std::span<const InputTensor> inputs) {
-  const auto matches = [&](const std::shared_ptr<Compiled>& cached) {
+  const auto suits = [&](const std::shared_ptr<Compiled>& cached) {
     for (size_t index = 0; index < inputs.size(); ++index) {
-      if (!std::ranges::equal(cached->inputs[index].shape, inputs[index].shape) ||
-          !std::ranges::equal(cached->inputs[index].integers, integers_of(inputs, index))) {
-        return false;
-      }
+      if (!matches(cached->inputs[index], inputs[index], index)) return false;
     }
     return true;
   };
   const std::scoped_lock lock(cache_mutex_);
-  const auto found = std::ranges::find_if(cache_, matches);
+  const auto found = std::ranges::find_if(cache_, suits);
   if (found == cache_.end()) return nullptr;
   std::rotate(cache_.begin(), found, found + 1);
   return cache_.front();
@@ -101,6 +141,10 @@ std::shared_ptr<Engine::Compiled> Engine::find_cached(std::span<const InputTenso
 
 BandProblem Engine::apply_bands(Program& program, const std::vector<InputSignature>& inputs) const {
   BandProblem problem{key_};
+  const auto convolves = [](const Step& step) {
+    return std::holds_alternative<Convolve>(step.work);
+  };
+  if (std::ranges::none_of(program.steps, convolves)) return problem;
   for (const InputSignature& input : inputs) problem.key += ' ' + graph::format_shape(input.shape);
   const std::optional<int64_t> usual = backend_.band_bytes();
   if (!usual) return problem;
@@ -119,13 +163,14 @@ std::shared_ptr<Engine::Compiled> Engine::find_or_compile(std::span<const InputT
 
   auto compiled = std::make_shared<Compiled>();
   for (size_t index = 0; index < inputs.size(); ++index) {
-    const std::span<const int64_t> shape = inputs[index].shape;
-    const std::span<const int64_t> integers = integers_of(inputs, index);
-    compiled->inputs.push_back({{shape.begin(), shape.end()}, {integers.begin(), integers.end()}});
+    compiled->inputs.push_back(signature_of(inputs, index));
   }
-  Program program = lower(graph_, compiled->inputs);
+  Program program = lower(graph_, compiled->inputs, backend_.device());
+  const bool fuses_all = settings_.fuses && backend_.device() == DeviceKind::cpu;
+  if (fuses_all) fuse_attention(program);
   if (settings_.fuses) fuse(program);
   tabulate(program, settings_.fuses);
+  if (fuses_all) fuse_chains(program);
   compiled->bands = apply_bands(program, compiled->inputs);
   compiled->executable = compiler_->compile(std::move(program));
   ++compiled_shapes_;

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "engine/backend.h"
+#include "engine/lent_constants.h"
 #include "engine/object_pool.h"
 #include "graph/graph.h"
 
@@ -43,13 +44,11 @@ class Caller {
 
 class Engine {
  public:
-  // `graph` holds the nodes of one group from find_groups(), with the data of all its constants.
-  // `settings` and `backend` must outlive the engine.
-  Engine(graph::Graph graph, const Settings& settings, Backend& backend);
-
-  const graph::Graph& graph() const { return graph_; }
-  // The group's name in a plan.
-  const std::string& key() const { return key_; }
+  // `graph` holds the nodes of one group from find_groups(). The data of each constant is in the
+  // graph or, if it is not small, perhaps in `lent`. `settings` and `backend` must outlive the
+  // engine.
+  Engine(graph::Graph graph, const Settings& settings, Backend& backend,
+         const LentConstants& lent = {});
 
   // If the graph fixes its inputs' shapes, compiles for them now, and frees the original weights.
   // Call it before any run.
@@ -76,7 +75,10 @@ class Engine {
     std::vector<StepTime> times;
   };
 
-  std::span<const int64_t> integers_of(std::span<const InputTensor> inputs, size_t index) const;
+  void take_constants(const LentConstants& lent);
+  bool has_sizes(size_t input) const;
+  InputSignature signature_of(std::span<const InputTensor> inputs, size_t index) const;
+  bool matches(const InputSignature& signature, const InputTensor& input, size_t index) const;
   std::shared_ptr<Compiled> find_cached(std::span<const InputTensor> inputs);
   std::shared_ptr<Compiled> find_or_compile(std::span<const InputTensor> inputs);
   BandProblem apply_bands(Program& program, const std::vector<InputSignature>& inputs) const;
@@ -85,7 +87,7 @@ class Engine {
   void free_packed_constants(const Program& program);
 
   graph::Graph graph_;
-  std::string key_;
+  std::string key_;  // The group's name in a plan.
   const Settings& settings_;
   Backend& backend_;
   ObjectPool<RunLists> lists_;

@@ -9,6 +9,7 @@
 
 #include "engine/problems/convolutions.h"
 #include "engine/problems/kind.h"
+#include "engine/problems/matrix_product.h"
 
 namespace layerprof::engine {
 
@@ -18,6 +19,7 @@ using OneOf = std::variant<Kinds...>;
 using Problem = OneOf<  // One line for each kind.
     FloatConv,          //
     IntegerConv,        //
+    MatrixProduct,      //
     DeformableConv>;
 
 // Its name in plans and profiles.

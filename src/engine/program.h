@@ -14,7 +14,10 @@
 #include "engine/activation.h"
 #include "engine/conv_shape.h"
 #include "engine/element_types.h"
+#include "engine/formula.h"
 #include "engine/integer_math.h"
+#include "engine/sequence_work.h"
+#include "engine/step_kinds.h"
 #include "engine/view.h"
 #include "graph/graph.h"
 
@@ -41,7 +44,17 @@ struct IntegerTerms {
   std::vector<float> scales;
 };
 
-// A convolution's weights as the model holds them. Only packing reads `data`.
+// Weights that are quantised in blocks along the depth, as MatMulNBits holds them. Their data is
+// [column][block][packed values], and a weight is scale * (value - zero).
+struct BlockTerms {
+  int64_t bits = 0;  // 4 or 8, or 0 if the weights are not of this kind.
+  int64_t size = 0;
+  const float* scales = nullptr;  // [column][block]
+  // [column][block], packed like the values. If it is null, a zero is half of the range.
+  const uint8_t* zeros = nullptr;
+};
+
+// A convolution's or a matrix product's weights, as the model holds them. Only packing reads `data`.
 struct Weights {
   const void* data = nullptr;
   int64_t output_stride = 0;
@@ -49,6 +62,7 @@ struct Weights {
   float scale = 1;           // Float weights are multiplied by it.
   graph::ElementType type = graph::ElementType::float32;
   IntegerTerms integer;
+  BlockTerms blocks;
 
   bool is_integer() const { return traits_of(type).is_quantised(); }
   const float* floats() const { return static_cast<const float*>(data); }
@@ -82,14 +96,6 @@ struct Pool {
   Kind kind = Kind::max;
   WindowAxis y;
   WindowAxis x;
-};
-
-// The inputs are views of the output's shape, with a stride of 0 or 1 along its fastest axis.
-// Inputs and output may have any encodings, so an identity also serves to quantise and dequantise.
-struct Elementwise {
-  enum class Kind { identity, add, subtract, multiply, divide, prelu, multiply_add };
-
-  Kind kind = Kind::identity;
 };
 
 // Input i is copied to `targets[i]`, which is a view of the output's buffer with the same encoding.
@@ -129,7 +135,10 @@ struct BandedStep {
 };
 
 struct Step {
-  std::variant<Convolve, Pool, Elementwise, Copy, Resample, Lookup, Sum> work;
+  std::variant<Convolve, Pool, Elementwise, Copy, Resample, Lookup, Sum, Formula, Multiply,
+               MultiplyBatches, Attend, Softmax, Normalise, ColumnMoments, Rotate, AppendToCache,
+               FindRange, ConvertType>
+      work;
   std::vector<View> inputs;
   // Dense. Until steps are cut into bands, it is a whole buffer that no other step writes.
   View output;
@@ -153,6 +162,16 @@ struct Program {
   int64_t arena_bytes = 0;
 };
 
+// The value of a constant whose elements are all the same one.
+inline std::optional<float> scalar_of(const Program& program, const View& view) {
+  const Buffer& buffer = program.buffers[view.buffer];
+  if (buffer.storage != Buffer::Storage::constant) return std::nullopt;
+  for (size_t axis = 0; axis < view.shape.size(); ++axis) {
+    if (view.shape[axis] == 0 || repeats(view, axis) != (view.shape[axis] > 1)) return std::nullopt;
+  }
+  return buffer.values[view.offset];
+}
+
 // What a program is compiled for: an input's shape and, if the input holds sizes, its values too.
 struct InputSignature {
   Shape shape;
@@ -161,15 +180,24 @@ struct InputSignature {
 
 // The passes follow, in the order in which they run.
 
-// Dequantises constants, except those that an integer convolution takes as they are.
+// Turns constants into floats: booleans, and quantised ones that no integer convolution takes as
+// they are.
 void decode_constants(graph::Graph& graph);
 
 // `graph` must be a group from find_groups(), with its constants decoded, and must outlive the
 // program. Throws Error, naming the node, if the shapes do not suit the network.
-Program lower(const graph::Graph& graph, const std::vector<InputSignature>& inputs);
+Program lower(const graph::Graph& graph, const std::vector<InputSignature>& inputs,
+              DeviceKind device = DeviceKind::cpu);
+
+// Replaces each product of a softmax of products by one Attend step, with its scaling and masks.
+void fuse_attention(Program& program);
 
 // Merges activations and residual additions into the steps that feed them.
 void fuse(Program& program);
+
+// Makes each chain of elementwise steps one pass. Where a matrix product feeds it, the chain
+// becomes that product's epilogue.
+void fuse_chains(Program& program);
 
 // Turns each activation from bytes to bytes into a lookup table. With `merges`, a pattern such as
 // x * sigmoid(x) becomes one table too. Quantised SiLU and HardSwish have that form.

@@ -5,6 +5,8 @@
 
 namespace layerprof::engine {
 
+enum class DeviceKind { cpu, gpu };
+
 enum class StepPlace : int32_t { host, device_kernel, device_copy };
 
 enum class StepRole : int32_t {

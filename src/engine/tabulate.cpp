@@ -17,36 +17,13 @@ uint8_t encode(const Encoding& encoding, float value) {
   return level > 0 ? static_cast<uint8_t>(std::min(level, 255.0F)) : 0;
 }
 
-float activate(const Activation& activation, float x) {
-  using Kind = Activation::Kind;
-  const float gate = std::clamp(activation.alpha * x + activation.beta, 0.0F, 1.0F);
-  const float sigmoid = 1 / (1 + std::exp(-x));
-  switch (activation.kind) {
-    case Kind::clamp:
-      return std::min(std::max(x, activation.alpha), activation.beta);
-    case Kind::leaky:
-      return x < 0 ? activation.alpha * x : x;
-    case Kind::sigmoid:
-      return sigmoid;
-    case Kind::silu:
-      return x * sigmoid;
-    case Kind::hard_sigmoid:
-      return gate;
-    case Kind::hard_swish:
-      return x * gate;
-    case Kind::tanh:
-      return std::tanh(x);
-    default:  // Slopes for each channel belong to convolutions.
-      return x;
-  }
-}
-
 // `step` becomes a lookup of `input`. `value_of(byte)` is its result before the activation.
 template <typename Function>
 void make_lookup(Step& step, View input, const Function& value_of) {
   Lookup lookup;
   for (int32_t byte = 0; byte < std::ssize(lookup.table); ++byte) {
-    lookup.table[byte] = encode(step.output.encoding, activate(step.activation, value_of(byte)));
+    const double result = evaluate(step.activation, value_of(byte));
+    lookup.table[byte] = encode(step.output.encoding, static_cast<float>(result));
   }
   step.work = lookup;
   step.inputs = {std::move(input)};

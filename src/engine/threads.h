@@ -73,6 +73,7 @@ struct Threads {
   int count = 1;
   std::byte* scratch = nullptr;  // `count` times `scratch_bytes`.
   int64_t scratch_bytes = 0;
+  std::byte* shared_scratch = nullptr;  // For what one parallel loop of a step hands to the next.
 
   // Calls `work(worker)` on each thread, to take items until there are none. It must not throw.
   template <typename Work>

@@ -147,6 +147,13 @@ View broadcast(const View& view, const Shape& shape) {
   return result;
 }
 
+void drop_repeats(std::span<View> views) {
+  for (size_t axis = 0; axis < views[0].shape.size(); ++axis) {
+    if (!std::ranges::all_of(views, [&](const View& view) { return repeats(view, axis); })) continue;
+    for (View& view : views) view.shape[axis] = 1;
+  }
+}
+
 std::vector<LoopAxis> merged_axes(std::span<const View> views) {
   std::vector<LoopAxis> axes;
   AxisOrder order = row_major(views[0].shape.size());

@@ -86,9 +86,17 @@ Shape broadcast_shape(const Shape& left, const Shape& right);
 // Repeats elements, with strides of 0, to fill `shape`, which the view must broadcast to.
 View broadcast(const View& view, const Shape& shape);
 
+// Whether the view has the same element several times along the axis.
+inline bool repeats(const View& view, size_t axis) {
+  return view.strides[axis] == 0 && view.shape[axis] > 1;
+}
+
+// Gives a size of 1 to each axis along which all the views repeat. They must have one shape.
+void drop_repeats(std::span<View> views);
+
 // One level of a loop over several views at once.
 struct LoopAxis {
-  static constexpr size_t most_views = 4;
+  static constexpr size_t most_views = 10;
 
   int64_t size = 1;
   std::array<int64_t, most_views> strides{};  // In each view.

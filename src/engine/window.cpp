@@ -5,15 +5,22 @@ namespace {
 
 using Integers = std::vector<int64_t>;
 
+// A window of one dimension is held as one of two, with a height of 1.
 struct WindowAttributes {
-  explicit WindowAttributes(const graph::Node& node)
-      : strides(node.attribute("strides", Integers{1, 1})),
-        dilations(node.attribute("dilations", Integers{1, 1})),
-        pads(node.attribute("pads", Integers{0, 0, 0, 0})),
-        auto_pad(node.attribute<std::string>("auto_pad", "NOTSET")) {}
+  WindowAttributes(const graph::Node& node, std::span<const int64_t> sizes)
+      : kernel(sizes.begin(), sizes.end()),
+        strides(node.attribute("strides", Integers(sizes.size(), 1))),
+        dilations(node.attribute("dilations", Integers(sizes.size(), 1))),
+        pads(node.attribute("pads", Integers(2 * sizes.size(), 0))),
+        auto_pad(node.attribute<std::string>("auto_pad", "NOTSET")) {
+    if (sizes.size() != 1) return;
+    for (Integers* const list : {&kernel, &strides, &dilations}) list->insert(list->begin(), 1);
+    pads = pads.size() == 2 ? Integers{0, pads[0], 0, pads[1]} : Integers();
+  }
 
   bool keeps_size() const { return auto_pad == "SAME_UPPER" || auto_pad == "SAME_LOWER"; }
 
+  Integers kernel;
   Integers strides;
   Integers dilations;
   Integers pads;
@@ -30,8 +37,8 @@ bool all_at_least(std::span<const int64_t> values, size_t count, int64_t least) 
 }  // namespace
 
 bool has_plain_window(const graph::Node& node, std::span<const int64_t> kernel) {
-  const WindowAttributes window(node);
-  if (!all_at_least(kernel, 2, 1) || !all_at_least(window.strides, 2, 1) ||
+  const WindowAttributes window(node, kernel);
+  if (!all_at_least(window.kernel, 2, 1) || !all_at_least(window.strides, 2, 1) ||
       !all_at_least(window.dilations, 2, 1) || !all_at_least(window.pads, 4, 0)) {
     return false;
   }
@@ -41,18 +48,18 @@ bool has_plain_window(const graph::Node& node, std::span<const int64_t> kernel) 
   // ONNX Runtime and the standard disagree on automatic padding with a dilation, or with gaps
   // between the windows. Such nodes are left to the runtime, so that a model's results do not
   // change.
-  return window.dilations == Integers{1, 1} && window.strides[0] <= kernel[0] + 1 &&
-         window.strides[1] <= kernel[1] + 1;
+  return window.dilations == Integers{1, 1} && window.strides[0] <= window.kernel[0] + 1 &&
+         window.strides[1] <= window.kernel[1] + 1;
 }
 
 std::array<WindowAxis, 2> slide_window(const graph::Node& node, std::span<const int64_t> kernel,
                                        const graph::Shape& image) {
-  const WindowAttributes window(node);
+  const WindowAttributes window(node, kernel);
   std::array<WindowAxis, 2> axes;
   for (size_t index = 0; index < 2; ++index) {
     WindowAxis& axis = axes[index];
-    axis = {.input = image[2 + index],
-            .kernel = kernel[index],
+    axis = {.input = index == 1 ? image.back() : kernel.size() == 1 ? 1 : image[2],
+            .kernel = window.kernel[index],
             .stride = window.strides[index],
             .dilation = window.dilations[index],
             .pad_before = window.pads[index],

@@ -15,8 +15,8 @@ namespace layerprof::engine {
 // Whether slide_window() understands a Conv's or a pool's attributes, for this kernel.
 bool has_plain_window(const graph::Node& node, std::span<const int64_t> kernel);
 
-// The window along the height and the width of an NCHW image. An axis's `output` is 0 if no
-// window fits.
+// The window along the height and the width of an NCHW image. With a kernel of one dimension, the
+// input is NCW and its height counts as 1. An axis's `output` is 0 if no window fits.
 std::array<WindowAxis, 2> slide_window(const graph::Node& node, std::span<const int64_t> kernel,
                                        const graph::Shape& image);
 

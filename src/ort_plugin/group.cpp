@@ -1,5 +1,7 @@
 #include "ort_plugin/group.h"
 
+#include "engine/claim.h"
+
 namespace layerprof::ort_plugin {
 
 // One run. Sessions may be run concurrently, so all that a run needs is here or in its workspace.
@@ -9,7 +11,7 @@ class Group::Call final : public engine::Caller {
       : group_(group), ort_(group.ort_), context_(context) {}
 
   void run() {
-    group_.engine_.run(*this, {parallel_for, this});
+    group_.engine_->run(*this, {parallel_for, this});
     if (pool_failed_) throw Error("ONNX Runtime's thread pool failed");
   }
 
@@ -56,7 +58,7 @@ class Group::Call final : public engine::Caller {
                         .memory = step.memory};
     }
     const GroupRun run{.name = group_.name_.c_str(),
-                       .key = group_.engine_.key().c_str(),
+                       .key = group_.key_.c_str(),
                        .band_key = bands.key.c_str(),
                        .largest_chained_map_bytes = bands.largest_map_bytes,
                        .nodes = group_.nodes_.data(),
@@ -83,21 +85,19 @@ class Group::Call final : public engine::Caller {
   bool pool_failed_ = false;
 };
 
-Group::Group(Runtime runtime, std::string name, graph::Graph graph,
-             const engine::Settings& settings, engine::Backend& backend, const Sink& sink,
-             const ActiveRuns& runs)
+Group::Group(Runtime runtime, std::string name, const graph::Graph& graph,
+             std::shared_ptr<engine::Engine> engine, const Sink& sink, const ActiveRuns& runs)
     : OrtNodeComputeInfo{},
       ort_(runtime),
       name_(std::move(name)),
-      engine_(std::move(graph), settings, backend),
+      key_(engine::group_key(graph)),
+      engine_(std::move(engine)),
       sink_(sink),
       runs_(runs) {
-  const graph::Graph& own = engine_.graph();
-  for (const graph::Node& node : own.nodes) {
-    nodes_.push_back(
-        {node.name.c_str(), node.op.c_str(), own.tensors[node.outputs[0]].name.c_str()});
+  const auto keep = [&](const std::string& text) { return texts_.emplace_back(text).c_str(); };
+  for (const graph::Node& node : graph.nodes) {
+    nodes_.push_back({keep(node.name), keep(node.op), keep(graph.tensors[node.outputs[0]].name)});
   }
-  engine_.prepare_fixed_shapes();
 
   ort_version_supported = ORT_API_VERSION;
   CreateState = [](OrtNodeComputeInfo*, OrtNodeComputeContext*, void** state) -> OrtStatus* {

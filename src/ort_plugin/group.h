@@ -1,6 +1,8 @@
 // One claimed group of nodes, as the kernel that ONNX Runtime calls.
 #pragma once
 
+#include <deque>
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -13,17 +15,20 @@ namespace layerprof::ort_plugin {
 
 class Group : public OrtNodeComputeInfo {
  public:
-  Group(Runtime runtime, std::string name, graph::Graph graph, const engine::Settings& settings,
-        engine::Backend& backend, const Sink& sink, const ActiveRuns& runs);
+  // `engine` computes `graph`, which is read only for its names.
+  Group(Runtime runtime, std::string name, const graph::Graph& graph,
+        std::shared_ptr<engine::Engine> engine, const Sink& sink, const ActiveRuns& runs);
 
  private:
   class Call;
 
   Runtime ort_;
   std::string name_;
-  engine::Engine engine_;
+  std::string key_;
+  std::shared_ptr<engine::Engine> engine_;
   Sink sink_;
   const ActiveRuns& runs_;
+  std::deque<std::string> texts_;  // What `nodes_` point to.
   std::vector<NodeRecord> nodes_;
 };
 

@@ -18,7 +18,7 @@ using engine::Problem;
 using engine::StepPlace;
 using engine::StepRole;
 
-inline constexpr uint32_t private_api_revision = 5;
+inline constexpr uint32_t private_api_revision = 6;
 // Problems are passed as they are, so both sides must also have the same kinds of problem.
 inline constexpr uint32_t private_api_version =
     private_api_revision | std::variant_size_v<Problem> << 8 | sizeof(Problem) << 16;

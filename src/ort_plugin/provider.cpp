@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 
 #include "engine/cpu/backend.h"
+#include "engine/shared_engines.h"
 #include "ort_plugin/group.h"
 #include "ort_plugin/read_graph.h"
 
@@ -102,11 +103,12 @@ void Provider::compile(const OrtGraph** graphs, const OrtNode** fused_nodes, siz
                        OrtNodeComputeInfo** groups) {
   std::vector<std::unique_ptr<Group>> compiled;
   compiled.reserve(count);
+  engine::SharedEngines engines(settings_, *backend_);
   for (size_t index = 0; index < count; ++index) {
-    compiled.push_back(
-        std::make_unique<Group>(ort_, ort_.get<const char*>(ort_->Node_GetName, fused_nodes[index]),
-                                read_group(ort_, graphs[index], fused_nodes[index]), settings_,
-                                *backend_, options_.sink, runs_));
+    const GroupGraph group = read_group(ort_, graphs[index], fused_nodes[index]);
+    compiled.push_back(std::make_unique<Group>(
+        ort_, ort_.get<const char*>(ort_->Node_GetName, fused_nodes[index]), group.graph,
+        engines.find_or_make(group.graph, group.lent), options_.sink, runs_));
   }
   for (size_t index = 0; index < count; ++index) groups[index] = compiled[index].release();
 }

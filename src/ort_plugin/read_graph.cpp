@@ -1,5 +1,6 @@
 #include "ort_plugin/read_graph.h"
 
+#include <memory>
 #include <unordered_map>
 
 #include "engine/claim.h"
@@ -38,6 +39,14 @@ class GraphReader {
   Values outputs_of(const OrtNode* node) const {
     return ort_.list<OrtValueInfo>(ort_->Node_GetNumOutputs, ort_->Node_GetOutputs, node);
   }
+
+  // Leaves out those that no node reads or writes.
+  std::vector<graph::TensorId> used_ids(Values values) const {
+    std::erase_if(values, [&](const OrtValueInfo* value) { return !ids_.contains(name_of(value)); });
+    return known_ids(values);
+  }
+
+  engine::LentConstants lent;
 
  private:
   static std::string own_domain_as_empty(std::string_view domain) {
@@ -118,9 +127,27 @@ class GraphReader {
         return read_list<std::vector<float>>(attribute, type);
       case ORT_OP_ATTR_STRING:
         return read_list<std::string>(attribute, type);
+      case ORT_OP_ATTR_TENSOR:
+        return read_single_float(attribute);
       default:
         return std::nullopt;
     }
+  }
+
+  std::optional<graph::Attribute> read_single_float(const OrtOpAttr* attribute) const {
+    OrtValue* made = nullptr;
+    ort_->ReleaseStatus(ort_->OpAttr_GetTensorAttributeAsOrtValue(attribute, &made));
+    if (made == nullptr) return std::nullopt;
+    const std::unique_ptr<OrtValue, decltype(ort_->ReleaseValue)> tensor(made, ort_->ReleaseValue);
+    ONNXTensorElementDataType type{};
+    const int64_t* sizes = nullptr;
+    size_t rank = 0;
+    ort_.check(ort_->GetTensorElementTypeAndShapeDataReference(made, &type, &sizes, &rank));
+    if (type != ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT ||
+        ort_.get<size_t>(ort_->GetTensorSizeInBytes, made) != sizeof(float)) {
+      return std::nullopt;
+    }
+    return *static_cast<const float*>(ort_.get<const void*>(ort_->GetTensorData, made));
   }
 
   graph::TensorId id_of(const OrtValueInfo* value) {
@@ -131,7 +158,7 @@ class GraphReader {
     if (is_new) {
       graph::Tensor tensor{.name = name};
       read_type(value, tensor);
-      read_constant(value, tensor);
+      read_constant(value, entry->second, tensor);
       graph_.add_tensor(std::move(tensor));
     }
     return entry->second;
@@ -153,7 +180,7 @@ class GraphReader {
     ort_.check(ort_->GetDimensions(info, tensor.shape->data(), tensor.shape->size()));
   }
 
-  void read_constant(const OrtValueInfo* value, graph::Tensor& tensor) const {
+  void read_constant(const OrtValueInfo* value, graph::TensorId id, graph::Tensor& tensor) {
     const bool is_usable = engine::find_traits(tensor.type) != nullptr;
     tensor.is_constant = ort_.get<bool>(ort_->ValueInfo_IsConstantInitializer, value);
     const bool is_large = tensor.has_concrete_shape() &&
@@ -170,8 +197,13 @@ class GraphReader {
     tensor.shape.emplace(sizes, sizes + rank);
     const auto bytes = ort_.get<size_t>(ort_->GetTensorSizeInBytes, constant);
     if (bytes == 0) return;
-    tensor.data.assign(
+    const std::string_view data(
         static_cast<const char*>(ort_.get<const void*>(ort_->GetTensorData, constant)), bytes);
+    if (is_large) {
+      lent[id] = data;
+    } else {
+      tensor.data = data;
+    }
   }
 
   const Runtime& ort_;
@@ -183,15 +215,21 @@ class GraphReader {
 }  // namespace
 
 RuntimeGraph read_outline(const Runtime& runtime, const OrtGraph* source) {
-  return GraphReader(runtime, false).read(source);
+  GraphReader reader(runtime, false);
+  RuntimeGraph outline = reader.read(source);
+  outline.graph.inputs = reader.used_ids(
+      runtime.list<OrtValueInfo>(runtime->Graph_GetNumInputs, runtime->Graph_GetInputs, source));
+  outline.graph.outputs = reader.used_ids(
+      runtime.list<OrtValueInfo>(runtime->Graph_GetNumOutputs, runtime->Graph_GetOutputs, source));
+  return outline;
 }
 
-graph::Graph read_group(const Runtime& runtime, const OrtGraph* source, const OrtNode* fused_node) {
+GroupGraph read_group(const Runtime& runtime, const OrtGraph* source, const OrtNode* fused_node) {
   GraphReader reader(runtime, true);
   graph::Graph graph = reader.read(source).graph;
   graph.inputs = reader.known_ids(reader.inputs_of(fused_node));
   graph.outputs = reader.known_ids(reader.outputs_of(fused_node));
-  return graph;
+  return {std::move(graph), std::move(reader.lent)};
 }
 
 }  // namespace layerprof::ort_plugin

@@ -3,6 +3,7 @@
 
 #include <vector>
 
+#include "engine/lent_constants.h"
 #include "graph/graph.h"
 #include "ort_plugin/runtime.h"
 
@@ -13,11 +14,15 @@ struct RuntimeGraph {
   std::vector<const OrtNode*> nodes;  // The runtime's own, by our ids.
 };
 
-// For deciding what to claim: only small constants get their data, and there are no inputs or
-// outputs. What a node's bodies read from outside is listed among the node's inputs.
+struct GroupGraph {
+  graph::Graph graph;
+  engine::LentConstants lent;  // The runtime's own data. It is freed once all groups are compiled.
+};
+
+// For deciding what to claim: only small constants get their data. What a node's bodies read from outside is listed among the node's inputs.
 RuntimeGraph read_outline(const Runtime& runtime, const OrtGraph* source);
 
 // A claimed group with all its constants, and the inputs and outputs of the node that replaces it.
-graph::Graph read_group(const Runtime& runtime, const OrtGraph* source, const OrtNode* fused_node);
+GroupGraph read_group(const Runtime& runtime, const OrtGraph* source, const OrtNode* fused_node);
 
 }  // namespace layerprof::ort_plugin

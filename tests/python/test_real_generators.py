@@ -2,7 +2,7 @@
 
 import json
 
-import export_generators
+import pretrained
 import pytest
 from program import output_of, results_of
 
@@ -50,11 +50,11 @@ MODELS = {
 @pytest.mark.parametrize("name", MODELS)
 def test_a_step_does_the_arithmetic_of_the_configuration(name, tmp_path):
     multiply_adds, group = MODELS[name]
-    folder, saved = export_generators.export(name), tmp_path / "saved.lprof"
+    folder, saved = pretrained.export(name), tmp_path / "saved.lprof"
     results = results_of("run", folder, *ONCE, "-o", saved)
     assert not any(count for result in results for count in result["lost"].values())
     decode = results[-1]
-    described = export_generators.export(name.removesuffix("-int4")) / "config.json"
+    described = pretrained.export(name.removesuffix("-int4")) / "config.json"
     expected = 2 * multiply_adds(json.loads(described.read_text()), decode["context"] + 1)
     assert decode["layers"][0]["executed_flops"] == pytest.approx(expected, rel=0.02)
     assert group in {one["path"] for one in decode["groups"]}

@@ -8,11 +8,16 @@ namespace {
 class CpuCompiler final : public Compiler {
  public:
   CpuCompiler(Host& host, const Settings& settings)
-      : host_(host), weights_(host.machine, settings) {}
+      : host_(host),
+        settings_(settings),
+        weights_(host.machine, settings),
+        matrices_(host.machine, host.matrices) {}
+
+  void add_matrix(graph::NodeId node, const Matrix& matrix) override { matrices_.add(node, matrix); }
 
   std::unique_ptr<const engine::Executable> compile(Program program) override {
     plan_memory(program);
-    return std::make_unique<const Executable>(std::move(program), host_, weights_);
+    return std::make_unique<const Executable>(std::move(program), host_, settings_, weights_, matrices_);
   }
 
   bool count_runs(const engine::Executable& executable, int64_t runs) override {
@@ -26,12 +31,16 @@ class CpuCompiler final : public Compiler {
 
  private:
   Host& host_;
+  const Settings& settings_;
   PackedWeights weights_;
+  rows::PackedMatrices matrices_;
 };
 
 class CpuBackend final : public Backend {
  public:
   explicit CpuBackend(Machine machine) : host_(std::move(machine)) {}
+
+  DeviceKind device() const override { return DeviceKind::cpu; }
 
   PlanTarget target() const override {
     return {host_.machine.description(), host_.machine.threads};

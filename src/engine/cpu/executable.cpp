@@ -4,9 +4,12 @@
 
 #include <algorithm>
 #include <map>
-#include <stdexcept>
 
 #include "engine/cpu/loops.h"
+#include "engine/cpu/rows/products.h"
+#include "engine/cpu/rows/routines.h"
+#include "engine/cpu/rows/steps.h"
+#include "engine/cpu/team.h"
 
 namespace layerprof::engine::cpu {
 namespace {
@@ -33,7 +36,8 @@ std::string loop_name(const Step& step, std::string_view loop, const Routines& r
 
 }  // namespace
 
-Executable::Executable(Program program, Host& host, PackedWeights& weights)
+Executable::Executable(Program program, Host& host, const Settings& settings, PackedWeights& weights,
+                       const rows::PackedMatrices& matrices)
     : program_(std::move(program)), host_(host), routines_(*host.machine.routines) {
   // A convolution, which may have been cut into many steps.
   struct Whole {
@@ -42,9 +46,18 @@ Executable::Executable(Program program, Host& host, PackedWeights& weights)
   };
   std::map<const BandedStep*, Whole> banded;
   std::vector<const Step*> steps_of_tasks;
+  tasks_.reserve(program_.steps.size());
+  labels_.reserve(program_.steps.size());
+  int products = 0;
   for (const Step& step : program_.steps) {
     if (count_elements(step.output.shape) == 0) continue;
     steps_of_tasks.push_back(&step);
+    if (const auto* const work = std::get_if<Multiply>(&step.work)) {
+      StepLabel& label = labels_.emplace_back(label_of(step));
+      tasks_.push_back({prepare_product(step, settings, matrices.of(work->owner), label), labels_.size() - 1});
+      has_many_products_ = ++products > 1;
+      continue;
+    }
     const auto earlier = banded.find(step.part_of.get());
     if (!std::holds_alternative<Convolve>(step.work)) {
       Loop loop = prepare_loop(step);
@@ -68,7 +81,7 @@ Executable::Executable(Program program, Host& host, PackedWeights& weights)
 
 // The bands of a convolution each write a buffer. Its label gives the largest.
 void Executable::describe_memory(std::span<const Step* const> steps_of_tasks) {
-  std::map<BufferId, size_t> writers;
+  std::vector<std::optional<size_t>> writers(program_.buffers.size());
   for (size_t index = 0; index < tasks_.size(); ++index) {
     const Step& step = *steps_of_tasks[index];
     const size_t label = tasks_[index].label;
@@ -82,15 +95,16 @@ void Executable::describe_memory(std::span<const Step* const> steps_of_tasks) {
       int64_t& last = labels_[writer].memory.last_reader;
       last = std::max(last, static_cast<int64_t>(label));
     };
-    note_use(writers.try_emplace(step.output.buffer, label).first->second);
+    if (!writers[step.output.buffer]) writers[step.output.buffer] = label;
+    note_use(*writers[step.output.buffer]);
     for (const View& input : step.inputs) {
-      if (writers.contains(input.buffer)) note_use(writers[input.buffer]);
+      if (writers[input.buffer]) note_use(*writers[input.buffer]);
     }
   }
 }
 
 int64_t Executable::workspace_bytes() const {
-  return program_.arena_bytes + host_.machine.threads * scratch_bytes_;
+  return program_.arena_bytes + host_.machine.threads * scratch_bytes_ + shared_scratch_bytes_;
 }
 
 const Executable::SharedByBands& Executable::add_convolution(const Step& step,
@@ -129,11 +143,20 @@ bool Executable::count_runs(PackedWeights& weights, int64_t runs) const {
 void Executable::run(const RunArguments& arguments) const {
   const int threads = host_.machine.threads;
   const auto memory = host_.workspaces.borrow(workspace_bytes());
-  const Frame frame{
-      memory->bytes(),
-      arguments.inputs,
-      arguments.outputs,
-      {arguments.parallel_for, threads, memory->bytes() + program_.arena_bytes, scratch_bytes_}};
+  std::byte* const scratch = memory->bytes() + program_.arena_bytes;
+  Frame frame{memory->bytes(),
+              arguments.inputs,
+              arguments.outputs,
+              {arguments.parallel_for, threads, scratch, scratch_bytes_, scratch + threads * scratch_bytes_}};
+  if (!has_many_products_) return run_steps(frame, arguments);
+  const auto lead = [&](ParallelFor team) {
+    frame.threads.parallel_for = team;
+    run_steps(frame, arguments);
+  };
+  with_team(arguments.parallel_for, threads, std::cref(lead));
+}
+
+void Executable::run_steps(const Frame& frame, const RunArguments& arguments) const {
   if (!arguments.times.empty()) return run_timed(frame, arguments);
   for (const Task& task : tasks_) {
     arguments.stop.check();
@@ -200,7 +223,56 @@ Executable::Action Executable::prepare_convolution(const Step& step, const Share
   };
 }
 
-Executable::Loop Executable::prepare_loop(const Step& step) const {
+template <typename Function>
+Executable::Action Executable::with_all_inputs(const Step& step, Function loop) const {
+  return [this, &step, loop = std::move(loop)](const Frame& frame) {
+    std::array<const void*, Formula::most_inputs + 1> inputs{};
+    for (size_t index = 0; index < step.inputs.size(); ++index) {
+      inputs[index] = readable(step.inputs[index], frame);
+    }
+    loop(std::span(inputs).first(step.inputs.size()), writable(step.output, frame), frame.threads);
+  };
+}
+
+Executable::Action Executable::prepare_product(const Step& step, const Settings& settings,
+                                               const rows::PackedMatrix& matrix, StepLabel& label) {
+  const Multiply& work = std::get<Multiply>(step.work);
+  MatrixProduct problem = matrix.problem;
+  problem.batch = step.inputs[0].shape[0];
+  problem.window = work.window;
+  label.problem = problem.typical();
+  const std::optional<Choice> planned = settings.planned_choice(*label.problem, [&](const Choice& choice) {
+    return make_kernel(problem, choice, routines_) != nullptr;
+  });
+  const Choice choice = planned ? *planned : rows::usual_choice(problem, host_.machine);
+  const std::shared_ptr<const Kernel> kernel = make_kernel(problem, choice, routines_);
+  scratch_bytes_ = std::max(scratch_bytes_, kernel->scratch_bytes());
+  const std::string_view arithmetic = name_of(problem.arithmetic);
+  label.kernel = fmt::format("{}_{}_{}", arithmetic, choice.algorithm,
+                             arithmetic.starts_with("f32") ? routines_.name : routines_.rows->name);
+  label.skips_arithmetic = kernel->skips_arithmetic();
+  label.memory.packed_weight_bytes = matrix.bytes;
+
+  return with_all_inputs(step, [&step, &work, &matrix, kernel, epilogue = FormulaLoop(work.epilogue)](
+                                   std::span<const void* const> inputs, void* output, const Threads& threads) {
+    std::array<RowOperands::Input, Formula::most_inputs> others;
+    size_t count = 0;
+    for (size_t index = work.first_epilogue_input(); index < inputs.size(); ++index) {
+      const Shape& strides = step.inputs[index].strides;
+      others[count++] = {static_cast<const float*>(inputs[index]), strides[0], strides[1], strides[2] == 0};
+    }
+    kernel->run({.input = inputs[0],
+                 .packed_weights = matrix.weights,
+                 .bias = matrix.bias.empty() ? nullptr : matrix.bias.data(),
+                 .output = output,
+                 .rows = {work.has_range ? static_cast<const float*>(inputs[1]) : nullptr, work.leak,
+                          work.epilogue.operations.empty() ? nullptr : &epilogue,
+                          std::span(others).first(count)}},
+                threads);
+  });
+}
+
+Executable::Loop Executable::prepare_loop(const Step& step) {
   const auto with_one_input = [&](std::string_view name, auto* function) {
     return Loop{name, [this, &step, function](const Frame& frame) {
                   function(routines_, step, readable(step.inputs[0], frame),
@@ -215,7 +287,17 @@ Executable::Loop Executable::prepare_loop(const Step& step) const {
           [&](const Resample&) { return with_one_input("resample", run_resample); },
           [&](const Lookup&) { return with_one_input("lookup", run_lookup); },
           [&](const Sum&) { return with_one_input("sum", run_sum); },
-          [](const Convolve&) -> Loop { throw std::logic_error("a convolution is not a loop"); }},
+          [&](const Formula&) {
+            return Loop{"formula", with_all_inputs(step, [this, loop = ChainLoop(step)](auto&&... arguments) {
+                          loop.run(routines_, arguments...);
+                        })};
+          },
+          [&](const auto&) {
+            const std::shared_ptr<const rows::RowStep> loop = rows::make_step(step, host_.machine);
+            scratch_bytes_ = std::max(scratch_bytes_, loop->scratch_bytes());
+            shared_scratch_bytes_ = std::max(shared_scratch_bytes_, loop->shared_scratch_bytes());
+            return Loop{loop->name(), with_all_inputs(step, [loop](auto&&... arguments) { loop->run(arguments...); })};
+          }},
       step.work);
 }
 

@@ -11,6 +11,7 @@
 #include "engine/backend.h"
 #include "engine/cpu/int8/requantisation.h"
 #include "engine/cpu/packed_weights.h"
+#include "engine/cpu/rows/packed_matrices.h"
 #include "engine/cpu/workspaces.h"
 
 namespace layerprof::engine::cpu {
@@ -21,12 +22,14 @@ struct Host {
 
   Machine machine;
   Workspaces workspaces;
+  rows::MatrixStore matrices;
 };
 
 class Executable final : public engine::Executable {
  public:
   // The program's memory must have been planned.
-  Executable(Program program, Host& host, PackedWeights& weights);
+  Executable(Program program, Host& host, const Settings& settings, PackedWeights& weights,
+             const rows::PackedMatrices& matrices);
   Executable(const Executable&) = delete;
   Executable& operator=(const Executable&) = delete;
 
@@ -71,6 +74,7 @@ class Executable final : public engine::Executable {
 
   const void* readable(const View& view, const Frame& frame) const;
   void* writable(const View& view, const Frame& frame) const;
+  void run_steps(const Frame& frame, const RunArguments& arguments) const;
   void run_timed(const Frame& frame, const RunArguments& arguments) const;
 
   int64_t workspace_bytes() const;
@@ -78,8 +82,13 @@ class Executable final : public engine::Executable {
 
   const SharedByBands& add_convolution(const Step& step, PackedWeights& weights);
   Action prepare_convolution(const Step& step, const SharedByBands& shared, StepLabel& label);
-  // The step's work must not be a Convolve.
-  Loop prepare_loop(const Step& step) const;
+  Action prepare_product(const Step& step, const Settings& settings, const rows::PackedMatrix& matrix,
+                         StepLabel& label);
+  // The step must have no weights.
+  Loop prepare_loop(const Step& step);
+  // `loop` is called with the step's inputs, its output and the threads.
+  template <typename Function>
+  Action with_all_inputs(const Step& step, Function loop) const;
   Action prepare_copy(const Step& step) const;
   Action prepare_elementwise(const Step& step) const;
 
@@ -90,6 +99,8 @@ class Executable final : public engine::Executable {
   std::vector<Task> tasks_;  // A run is all of these, in order.
   std::vector<StepLabel> labels_;
   int64_t scratch_bytes_ = 0;
+  int64_t shared_scratch_bytes_ = 0;
+  bool has_many_products_ = false;
 };
 
 }  // namespace layerprof::engine::cpu

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <span>
 #include <string_view>
 #include <vector>
 
@@ -27,6 +28,24 @@ struct Deformation {
   int64_t mask_stride = 0;
 };
 
+class FormulaLoop;
+
+// What a matrix product has besides its rows and weights. See Multiply.
+struct RowOperands {
+  // A further input of the epilogue, as [batch, rows, columns].
+  struct Input {
+    const float* data = nullptr;
+    int64_t batch_stride = 0;
+    int64_t row_stride = 0;
+    bool repeats = false;  // Along its columns.
+  };
+
+  const float* range = nullptr;
+  float leak = 1;
+  const FormulaLoop* epilogue = nullptr;
+  std::span<const Input> inputs;
+};
+
 // A kernel uses those that its kind of problem has. Images are channels-last. All but the residual
 // may be read up to `buffer_slack_bytes` past their ends.
 struct Operands {
@@ -38,6 +57,7 @@ struct Operands {
   void* output = nullptr;
   Deformation deformation;
   const int8::Requantisation* requantisation = nullptr;
+  RowOperands rows;
 };
 
 // An algorithm that is set up for one problem and one choice. Several threads may call it at once.

@@ -44,14 +44,7 @@ void copy_elements(const Element* from, Element* to, const LoopNest& nest, int64
 
 void compute_block(const Routines& routines, const Step& step,
                    const std::array<Operand, 3>& operands, const Block& block) {
-  const Elementwise::Kind kind = std::get<Elementwise>(step.work).kind;
-  if (kind == Elementwise::Kind::identity) {
-    return routines.activate(step.activation, 0, operands[0], block);
-  }
-  routines.elementwise(kind, operands, block);
-  if (step.activation.kind != Activation::Kind::none) {
-    routines.activate(step.activation, 0, {block.data, block.row_stride}, block);
-  }
+  compute_operation(routines, std::get<Elementwise>(step.work).kind, step.activation, operands, block);
 }
 
 // Whether it adds two whole tensors of bytes to a third, for which there is a routine.
@@ -244,7 +237,7 @@ void ElementwiseLoop::add_bytes(const Routines& routines, const Inputs& inputs, 
 // Bytes are floats only while their block is in the first-level cache.
 void ElementwiseLoop::compute_in_floats(const Routines& routines, const Inputs& inputs,
                                         void* output, const Place& place) const {
-  alignas(cache_line_bytes) float room[LoopNest::most_views][2 * block_elements];
+  alignas(cache_line_bytes) float room[4][2 * block_elements];
   const auto room_for = [&](size_t view) {
     return Block{room[view], place.columns, place.rows, place.columns};
   };
@@ -271,6 +264,23 @@ void ElementwiseLoop::compute_in_floats(const Routines& routines, const Inputs& 
   routines.int8->quantise(step_.output.encoding, room[0],
                           static_cast<uint8_t*>(output) + place.offsets[0],
                           place.rows * place.columns);
+}
+
+ChainLoop::ChainLoop(const Step& step)
+    : nest_(views_of(step)), formula_(std::get<Formula>(step.work)) {}
+
+void ChainLoop::run(const Routines& routines, std::span<const void* const> inputs, void* output,
+                    const Threads& threads) const {
+  nest_.for_each_block(
+      threads, block_elements, [&](const LoopNest::PerView& offsets, int64_t rows, int64_t columns) {
+        std::array<Operand, Formula::most_inputs> operands;
+        for (size_t view = 1; view <= inputs.size(); ++view) {
+          operands[view - 1] = {static_cast<const float*>(inputs[view - 1]) + offsets[view],
+                                nest_.rows().strides[view], nest_.columns().strides[view] == 0};
+        }
+        formula_.run(routines, operands,
+                     {static_cast<float*>(output) + offsets[0], nest_.rows().strides[0], rows, columns});
+      });
 }
 
 void run_pool(const Routines& routines, const Step& step, const void* input, void* output,

@@ -7,6 +7,7 @@
 #include <span>
 #include <vector>
 
+#include "engine/cpu/formula_loop.h"
 #include "engine/cpu/int8/routines.h"
 #include "engine/cpu/routines.h"
 #include "engine/program.h"
@@ -73,6 +74,20 @@ class ElementwiseLoop {
   const Step& step_;
   LoopNest nest_;  // Over the output and then the inputs.
   std::optional<int8::Addition> addition_;
+};
+
+// A step that is a Formula.
+class ChainLoop {
+ public:
+  // `step` must outlive it.
+  explicit ChainLoop(const Step& step);
+
+  void run(const Routines& routines, std::span<const void* const> inputs, void* output,
+           const Threads& threads) const;
+
+ private:
+  LoopNest nest_;  // Over the output and then the inputs.
+  FormulaLoop formula_;
 };
 
 void run_pool(const Routines& routines, const Step& step, const void* input, void* output,

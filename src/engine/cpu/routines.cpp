@@ -1,12 +1,15 @@
 #include "engine/cpu/routines.h"
 
 #include <algorithm>
+#include <cfloat>
+#include <cmath>
 #include <limits>
 #include <utility>
 #include <vector>
 
 #include "engine/cpu/int8/routines.h"
 #include "engine/cpu/routines/targets.h"
+#include "engine/cpu/rows/routines.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "engine/cpu/routines.cpp"
@@ -21,8 +24,10 @@ namespace layerprof::engine::cpu::HWY_NAMESPACE {
 namespace {
 
 #include "engine/cpu/routines/vectors.h"
-// This builds on it, and the rest on both.
+// These build on it, and the rest on all of them.
+#include "engine/cpu/routines/exponential.h"
 #include "engine/cpu/routines/finish.h"
+#include "engine/cpu/routines/functions.h"
 
 #include "engine/cpu/routines/deformable.h"
 #include "engine/cpu/routines/depthwise.h"
@@ -70,7 +75,10 @@ std::vector<Routines> detect_routines() {
   if (has_avx2) found.push_back(N_AVX2::routines);
 #endif
   found.push_back(HWY_STATIC_DISPATCH(routines));
-  for (Routines& routines : found) routines.int8 = &int8::routines_beside(routines.name);
+  for (Routines& routines : found) {
+    routines.int8 = &int8::routines_beside(routines.name);
+    routines.rows = rows::routines_beside(routines.name).front();
+  }
   return found;
 }
 

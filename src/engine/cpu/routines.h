@@ -17,6 +17,10 @@ namespace int8 {
 struct Routines;
 }
 
+namespace rows {
+struct Routines;
+}
+
 // What happens to a sum, while it is still in a register, on its way to memory.
 struct Finish {
   const float* bias = nullptr;      // For each channel, if not null; read in whole vectors.
@@ -182,6 +186,7 @@ struct Routines {
                        int64_t count);
 
   const int8::Routines* int8 = nullptr;
+  const rows::Routines* rows = nullptr;
 };
 
 // Those that this processor can run, the fastest first.

@@ -32,6 +32,8 @@ class CudaBackend final : public Gpu {
     host_.target = {request.precision, host_.device->capacity()};
   }
 
+  DeviceKind device() const override { return DeviceKind::gpu; }
+
   PlanTarget target() const override {
     return {fmt::format("{}, {}", name(), name_of(precision())), 0};
   }

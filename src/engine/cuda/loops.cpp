@@ -25,10 +25,9 @@ Kind kind_of(const Elementwise& work) {
       return Kind::prelu;
     case Elementwise::Kind::multiply_add:
       return Kind::multiply_add;
-    case Elementwise::Kind::identity:
-      break;
+    default:
+      return Kind::identity;
   }
-  return Kind::identity;
 }
 
 // `views` are the output and then the inputs, and `axes` a loop over them. The output's innermost
@@ -179,10 +178,9 @@ Curve curve_of(const Activation& activation) {
       return {Form::ramp, alpha, beta};
     case Activation::Kind::hard_swish:
       return {Form::ramp, alpha, beta, true};
-    case Activation::Kind::none:
-      break;
+    default:
+      return {};
   }
-  return {};
 }
 
 std::string short_name(std::string_view kernel) {

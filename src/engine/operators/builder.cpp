@@ -6,35 +6,48 @@
 
 #include "engine/operators/operators.h"
 #include "engine/operators/quantisation.h"
+#include "engine/rewrite/rewrite.h"
 #include "platform/error.h"
 
 namespace layerprof::engine {
 namespace {
 
-template <typename Element>
-std::span<const Element> elements_of(const graph::Tensor& tensor) {
-  return {reinterpret_cast<const Element*>(tensor.data.data()),
-          tensor.data.size() / sizeof(Element)};
+std::span<const float> floats_of(const graph::Tensor& tensor) {
+  return {reinterpret_cast<const float*>(tensor.data.data()), tensor.data.size() / sizeof(float)};
+}
+
+bool may_read_past_the_end(const Step& step, const View& input) {
+  return input.encoding.is_quantised() || std::holds_alternative<Convolve>(step.work) ||
+         std::holds_alternative<Pool>(step.work) || std::holds_alternative<Resample>(step.work) ||
+         std::holds_alternative<Sum>(step.work);
+}
+
+bool is_number(const Encoding& encoding) {
+  return encoding.is_quantised() || encoding.traits().use == ElementUse::floating;
 }
 
 }  // namespace
 
-Builder::Builder(const graph::Graph& graph, const std::vector<InputSignature>& inputs)
+Builder::Builder(const graph::Graph& graph, const std::vector<InputSignature>& inputs,
+                 DeviceKind device)
     : graph_(graph),
+      device_(device),
       readers_(graph::find_consumers(graph)),
       values_(graph.tensors.size()),
       leaves_(graph.tensors.size()) {
+  program_.steps.reserve(graph.nodes.size());
+  program_.buffers.reserve(graph.nodes.size());
   for (const graph::TensorId id : graph.outputs) leaves_[id] = true;
   for (int64_t index = 0; index < std::ssize(inputs); ++index) {
     const graph::TensorId id = graph.inputs[index];
     const graph::ElementType type = graph.tensors[id].type;
     const Shape& shape = program_.input_shapes.emplace_back(inputs[index].shape);
-    if (is_used_as(type, ElementUse::size)) {
+    if (holds_sizes(graph.tensors[id])) {
       values_[id].integers = inputs[index];
     } else {
       const View given = add_buffer({.storage = Buffer::Storage::input, .place = index}, shape,
                                     row_major(shape.size()), {type});
-      values_[id].view = convert(given, inner_encoding(type));
+      values_[id].view = convert(given, traits_of(type).is_quantised() ? inner_encoding(type) : Encoding());
     }
   }
 }
@@ -50,12 +63,14 @@ Builder::Value& Builder::value_of(graph::TensorId id) {
   Value& value = values_[id];
   const graph::Tensor& tensor = graph_.tensors[id];
   if (!tensor.is_constant || value.view || value.integers) return value;
-  if (is_used_as(tensor.type, ElementUse::size)) {
-    const std::span<const int64_t> integers = elements_of<int64_t>(tensor);
-    value.integers = {*tensor.shape, {integers.begin(), integers.end()}};
+  if (holds_sizes(tensor)) {
+    value.integers = {*tensor.shape, std::vector<int64_t>(count_elements(*tensor.shape))};
+    for (size_t at = 0; at < value.integers->integers.size(); ++at) {
+      value.integers->integers[at] = size_at(tensor.data.data(), tensor.type, at);
+    }
   } else {
     value.view =
-        add_buffer({.storage = Buffer::Storage::constant, .values = elements_of<float>(tensor)},
+        add_buffer({.storage = Buffer::Storage::constant, .values = floats_of(tensor)},
                    *tensor.shape, row_major(tensor.shape->size()), {});
   }
   return value;
@@ -66,6 +81,11 @@ View Builder::input(size_t index) {
   free_nodes_.insert(free_nodes_.end(), value.free_nodes.begin(), value.free_nodes.end());
   value.free_nodes.clear();
   return value.view.value();
+}
+
+std::optional<View> Builder::optional_input(size_t index) {
+  if (graph_.nodes[node_].input(index) == graph::no_tensor) return std::nullopt;
+  return float_input(index);
 }
 
 const Shape& Builder::input_shape(size_t index) {
@@ -98,7 +118,9 @@ View Builder::allocate(const Shape& shape, const AxisOrder& order, const Encodin
 }
 
 void Builder::add_step(Step step) {
-  for (const View& input : step.inputs) uses_[input.buffer].is_read = true;
+  for (const View& input : step.inputs) {
+    if (!is_for_cpu() || may_read_past_the_end(step, input)) uses_[input.buffer].must_stay = true;
+  }
   uses_[step.output.buffer].writer = program_.steps.size();
   program_.steps.push_back(std::move(step));
 }
@@ -110,6 +132,7 @@ void Builder::emit_copy(const View& from, const View& to) {
             .op = free_nodes_.empty() ? "Reorder" : graph_.nodes[free_nodes_.back()].op,
             .sources = std::exchange(free_nodes_, {})};
   if (from.encoding != to.encoding) step.work = Elementwise{};
+  if (!is_number(from.encoding) || !is_number(to.encoding)) step.work = ConvertType{};
   add_step(std::move(step));
 }
 
@@ -133,6 +156,10 @@ View Builder::arrange(const View& view, const AxisOrder& order) {
   return is_dense(view, order) && is_in_arena(view) ? view : copy_once(view, order, view.encoding);
 }
 
+View Builder::dense(const View& view, const AxisOrder& order) {
+  return is_dense(view, order) ? view : copy_once(view, order, view.encoding);
+}
+
 View Builder::convert(const View& view, const Encoding& encoding) {
   if (view.encoding == encoding) return view;
   const AxisOrder order = memory_order(view);
@@ -143,13 +170,22 @@ View Builder::reshape(const View& view, const Shape& shape) {
   if (std::optional<View> result = reshaped(view, shape)) return *result;
   // The copy goes straight to the layout that will be wanted next, if that can be written in terms
   // of the old shape. A row-major one always can.
-  View result = allocate(shape, result_order(channels_last(shape.size())), view.encoding);
+  const bool keeps_rows = is_for_cpu() && view.strides.back() == 1 && view.shape.back() > 1 &&
+                          view.shape.back() == shape.back();
+  const AxisOrder usual = keeps_rows ? row_major(shape.size()) : channels_last(shape.size());
+  View result = allocate(shape, result_order(usual), view.encoding);
   if (!reshaped(result, view.shape)) result.strides = dense_strides(shape, row_major(shape.size()));
   return emit({.work = Copy{{*reshaped(result, view.shape)}}, .inputs = {view}, .output = result});
 }
 
 AxisOrder Builder::result_order(const AxisOrder& usual) const {
   return leaves_[graph_.nodes[node_].outputs[0]] ? row_major(usual.size()) : usual;
+}
+
+const graph::Node* Builder::only_reader() const {
+  const graph::TensorId result = graph_.nodes[node_].outputs[0];
+  if (leaves_[result] || readers_[result].size() != 1) return nullptr;
+  return &graph_.nodes[readers_[result][0]];
 }
 
 Encoding Builder::result_encoding() const {
@@ -172,6 +208,9 @@ View Builder::emit(Step step) {
       step.sources.push_back(graph_.tensors[node.inputs[index]].producer);
     }
   }
+  if (!node_has_step_) {
+    for (const int64_t part : parts_of(node)) step.sources.push_back(static_cast<graph::NodeId>(part));
+  }
   step.sources.push_back(node_);
   node_has_step_ = true;
   add_step(std::move(step));
@@ -188,7 +227,9 @@ void Builder::join_producer(const View& view) {
 }
 
 void Builder::set_result(View view, size_t output) {
-  Value& value = values_[graph_.nodes[node_].outputs[output]];
+  const std::vector<graph::TensorId>& outputs = graph_.nodes[node_].outputs;
+  if (output >= outputs.size() || outputs[output] == graph::no_tensor) return;
+  Value& value = values_[outputs[output]];
   value.view = std::move(view);
   if (!std::exchange(node_has_step_, true)) free_nodes_.push_back(node_);
   value.free_nodes = std::exchange(free_nodes_, {});
@@ -205,16 +246,23 @@ void Builder::place_output(size_t index) {
     return;
   }
   free_nodes_ = std::exchange(value.free_nodes, {});
-  const View view = convert(value.view.value(), {graph_.tensors[graph_.outputs[index]].type});
-  const AxisOrder order = row_major(view.shape.size());
+  const Encoding encoding{graph_.tensors[graph_.outputs[index]].type};
+  const AxisOrder order = row_major(value.view.value().shape.size());
+  // Booleans are never rearranged, so that is done first. Each output gets a copy of its own.
+  const bool is_mask = !is_number(encoding);
+  View view = is_mask ? dense(*value.view, order) : convert(*value.view, encoding);
+  if (is_mask) {
+    const View floats = std::exchange(view, allocate(view.shape, order, encoding));
+    emit_copy(floats, view);
+  }
   program_.outputs.push_back({view.shape});
 
-  // The step that computes it can write to the caller's memory, unless another step reads it there:
-  // kernels may read past the end of their inputs.
+  // The step that computes it can write to the caller's memory, unless another step would read past
+  // its end there.
   BufferId home = view.buffer;
   const int64_t bytes = count_elements(view.shape) * view.encoding.element_bytes();
   const bool is_whole = is_dense(view, order) && program_.buffers[home].bytes == bytes;
-  if (!is_whole || !is_in_arena(view) || uses_[home].is_read) {
+  if (!is_whole || !is_in_arena(view) || uses_[home].must_stay) {
     const View copy = allocate(view.shape, order, view.encoding);
     emit_copy(view, copy);
     home = copy.buffer;
@@ -228,10 +276,12 @@ Program Builder::finish() {
   return std::move(program_);
 }
 
-Program lower(const graph::Graph& graph, const std::vector<InputSignature>& inputs) {
-  Builder builder(graph, inputs);
+Program lower(const graph::Graph& graph, const std::vector<InputSignature>& inputs,
+              DeviceKind device) {
+  Builder builder(graph, inputs, device);
   for (graph::NodeId id = 0; id < graph.node_count(); ++id) {
     const graph::Node& node = graph.nodes[id];
+    if (is_part(node)) continue;
     try {
       const Operator* const found = find_operator(graph, node);
       if (found == nullptr) throw Error("the engine has no such operator");

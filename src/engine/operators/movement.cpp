@@ -119,7 +119,8 @@ void lower_concat(Builder& builder, const Node& node) {
     }
     shape[axis] += part.shape[axis];
     if (!is_dense(part, row_major(shape.size()))) {
-      order = shape.size() == 4 ? channels_last(4) : memory_order(part);
+      const bool is_image = shape.size() == 4 && (part.strides[3] != 1 || !builder.is_for_cpu());
+      order = is_image ? channels_last(4) : memory_order(part);
     }
   }
 

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <unordered_map>
 
 #include "engine/operators/quantisation.h"
 #include "platform/error.h"
@@ -20,26 +21,63 @@ std::span<const Element> elements_of(const graph::Graph& graph, const graph::Nod
           tensor.data.size() / sizeof(Element)};
 }
 
-const Operator* find_in(std::span<const Operator> list, std::string_view name) {
-  const auto found = std::ranges::find(list, name, &Operator::name);
-  return found == list.end() ? nullptr : &*found;
+using Index = std::unordered_multimap<std::string_view, const Operator*>;
+
+Index index_of(std::initializer_list<std::span<const Operator>> lists) {
+  Index index;
+  for (const std::span<const Operator> list : lists) {
+    for (const Operator& entry : list) index.emplace(entry.name, &entry);
+  }
+  return index;
+}
+
+const Operator* find_in(const Index& index, const graph::Node& node) {
+  for (auto [entry, end] = index.equal_range(node.op); entry != end; ++entry) {
+    if (entry->second->domain == node.domain) return entry->second;
+  }
+  return nullptr;
+}
+
+bool are_left_out(std::span<const graph::TensorId> ids, size_t first) {
+  return std::ranges::all_of(ids.subspan(std::min(first, ids.size())),
+                             [](graph::TensorId id) { return id == graph::no_tensor; });
 }
 
 }  // namespace
 
-const Operator* find_operator(const graph::Graph& graph, const graph::Node& node) {
-  if (!node.domain.empty() || node.outputs.empty() || node.outputs[0] == graph::no_tensor) {
-    return nullptr;
-  }
+const Operator* find_operator(const graph::Graph& graph, const graph::Node& node,
+                              DeviceKind device) {
+  static const Index everywhere = index_of(
+      {product_operators(), reduction_operators(), arithmetic_operators(), movement_operators(),
+       slice_operators(), resize_operators(), quantisation_operators()});
+  static const Index on_cpu =
+      index_of({function_operators(), matrix_operators(), normalisation_operators(),
+                attention_operators(), padding_operators(), transposed_conv_operators()});
+  static const Index on_sizes = index_of({size_operators()});
+
+  if (node.outputs.empty() || node.outputs[0] == graph::no_tensor) return nullptr;
   const graph::ElementType type = graph.tensors[node.outputs[0]].type;
-  if (is_used_as(type, ElementUse::size)) return find_in(size_operators(), node.op);
-  if (type != graph::ElementType::float32 && !quantises(node)) return nullptr;
-  for (const auto list :
-       {product_operators(), reduction_operators(), arithmetic_operators(), movement_operators(),
-        slice_operators(), resize_operators(), quantisation_operators()}) {
-    if (const Operator* const found = find_in(list, node.op)) return found;
-  }
-  return nullptr;
+  if (is_used_as(type, ElementUse::size)) return find_in(on_sizes, node);
+  const bool is_cpu = device == DeviceKind::cpu;
+  const bool is_mask = is_cpu && is_used_as(type, ElementUse::logical);
+  if (type != graph::ElementType::float32 && !is_mask && !quantises(node)) return nullptr;
+  const Operator* const found = find_in(everywhere, node);
+  return found == nullptr && is_cpu ? find_in(on_cpu, node) : found;
+}
+
+bool have_type(const graph::Graph& graph, const graph::Node& node,
+               std::initializer_list<size_t> inputs, graph::ElementType type) {
+  return std::ranges::all_of(inputs, [&](size_t index) {
+    return node.input(index) == graph::no_tensor || graph.tensors[node.input(index)].type == type;
+  });
+}
+
+bool has_no_input_from(const graph::Node& node, size_t first) {
+  return are_left_out(node.inputs, first);
+}
+
+bool has_no_output_from(const graph::Node& node, size_t first) {
+  return are_left_out(node.outputs, first);
 }
 
 const Shape* constant_shape(const graph::Graph& graph, const graph::Node& node, size_t input) {
@@ -62,7 +100,7 @@ std::span<const int64_t> constant_integers(const graph::Graph& graph, const grap
 
 bool takes_weights_at(const graph::Node& node, size_t input) {
   if (dequantises(node)) return input == 0;
-  return input == 1 && find_in(product_operators(), node.op) != nullptr;
+  return input == 1 && std::ranges::count(product_operators(), node.op, &Operator::name) > 0;
 }
 
 int64_t known_rank(const graph::Graph& graph, const graph::Node& node, size_t input) {

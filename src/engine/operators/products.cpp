@@ -1,8 +1,11 @@
-// Convolution, plain and deformable, and the matrix product, which is run as a 1x1 convolution.
+// Convolution, plain and deformable. On a GPU, and in a QDQ model, a matrix product is run as a 1x1
+// convolution too.
 #include <fmt/format.h>
 
 #include <algorithm>
 
+#include "engine/operators/convolutions.h"
+#include "engine/operators/gemm.h"
 #include "engine/operators/operators.h"
 #include "engine/operators/quantisation.h"
 #include "engine/window.h"
@@ -41,35 +44,13 @@ View emit_product(Builder& builder, const Node& node, Convolve work, std::vector
                        .output = builder.allocate(shape, channels_last(shape.size()), encoding)});
 }
 
-bool accepts_filters(const Graph& graph, const Node& node, size_t bias_input) {
-  const Shape* const weights = constant_shape(graph, node, 1);
-  if (weights == nullptr || weights->size() != 4 || count_elements(*weights) == 0) return false;
-  const Integers kernel(weights->begin() + 2, weights->end());
-  const auto groups = node.attribute<int64_t>("group", 1);
-  const Shape* const bias = constant_shape(graph, node, bias_input);
-  return groups >= 1 && weights->front() % groups == 0 &&
-         (node.input(bias_input) == graph::no_tensor ||
-          (bias != nullptr && *bias == Shape{weights->front()})) &&
-         node.attribute("kernel_shape", kernel) == kernel && has_plain_window(node, kernel);
-}
-
-Convolve describe_convolution(const Graph& graph, const Node& node, const Shape& image,
+Convolve describe_convolution(const Graph& graph, const Node& node, const Shape& input,
                               size_t bias_input) {
-  const Shape& weights = *constant_shape(graph, node, 1);
-  const auto [y, x] = slide_window(node, std::span(weights).subspan(2), image);
-  const auto groups = node.attribute<int64_t>("group", 1);
-  const ConvShape problem{image[0], weights[1] * groups, weights[0], groups, y, x};
-  if (image[1] != problem.in_channels) {
-    throw Error(fmt::format("expected an input with {} channels, and got {}", problem.in_channels,
-                            graph::format_shape(image)));
-  }
-  if (y.output == 0 || x.output == 0) {
-    throw Error(fmt::format("the input, {}, is smaller than the {}x{} window even with its padding",
-                            graph::format_shape(image), y.span(), x.span()));
-  }
+  const ConvShape problem = convolution_of(graph, node, input);
   const std::span<const float> bias = constant_floats(graph, node, bias_input);
   return {.shape = problem,
-          .weights = {.output_stride = weights[1] * problem.taps(), .input_stride = problem.taps()},
+          .weights = {.output_stride = problem.group_inputs() * problem.taps(),
+                      .input_stride = problem.taps()},
           .bias = {bias.begin(), bias.end()}};
 }
 
@@ -80,14 +61,20 @@ Shape output_image(const ConvShape& problem, int64_t channels) {
 bool accepts_conv(const Graph& graph, const Node& node) { return accepts_filters(graph, node, 2); }
 
 void lower_conv(Builder& builder, const Node& node) {
-  const View image = as_image(builder, multiplicand(builder, node));
-  const Convolve work = describe_convolution(builder.graph(), node, image.shape, 2);
-  const Shape shape = output_image(work.shape, work.shape.out_channels);
-  builder.set_result(emit_product(builder, node, work, {image}, shape));
+  const size_t rank = constant_shape(builder.graph(), node, 1)->size();
+  const View image = as_image(builder, multiplicand(builder, node), rank);
+  const Convolve work = describe_convolution(builder.graph(), node, builder.input_shape(0), 2);
+  Shape shape = output_image(work.shape, work.shape.out_channels);
+  const View result = emit_product(builder, node, work, {image}, shape);
+  if (rank == 3) shape.erase(shape.begin() + 2);
+  builder.set_result(rank == 3 ? builder.reshape(result, shape) : result);
 }
 
 bool accepts_deform_conv(const Graph& graph, const Node& node) {
-  if (!accepts_filters(graph, node, deformable_bias_input)) return false;
+  if (!accepts_filters(graph, node, deformable_bias_input) ||
+      constant_shape(graph, node, 1)->size() != 4) {
+    return false;
+  }
   const int64_t channels =
       (*constant_shape(graph, node, 1))[1] * node.attribute<int64_t>("group", 1);
   const auto offset_groups = node.attribute<int64_t>("offset_group", 1);
@@ -136,51 +123,17 @@ bool accepts_gemm(const Graph& graph, const Node& node) {
   return weights != nullptr && weights->size() == 2 && count_elements(*weights) > 0;
 }
 
-// beta * C for each column, if C is a constant that is the same for each row.
-std::optional<std::vector<float>> gemm_bias(const Graph& graph, const Node& node, int64_t columns) {
-  const auto beta = node.attribute<float>("beta", 1);
-  if (node.input(2) == graph::no_tensor || beta == 0) return std::vector<float>();
-  const std::span<const float> values = constant_floats(graph, node, 2);
-  const bool is_row = std::ssize(values) == columns && values.size() > 1 &&
-                      constant_shape(graph, node, 2)->back() == columns;
-  if (values.size() != 1 && !is_row) return std::nullopt;
-  std::vector<float> bias(columns);
-  for (int64_t column = 0; column < columns; ++column) {
-    bias[column] = beta * values[is_row ? column : 0];
-  }
-  return bias;
-}
-
 void lower_gemm(Builder& builder, const Node& node) {
-  const Shape& weights = *constant_shape(builder.graph(), node, 1);
-  const bool is_transposed = node.attribute<int64_t>("transB", 0) != 0;
-  const int64_t depth = weights[is_transposed ? 1 : 0];
-  const int64_t columns = weights[is_transposed ? 0 : 1];
-  View rows = multiplicand(builder, node);
-  if (rows.shape.size() == 2 && node.attribute<int64_t>("transA", 0) != 0) {
-    rows = transposed(rows, {1, 0});
-  }
-  if (rows.shape.size() != 2 || rows.shape[1] != depth) {
-    throw Error(fmt::format("expected a matrix with {} columns, and got {}", depth,
-                            graph::format_shape(rows.shape)));
-  }
-  const Shape shape = {rows.shape[0], columns};
-  const std::optional<std::vector<float>> bias = gemm_bias(builder.graph(), node, columns);
+  const GemmLayout layout(builder.graph(), node);
+  const View rows = layout.rows_of(multiplicand(builder, node));
+  const std::optional<std::vector<float>> bias = gemm_bias(builder.graph(), node, layout.columns);
   View result = emit_product(builder, node,
-                             {.shape = {shape[0], depth, columns},
-                              .weights = {.output_stride = is_transposed ? depth : 1,
-                                          .input_stride = is_transposed ? 1 : columns,
-                                          .scale = node.attribute<float>("alpha", 1)},
+                             {.shape = {rows.shape[0], layout.depth, layout.columns},
+                              .weights = layout.weights,
                               .bias = bias.value_or(std::vector<float>())},
-                             {builder.arrange(rows, row_major(2))}, shape);
+                             {builder.arrange(rows, row_major(2))}, {rows.shape[0], layout.columns});
   if (!bias && !is_integer_product(builder.graph(), node)) {
-    View addend = builder.input(2);
-    if (broadcast_shape(shape, addend.shape) != shape) throw Error("C is larger than the product");
-    addend = builder.arrange(addend, row_major(addend.shape.size()));
-    const View beta = builder.constant({node.attribute<float>("beta", 1)}, {});
-    result = builder.emit({.work = Elementwise{Elementwise::Kind::multiply_add},
-                           .inputs = {broadcast(addend, shape), broadcast(beta, shape), result},
-                           .output = builder.allocate(shape, row_major(2))});
+    result = add_gemm_addend(builder, node, result);
   }
   builder.set_result(result);
 }
@@ -192,6 +145,54 @@ constexpr Operator operators[] = {
 };
 
 }  // namespace
+
+bool accepts_filters(const Graph& graph, const Node& node, size_t bias_input) {
+  const Shape* const weights = constant_shape(graph, node, 1);
+  if (weights == nullptr || weights->size() < 3 || count_elements(*weights) == 0) return false;
+  const Integers kernel(weights->begin() + 2, weights->end());
+  const auto groups = node.attribute<int64_t>("group", 1);
+  const Shape* const bias = constant_shape(graph, node, bias_input);
+  return groups >= 1 && weights->front() % groups == 0 &&
+         (node.input(bias_input) == graph::no_tensor ||
+          (bias != nullptr && *bias == Shape{weights->front()})) &&
+         node.attribute("kernel_shape", kernel) == kernel && has_plain_window(node, kernel);
+}
+
+ConvShape convolution_of(const Graph& graph, const Node& node, const Shape& input) {
+  const Shape& weights = *constant_shape(graph, node, 1);
+  const auto groups = node.attribute<int64_t>("group", 1);
+  if (input.size() != weights.size() || input[1] != weights[1] * groups) {
+    throw Error(fmt::format("expected an input with {} channels, and got {}", weights[1] * groups,
+                            graph::format_shape(input)));
+  }
+  const auto [y, x] = slide_window(node, std::span(weights).subspan(2), input);
+  if (y.output == 0 || x.output == 0) {
+    throw Error(fmt::format("the input, {}, is smaller than the {}x{} window even with its padding",
+                            graph::format_shape(input), y.span(), x.span()));
+  }
+  return {input[0], input[1], weights[0], groups, y, x};
+}
+
+View as_image(Builder& builder, const View& view, size_t rank) {
+  if (rank == 4) return as_image(builder, view);
+  if (view.shape.size() != rank) {
+    throw Error(fmt::format("expected an input of {} dimensions, and got {}", rank,
+                            graph::format_shape(view.shape)));
+  }
+  return as_image(builder, *reshaped(view, {view.shape[0], view.shape[1], 1, view.shape[2]}));
+}
+
+void lower_integer_matmul(Builder& builder, const Node& node) {
+  const GemmLayout layout(builder.graph(), node);
+  const View input = builder.input(0);
+  const Shape shape = product_shape(input.shape, layout.depth, layout.columns);
+  const int64_t rows = count_elements(shape) / layout.columns;
+  const View arranged = builder.arrange(input, row_major(shape.size()));
+  const View result = emit_product(
+      builder, node, {.shape = {rows, layout.depth, layout.columns}, .weights = layout.weights},
+      {*reshaped(arranged, {rows, layout.depth})}, {rows, layout.columns});
+  builder.set_result(builder.reshape(result, shape));
+}
 
 std::span<const Operator> product_operators() { return operators; }
 

@@ -210,7 +210,7 @@ Encoding encoding_of(const Graph& graph, const Node& node) {
 }
 
 bool is_integer_product(const Graph& graph, const Node& node) {
-  if (node.op != "Conv" && node.op != "Gemm") return false;
+  if (node.op != "Conv" && node.op != "Gemm" && node.op != "MatMul") return false;
   const Node* const decoder = dequantiser_of(graph, node, 1);
   if (decoder == nullptr || dequantiser_of(graph, node, 0) == nullptr ||
       constant_shape(graph, node, 0) != nullptr) {
@@ -218,7 +218,8 @@ bool is_integer_product(const Graph& graph, const Node& node) {
   }
   const Tensor& weights = tensor_at(graph, *decoder, 0);
   const int64_t output_axis =
-      node.op == "Gemm" && node.attribute<int64_t>("transB", 0) == 0 ? 1 : 0;
+      node.op != "Conv" && node.attribute<int64_t>("transB", 0) == 0 ? 1 : 0;
+  if (!weights.is_constant || (node.op != "Conv" && weights.shape->size() != 2)) return false;
   const Shape* const bias = constant_shape(graph, node, 2);
   return is_quantised(weights.type) &&
          (count_scales(graph, *decoder, weights.type) == 1 ||
@@ -244,6 +245,11 @@ void read_integer_weights(const Graph& graph, const Node& node, Convolve& work) 
 }
 
 void decode_constants(Graph& graph) {
+  for (Tensor& tensor : graph.tensors) {
+    if (!tensor.is_constant || tensor.type != ElementType::boolean) continue;
+    const std::vector<float> values(tensor.data.begin(), tensor.data.end());
+    tensor.data.assign(reinterpret_cast<const char*>(values.data()), values.size() * sizeof(float));
+  }
   const std::vector<std::vector<graph::NodeId>> readers = graph::find_consumers(graph);
   for (const Node& node : graph.nodes) {
     if (!dequantises(node) || !tensor_at(graph, node, 0).is_constant) continue;

@@ -20,7 +20,7 @@ Encoding encoding_of(const graph::Graph& graph, const graph::Node& node);
 // How the engine holds a tensor of this type: signed bytes become unsigned ones, 128 higher.
 Encoding inner_encoding(graph::ElementType type);
 
-// Whether a Conv or a Gemm can be computed in integers.
+// Whether a Conv, a Gemm or a MatMul can be computed in integers.
 bool is_integer_product(const graph::Graph& graph, const graph::Node& node);
 
 // For such a node, fills in the weights and the bias of `work`. Its shape and its weights' strides

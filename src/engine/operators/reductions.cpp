@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "engine/operators/arithmetic.h"
 #include "engine/operators/operators.h"
 #include "engine/window.h"
 #include "platform/error.h"
@@ -57,7 +58,10 @@ bool has_disputed_divisor(const Graph& graph, const Node& node, const Integers& 
 
 bool accepts_pool(const Graph& graph, const Node& node) {
   const Integers kernel = node.attribute("kernel_shape", Integers{});
-  if (!has_plain_window(node, kernel) || has_disputed_divisor(graph, node, kernel)) return false;
+  if (kernel.size() != 2 || !has_plain_window(node, kernel) ||
+      has_disputed_divisor(graph, node, kernel)) {
+    return false;
+  }
   const Integers pads = node.attribute("pads", Integers{0, 0, 0, 0});
   return std::max(pads[0], pads[2]) < kernel[0] && std::max(pads[1], pads[3]) < kernel[1];
 }
@@ -96,13 +100,6 @@ bool accepts_global_pool(const Graph& graph, const Node& node) {
   return known_rank(graph, node, 0) == 4;
 }
 
-bool accepts_reduce_mean(const Graph& graph, const Node& node) {
-  const std::span<const int64_t> given = constant_integers(graph, node, 1);
-  Integers axes = node.attribute("axes", Integers(given.begin(), given.end()));
-  for (int64_t& axis : axes) axis += axis < 0 ? 4 : 0;
-  return known_rank(graph, node, 0) == 4 && (axes == Integers{2, 3} || axes == Integers{3, 2});
-}
-
 void lower_global_pool(Builder& builder, const Node& node) {
   const View image = as_image(builder, builder.input(0));
   if (node.op != "ReduceMean") check_not_empty(image.shape);
@@ -115,7 +112,9 @@ void lower_global_pool(Builder& builder, const Node& node) {
   builder.set_result(result);
 }
 
-void lower_reduce_sum(Builder& builder, const Node& node) {
+// ReduceSum and ReduceMean.
+void lower_reduction(Builder& builder, const Node& node) {
+  if (is_global_mean(builder.graph(), node)) return lower_global_pool(builder, node);
   const View input = builder.float_input(0);
   const int64_t rank = std::ssize(input.shape);
   Integers axes = axes_of(builder, node);
@@ -139,8 +138,12 @@ void lower_reduce_sum(Builder& builder, const Node& node) {
   AxisOrder order = memory_order(input);
   std::ranges::stable_partition(order, is_kept);
   const View addends = builder.arrange(input, order);
-  const View result =
+  View result =
       builder.emit({.work = sum, .inputs = {addends}, .output = builder.allocate(shape, order)});
+  if (node.op == "ReduceMean") {
+    const View count = builder.constant({static_cast<float>(std::max<int64_t>(sum.count, 1))}, {});
+    result = apply(builder, Elementwise::Kind::divide, {result, count});
+  }
   const bool keeps_axes = node.attribute<int64_t>("keepdims", 1) != 0;
   builder.set_result(keeps_axes ? result : builder.reshape(result, kept_shape));
 }
@@ -150,11 +153,19 @@ constexpr Operator operators[] = {
     {"AveragePool", 1, accepts_pool, lower_pool},
     {"GlobalMaxPool", 1, accepts_global_pool, lower_global_pool},
     {"GlobalAveragePool", 1, accepts_global_pool, lower_global_pool},
-    {"ReduceMean", 1, accepts_reduce_mean, lower_global_pool},
-    {"ReduceSum", 1, nullptr, lower_reduce_sum},
+    {"ReduceMean", 1, nullptr, lower_reduction},
+    {"ReduceSum", 1, nullptr, lower_reduction},
 };
 
 }  // namespace
+
+bool is_global_mean(const Graph& graph, const Node& node) {
+  const std::span<const int64_t> given = constant_integers(graph, node, 1);
+  Integers axes = node.attribute("axes", Integers(given.begin(), given.end()));
+  for (int64_t& axis : axes) axis += axis < 0 ? 4 : 0;
+  return node.op == "ReduceMean" && known_rank(graph, node, 0) == 4 &&
+         (axes == Integers{2, 3} || axes == Integers{3, 2});
+}
 
 std::span<const Operator> reduction_operators() { return operators; }
 

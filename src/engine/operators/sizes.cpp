@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "engine/operators/operators.h"
+#include "engine/rewrite/rewrite.h"
 #include "platform/error.h"
 
 namespace layerprof::engine {
@@ -101,7 +102,24 @@ void lower_arithmetic(Builder& builder, const Node& node) {
   builder.set_result(result);
 }
 
+// Where(Equal(a, b), c, d), as rewriting merges them.
+void lower_choice(Builder& builder, const Node& node) {
+  InputSignature result;
+  for (size_t input = 0; input < node.inputs.size(); ++input) {
+    result.shape = broadcast_shape(result.shape, builder.integers(input).shape);
+  }
+  for (int64_t index = 0; index < count_elements(result.shape); ++index) {
+    const auto at = [&](size_t input) {
+      const Integers& values = builder.integers(input).integers;
+      return values[index % std::ssize(values)];
+    };
+    result.integers.push_back(at(0) == at(1) ? at(2) : at(3));
+  }
+  builder.set_result(result);
+}
+
 constexpr Operator operators[] = {
+    {"WhereEqual", 0, works_on_lists, lower_choice, own_domain},
     {"Shape", 1, nullptr, lower_shape},
     {"Slice", 0, accepts_slice, lower_slice},
     {"Gather", 0, works_on_lists, lower_gather},

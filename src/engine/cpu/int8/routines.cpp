@@ -23,6 +23,7 @@ namespace {
 // clang-format off
 #include "engine/cpu/routines/vectors.h"
 #include "engine/cpu/int8/routines/vectors.h"
+#include "engine/cpu/int8/routines/products.h"
 // The rest build on them.
 #include "engine/cpu/int8/routines/lookup.h"
 #include "engine/cpu/int8/routines/multiply.h"

@@ -31,6 +31,11 @@ HWY_INLINE void map_block(const std::array<Operand, 3> operands, const Block out
   }
 }
 
+template <typename Function>
+HWY_INLINE void map_values(const Operand& input, const Block& output, const Function function) {
+  map_block<1>({input}, output, [=](const Vector* in) HWY_ATTR { return function(in[0]); });
+}
+
 HWY_INLINE Vector leak(Vector value, Vector slope) {
   return hn::IfThenElse(hn::Lt(value, hn::Zero(tag)), hn::Mul(value, slope), value);
 }
@@ -75,6 +80,22 @@ void elementwise(Elementwise::Kind kind, const std::array<Operand, 3>& operands,
     case Kind::multiply_add:
       return map_block<3>(operands, output,
                           [](In in) HWY_ATTR { return hn::MulAdd(in[0], in[1], in[2]); });
+    case Kind::power:
+      return map_block<2>(operands, output, [](In in) HWY_ATTR { return raise(in[0], in[1]); });
+    case Kind::minimum:
+      return map_block<2>(operands, output, [](In in) HWY_ATTR { return keep_nans(hn::Min(in[0], in[1]), in[0], in[1]); });
+    case Kind::maximum:
+      return map_block<2>(operands, output, [](In in) HWY_ATTR { return keep_nans(hn::Max(in[0], in[1]), in[0], in[1]); });
+    case Kind::equal:
+      return map_block<2>(operands, output, [](In in) HWY_ATTR { return as_number(hn::Eq(in[0], in[1])); });
+    case Kind::less:
+      return map_block<2>(operands, output, [](In in) HWY_ATTR { return as_number(hn::Lt(in[0], in[1])); });
+    case Kind::less_or_equal:
+      return map_block<2>(operands, output, [](In in) HWY_ATTR { return as_number(hn::Le(in[0], in[1])); });
+    case Kind::select:
+      return map_block<3>(operands, output, [](In in) HWY_ATTR {
+        return hn::IfThenElse(hn::Eq(in[0], hn::Zero(tag)), in[2], in[1]);
+      });
   }
 }
 
@@ -110,6 +131,48 @@ void activate(const Activation& activation, int64_t first_channel, const Operand
                           [=](In in) HWY_ATTR { return hn::Mul(in[0], gate(in)); });
     case Kind::tanh:
       return map_block<1>({input}, output, [](In in) HWY_ATTR { return hn::Tanh(tag, in[0]); });
+    case Kind::gelu:
+      return map_values(input, output, [](Vector x) HWY_ATTR { return gelu(x); });
+    case Kind::gelu_tanh:
+      return map_values(input, output, [](Vector x) HWY_ATTR { return hn::Mul(x, sigmoid(hn::Mul(x, hn::MulAdd(hn::Mul(x, x), splat(0.0713548163F), splat(1.59576912F))))); });
+    case Kind::quick_gelu:
+      return map_values(input, output, [=](Vector x) HWY_ATTR { return hn::Mul(x, sigmoid(hn::Mul(x, splat(alpha)))); });
+    case Kind::elu:
+      return map_values(input, output, [=](Vector x) HWY_ATTR { return elu(x, splat(alpha)); });
+    case Kind::softplus:
+      return map_values(input, output, [](Vector x) HWY_ATTR { return softplus(x); });
+    case Kind::erf:
+      return map_values(input, output, [](Vector x) HWY_ATTR { return error_function(x); });
+    case Kind::exp:
+      return map_values(input, output, [](Vector x) HWY_ATTR { return exponential(x); });
+    case Kind::log:
+      return map_values(input, output, [](Vector x) HWY_ATTR { return logarithm(x); });
+    case Kind::sin:
+      return map_values(input, output, [](Vector x) HWY_ATTR { return sine(x); });
+    case Kind::cos:
+      return map_values(input, output, [](Vector x) HWY_ATTR { return cosine(x); });
+    case Kind::square:
+      return map_values(input, output, [](Vector x) HWY_ATTR { return hn::Mul(x, x); });
+    case Kind::square_root:
+      return map_values(input, output, [](Vector x) HWY_ATTR { return hn::Sqrt(x); });
+    case Kind::reciprocal:
+      return map_values(input, output, [](Vector x) HWY_ATTR { return hn::Div(splat(1), x); });
+    case Kind::negate:
+      return map_values(input, output, [](Vector x) HWY_ATTR { return hn::Neg(x); });
+    case Kind::absolute:
+      return map_values(input, output, [](Vector x) HWY_ATTR { return hn::Abs(x); });
+    case Kind::floor:
+      return map_values(input, output, [](Vector x) HWY_ATTR { return hn::Floor(x); });
+    case Kind::ceil:
+      return map_values(input, output, [](Vector x) HWY_ATTR { return hn::Ceil(x); });
+    case Kind::round:
+      return map_values(input, output, [](Vector x) HWY_ATTR { return hn::Round(x); });
+    case Kind::is_nan:
+      return map_values(input, output, [](Vector x) HWY_ATTR { return as_number(hn::IsNaN(x)); });
+    case Kind::is_zero:
+      return map_values(input, output, [](Vector x) HWY_ATTR { return as_number(hn::Eq(x, hn::Zero(tag))); });
+    case Kind::is_not_zero:
+      return map_values(input, output, [](Vector x) HWY_ATTR { return as_number(hn::Not(hn::Eq(x, hn::Zero(tag)))); });
   }
 }
 

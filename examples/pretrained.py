@@ -1,9 +1,9 @@
 """Export pretrained language and speech models to `models/`, as their users would.
 
-    python examples/export_generators.py smollm2 whisper-tiny
+    python examples/pretrained.py smollm2 whisper-tiny
 
-Each exporter is installed into an environment of its own under `.env/`, and the weights are
-downloaded from Hugging Face.
+The weights are downloaded from Hugging Face. Each exporter is installed into an environment of its
+own under `.env/`. Models that are published as ONNX files are only downloaded.
 """
 
 from __future__ import annotations
@@ -22,9 +22,23 @@ OPTIMUM_MODELS = {
     "distilgpt2": "distilbert/distilgpt2",
     "t5-small": "google-t5/t5-small",
     "whisper-tiny": "openai/whisper-tiny",
+    "bert": "google-bert/bert-base-uncased",
+    "vit": "google/vit-base-patch16-224",
+    "wav2vec2": "facebook/wav2vec2-base-960h",
 }
+OPTIMUM_TASKS = {"bert": "feature-extraction"}  # Where it is not the checkpoint's own.
 GENAI_MODELS = {"smollm2-int4": (SMOLLM2, "int4")}
-NAMES = (*OPTIMUM_MODELS, *GENAI_MODELS)
+MINILM = "Xenova/all-MiniLM-L6-v2"
+KOKORO = "onnx-community/Kokoro-82M-v1.0-ONNX"
+PUBLISHED_MODELS = {
+    "minilm": (MINILM, "onnx/model.onnx"),
+    "minilm-int8": (MINILM, "onnx/model_quantized.onnx"),
+    "piper": ("rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"),
+    "piper-high": ("rhasspy/piper-voices", "en/en_GB/cori/high/en_GB-cori-high.onnx"),
+    "kokoro": (KOKORO, "onnx/model.onnx"),
+    "kokoro-int8": (KOKORO, "onnx/model_quantized.onnx"),
+}
+NAMES = (*OPTIMUM_MODELS, *GENAI_MODELS, *PUBLISHED_MODELS)
 
 
 def run_in(environment: str, *arguments: str | Path) -> None:
@@ -44,8 +58,15 @@ def export(name: str, models: Path = ROOT / "models") -> Path:
     if folder.exists():
         return folder
     shutil.rmtree(unfinished, ignore_errors=True)
-    if name in OPTIMUM_MODELS:
-        run_in("optimum", "-m", "optimum.exporters.onnx", "-m", OPTIMUM_MODELS[name], unfinished)
+    if name in PUBLISHED_MODELS:
+        import huggingface_hub
+
+        unfinished.mkdir(parents=True)
+        downloaded = huggingface_hub.hf_hub_download(*PUBLISHED_MODELS[name])
+        shutil.copyfile(downloaded, unfinished / "model.onnx")
+    elif name in OPTIMUM_MODELS:
+        flags = ["-m", OPTIMUM_MODELS[name], "--task", OPTIMUM_TASKS.get(name, "auto")]
+        run_in("optimum", "-m", "optimum.exporters.onnx", *flags, unfinished)
     else:
         repository, precision = GENAI_MODELS[name]
         flags = ["-m", repository, "-p", precision, "-e", "cpu", "-o", str(unfinished)]
