@@ -60,7 +60,7 @@ def measure_sentences(threads: int) -> None:
     runners = open_both("piper", threads)
     totals = dict.fromkeys(runners, 0.0)
     for index in range(100):
-        feeds = speech_inputs.feeds_for("piper", 20 + index * 37 % 100, seed=index)
+        feeds = speech_inputs.feeds_for("piper", 20 + index * 37 % 100)
         for name, runner in runners.items():
             start = time.perf_counter()
             runner(feeds)

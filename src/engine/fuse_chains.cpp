@@ -89,6 +89,32 @@ struct Chain {
   std::vector<View> inputs;
 };
 
+// If an epilogue begins by scaling and shifting integer sums by column, the product does that itself.
+void take_scaling(Chain& chain, const std::vector<View>& inputs, Multiply& work) {
+  constexpr Value sums{true, 0};
+  Formula::Operation& first = chain.formula.operations.front();
+  const auto row_at = [&](size_t operand) -> size_t {
+    const Value value = first.operands[operand];
+    if (!value.is_input || value == sums) return 0;
+    const size_t input = work.first_epilogue_input() + value.index - 1;
+    const View& view = inputs[input];
+    const auto is_same_along = [&](size_t axis) { return view.shape[axis] == 1 || repeats(view, axis); };
+    return is_same_along(0) && is_same_along(1) && view.strides[2] == 1 ? input : 0;
+  };
+  if ((first.kind != Kind::multiply && first.kind != Kind::multiply_add) || first.operands[0] != sums ||
+      chain.count_uses(sums) != 1 || row_at(1) == 0 || (first.kind == Kind::multiply_add && row_at(2) == 0)) {
+    return;
+  }
+  work.scales_input = row_at(1);
+  work.shifts_input = first.kind == Kind::multiply_add ? row_at(2) : 0;
+  first.kind = Kind::identity;
+  if (first.activation.kind != Activation::Kind::none) return;
+  chain.formula.operations.erase(chain.formula.operations.begin());
+  chain.for_each_operand([&](Value& operand) {
+    if (!operand.is_input) operand = operand.index == 0 ? sums : Value{false, static_cast<uint8_t>(operand.index - 1)};
+  });
+}
+
 class ChainFinder {
  public:
   explicit ChainFinder(Program& program)
@@ -176,6 +202,7 @@ class ChainFinder {
       operand.index = operand.index == input ? 0 : operand.index + 1;
     });
     Multiply joined = *work;
+    if (joined.has_range) take_scaling(chain, inputs, joined);
     joined.epilogue = std::move(chain.formula);
     last.work = std::move(joined);
     last.inputs = std::move(inputs);

@@ -22,6 +22,10 @@ struct Multiply {
   // It may be empty. Its first input is the product, and the others are the step's remaining
   // inputs, as [batch, rows, columns].
   Formula epilogue;
+  // Integer sums are first scaled and shifted by column, as they become floats. These are the
+  // indices of those two among the step's inputs, or 0.
+  size_t scales_input = 0;
+  size_t shifts_input = 0;
 
   size_t first_epilogue_input() const { return has_range ? 2 : 1; }
 };

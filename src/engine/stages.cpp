@@ -22,7 +22,10 @@ using graph::NodeId;
 using graph::TensorId;
 using Readers = std::vector<std::vector<NodeId>>;  // By tensor.
 
-// The nodes from each cache up to the next product with weights.
+// How far a node has come from a cache. An attention's result no longer depends on its length.
+enum class Progress { apart, finished, growing, past_softmax };
+
+// The nodes from each cache to the end of its attention.
 std::vector<bool> find_cache_followers(const Graph& graph, const std::vector<bool>& runnable) {
   std::vector<bool> is_input(graph.tensors.size());
   std::vector<bool> is_output(graph.tensors.size());
@@ -33,6 +36,7 @@ std::vector<bool> find_cache_followers(const Graph& graph, const std::vector<boo
                                      is_output[node.outputs[0]]
                                : follows_cache(node);
   };
+  std::vector<Progress> progress(graph.nodes.size(), Progress::apart);
   std::vector<bool> follows(graph.nodes.size());
   for (NodeId id = 0; id < graph.node_count(); ++id) {
     const Node& node = graph.nodes[id];
@@ -40,10 +44,22 @@ std::vector<bool> find_cache_followers(const Graph& graph, const std::vector<boo
         node.op.ends_with("QuantizeLinear")) {
       continue;
     }
-    follows[id] = extends_cache(node) || std::ranges::any_of(node.inputs, [&](TensorId input) {
-                    const NodeId producer = producer_of(graph, input);
-                    return producer != graph::no_node && follows[producer];
-                  });
+    Progress& own = progress[id];
+    if (extends_cache(node)) own = Progress::growing;
+    for (const TensorId input : node.inputs) {
+      const NodeId producer = producer_of(graph, input);
+      if (producer != graph::no_node) own = std::max(own, progress[producer]);
+    }
+    // The Transpose after an attention costs nothing if it is in the same stage.
+    follows[id] = own >= Progress::growing || (own == Progress::finished && node.op == "Transpose");
+    if (own == Progress::finished) {
+      own = Progress::apart;
+    } else if (own == Progress::growing && node.op == "Softmax") {
+      own = Progress::past_softmax;
+    } else if (follows[id] && (node.op.ends_with("Attention") ||
+                               (own == Progress::past_softmax && node.op == "MatMul"))) {
+      own = Progress::finished;
+    }
   }
   return follows;
 }

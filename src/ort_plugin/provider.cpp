@@ -81,8 +81,11 @@ void Provider::warn(const std::string& text) const {
 }
 
 void Provider::claim(const OrtGraph* graph, OrtEpGraphSupportInfo* claims) const {
-  // The bodies of If, Loop and Scan stay with the runtime.
-  if (ort_.get<const OrtNode*>(ort_->Graph_GetParentNode, graph) != nullptr) return;
+  // The bodies of Loop and Scan stay with the runtime. A merged decoder is the two branches of an If.
+  if (const auto* const parent = ort_.get<const OrtNode*>(ort_->Graph_GetParentNode, graph)) {
+    const std::string_view op = ort_.get<const char*>(ort_->Node_GetOperatorType, parent);
+    if (op != "If" || options_.gpu) return;
+  }
   const RuntimeGraph outline = read_outline(ort_, graph);
   const auto device = options_.gpu ? engine::DeviceKind::gpu : engine::DeviceKind::cpu;
   for (const std::vector<graph::NodeId>& group :

@@ -261,13 +261,17 @@ Executable::Action Executable::prepare_product(const Step& step, const Settings&
       const Shape& strides = step.inputs[index].strides;
       others[count++] = {static_cast<const float*>(inputs[index]), strides[0], strides[1], strides[2] == 0};
     }
+    const auto optional = [&](size_t index) {
+      return index > 0 ? static_cast<const float*>(inputs[index]) : nullptr;
+    };
     kernel->run({.input = inputs[0],
                  .packed_weights = matrix.weights,
                  .bias = matrix.bias.empty() ? nullptr : matrix.bias.data(),
                  .output = output,
-                 .rows = {work.has_range ? static_cast<const float*>(inputs[1]) : nullptr, work.leak,
+                 .rows = {optional(work.has_range ? 1 : 0), work.leak,
                           work.epilogue.operations.empty() ? nullptr : &epilogue,
-                          std::span(others).first(count)}},
+                          std::span(others).first(count), optional(work.scales_input),
+                          optional(work.shifts_input)}},
                 threads);
   });
 }

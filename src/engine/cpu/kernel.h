@@ -44,6 +44,9 @@ struct RowOperands {
   float leak = 1;
   const FormulaLoop* epilogue = nullptr;
   std::span<const Input> inputs;
+  // For each column of integer sums, if they are not null.
+  const float* scales = nullptr;
+  const float* shifts = nullptr;
 };
 
 // A kernel uses those that its kind of problem has. Images are channels-last. All but the residual

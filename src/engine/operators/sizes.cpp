@@ -25,6 +25,10 @@ bool works_on_lists(const Graph& graph, const Node& node) {
   return std::ranges::all_of(node.inputs, is_list) && is_list(node.outputs[0]);
 }
 
+bool works_on_two_lists(const Graph& graph, const Node& node) {
+  return node.inputs.size() == 2 && works_on_lists(graph, node);
+}
+
 // Python's list[start:end].
 Integers slice(const Integers& values, int64_t start, int64_t end) {
   start = resolve_bound(start, std::ssize(values));
@@ -66,12 +70,17 @@ void lower_concat(Builder& builder, const Node& node) {
   builder.set_result(list_of(std::move(joined)));
 }
 
-// These keep the values, and the rank of the result says whether it is a scalar or a list.
+// These keep the values, and may turn a scalar into a list or back.
 void lower_relabel(Builder& builder, const Node& node) {
-  const Integers& values = builder.integers(0).integers;
-  const bool is_scalar = builder.graph().tensors[node.outputs[0]].shape->empty();
-  if (is_scalar && values.size() != 1) throw Error("expected exactly one value");
-  builder.set_result(is_scalar ? InputSignature{{}, values} : list_of(values));
+  InputSignature result = builder.integers(0);
+  if (node.op == "Reshape") {
+    const bool is_scalar = builder.integers(1).integers.empty();
+    if (is_scalar && result.integers.size() != 1) throw Error("expected exactly one value");
+    result.shape = is_scalar ? Shape() : Shape{std::ssize(result.integers)};
+  } else if (node.op == "Squeeze" || node.op == "Unsqueeze") {
+    result.shape = squeezed_shape(builder, node, result.shape);
+  }
+  builder.set_result(std::move(result));
 }
 
 int64_t calculate(std::string_view op, int64_t left, int64_t right) {
@@ -83,6 +92,8 @@ int64_t calculate(std::string_view op, int64_t left, int64_t right) {
     fails = __builtin_sub_overflow(left, right, &result);
   } else if (op == "Mul") {
     fails = __builtin_mul_overflow(left, right, &result);
+  } else if (op == "Min" || op == "Max") {
+    result = op == "Min" ? std::min(left, right) : std::max(left, right);
   } else {
     fails = right == 0 || (left == INT64_MIN && right == -1);
     if (!fails) result = left / right;
@@ -132,6 +143,8 @@ constexpr Operator operators[] = {
     {"Add", 0, works_on_lists, lower_arithmetic},
     {"Sub", 0, works_on_lists, lower_arithmetic},
     {"Mul", 0, works_on_lists, lower_arithmetic},
+    {"Min", 0, works_on_two_lists, lower_arithmetic},
+    {"Max", 0, works_on_two_lists, lower_arithmetic},
     {"Div", 0, works_on_lists, lower_arithmetic},
 };
 

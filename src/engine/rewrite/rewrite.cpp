@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "engine/operators/arithmetic.h"
 #include "engine/operators/matrices.h"
 #include "engine/operators/operators.h"
 #include "engine/rewrite/editor.h"
@@ -24,16 +25,55 @@ void merge_choice_of_sizes(Editor& editor, Node& node) {
   if (test == nullptr || !editor.are_private({test}, node)) return;
   const std::vector<TensorId> inputs = {test->input(0), test->input(1), node.input(1),
                                         node.input(2)};
-  const auto is_list = [&](TensorId id) {
-    const graph::Tensor& tensor = editor.graph.tensors[id];
-    return tensor.type == ElementType::int64 && tensor.shape && tensor.shape->size() <= 1;
-  };
-  if (std::ranges::all_of(inputs, is_list)) editor.merge({test}, node, "WhereEqual", inputs);
+  const auto is_sizes = [&](TensorId id) { return editor.graph.tensors[id].type == ElementType::int64; };
+  if (std::ranges::all_of(inputs, is_sizes)) editor.merge({test}, node, "WhereEqual", inputs);
+}
+
+// The runtime loses track of a list of sizes once it does not know the list's length. This notes
+// whether the node's result is a scalar or a list.
+void note_rank_of_sizes(graph::Graph& graph, const Node& node) {
+  graph::Tensor& result = graph.tensors[node.outputs[0]];
+  if (result.type != ElementType::int64 || result.shape) return;
+  const auto rank_at = [&](size_t input) { return known_rank(graph, node, input); };
+  const std::span<const int64_t> given = constant_integers(graph, node, 1);
+  const auto axes = std::ssize(node.attribute("axes", Shape(given.begin(), given.end())));
+  int64_t rank = -1;
+  if (node.op == "Shape") {
+    rank = 1;
+  } else if (rank_at(0) < 0) {
+    return;
+  } else if (node.op == "Slice" || node.op == "Concat" || node.op == "Cast" || node.op == "Identity") {
+    rank = rank_at(0);
+  } else if (node.op == "Gather" && rank_at(0) == 1) {
+    rank = rank_at(1);
+  } else if (node.op == "Reshape" && !given.empty()) {
+    rank = std::ssize(given);
+  } else if ((node.op == "Squeeze" || node.op == "Unsqueeze") && axes > 0) {
+    rank = rank_at(0) + (node.op == "Squeeze" ? -axes : axes);
+  } else if (node.op == "WhereEqual" || arithmetic_of(graph, node)) {
+    for (size_t input = 0; input < node.inputs.size(); ++input) {
+      if (rank_at(input) < 0) return;
+      rank = std::max(rank, rank_at(input));
+    }
+  }
+  if (rank == 0 || rank == 1) result.shape = Shape(rank, graph::unknown_size);
+}
+
+bool leads_to_angle(const Editor& editor, const Node& node, int most_steps) {
+  if (node.op == "Atan") return true;
+  if (most_steps == 0 || node.outputs.empty() || node.outputs[0] == graph::no_tensor) return false;
+  return std::ranges::any_of(editor.readers(node.outputs[0]), [&](NodeId reader) {
+    return leads_to_angle(editor, editor.graph.nodes[reader], most_steps - 1);
+  });
 }
 
 // Moves a product with constant weights to our domain. A bias that follows becomes its third input.
 void adopt_matrix(Editor& editor, Node& node, bool fuses) {
   if (!suits_matrix_kernel(editor.graph, node)) return;
+  // The phase of an empty frequency is decided by rounding errors. A model that reads phases would
+  // give other results with ours than with the runtime's.
+  constexpr int steps_to_phase = 4;
+  if (node.op == "STFT" && leads_to_angle(editor, node, steps_to_phase)) return;
   const bool takes_bias = fuses && node.op == "MatMul";
   if (Node* const add = takes_bias ? editor.only_reader(node, "Add") : nullptr) {
     const TensorId bias = other_input(*add, node.outputs[0]);
@@ -143,6 +183,7 @@ void rewrite(graph::Graph& graph, bool fuses) {
   for (Node& node : graph.nodes) {
     if (node.outputs.empty() || node.outputs[0] == graph::no_tensor) continue;
     merge_choice_of_sizes(editor, node);
+    note_rank_of_sizes(graph, node);
     if (!fuses) continue;
     merge_normalisation(editor, node);
     merge_activation(editor, node);

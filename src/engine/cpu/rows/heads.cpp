@@ -30,10 +30,6 @@ Heads::Heads(const Step& step, const cpu::Routines& routines)
   }
 }
 
-const Attend::Sequence* Heads::sequence_of(int64_t head) const {
-  return work.sequences.empty() ? nullptr : &work.sequences[head * std::ssize(work.sequences) / count()];
-}
-
 bool Heads::share_keys(int64_t first, int64_t second) const {
   return keys.offsets[first] == keys.offsets[second] && values.offsets[first] == values.offsets[second];
 }
@@ -56,22 +52,17 @@ void Heads::scan_mask(RowStep::Inputs inputs, const Threads& threads) const {
   });
 }
 
-Unmasked Heads::seen_by(int64_t head, int64_t query, const Threads& threads) const {
-  int64_t first = 0;
-  int64_t end = key_count;
-  if (const Attend::Sequence* const sequence = sequence_of(head)) {
-    end = std::min(end, sequence->keys);
-    if (work.is_causal) end = std::min(end, sequence->first_query + query + 1);
-    if (work.is_causal && work.window > 0) first = std::max(first, end - work.window);
+Heads::Sight Heads::sight_of(int64_t head, const Threads& threads) const {
+  Sight sight{work, {key_count}, mask.has_value()};
+  if (!work.sequences.empty()) {
+    sight.keys = work.sequences[head * std::ssize(work.sequences) / count()];
+    sight.keys.keys = std::min(sight.keys.keys, key_count);
   }
-  const Unmasked allowed{static_cast<int32_t>(first), static_cast<int32_t>(end), !mask};
-  if (mask_rows_ == 0) return allowed;
-  const Unmasked& scanned = reinterpret_cast<const Unmasked*>(
-      threads.shared_scratch)[mask_of_head_[head] * mask_rows_ + (mask_rows_ > 1 ? query : 0)];
-  const Unmasked both{std::max(allowed.first, scanned.first), std::min(allowed.end, scanned.end),
-                      scanned.is_plain};
-  // If all that it may see is masked, the masked keys share the weight.
-  return both.first < both.end ? both : allowed;
+  if (mask_rows_ > 0) {
+    const auto* const found = reinterpret_cast<const Unmasked*>(threads.shared_scratch);
+    sight.scanned = {found + mask_of_head_[head] * mask_rows_, static_cast<size_t>(mask_rows_)};
+  }
+  return sight;
 }
 
 float Heads::final_factor(float sum_of_weights) const {

@@ -1,6 +1,8 @@
 // What both attention kernels know about their heads: where they lie, and which keys each query sees.
 #pragma once
 
+#include <algorithm>
+#include <optional>
 #include <vector>
 
 #include "engine/cpu/rows/routines.h"
@@ -24,6 +26,28 @@ class Heads {
     int64_t column_stride;
   };
 
+  // The keys that each query of one head sees.
+  struct Sight {
+    // If the result is not plain, the mask must be added to the scores.
+    Unmasked operator()(int64_t query) const {
+      int64_t first = 0;
+      int64_t end = keys.keys;
+      if (work.is_causal) end = std::min(end, keys.first_query + query + 1);
+      if (work.is_causal && work.window > 0) first = std::max(first, end - work.window);
+      const Unmasked allowed{static_cast<int32_t>(first), static_cast<int32_t>(end), !has_mask};
+      if (scanned.empty()) return allowed;
+      const Unmasked& own = scanned[scanned.size() > 1 ? query : 0];
+      const Unmasked both{std::max(allowed.first, own.first), std::min(allowed.end, own.end), own.is_plain};
+      // If all that it may see is masked, the masked keys share the weight.
+      return both.first < both.end ? both : allowed;
+    }
+
+    const Attend& work;
+    Attend::Sequence keys;
+    bool has_mask;
+    std::span<const Unmasked> scanned;  // For each query, or one for all.
+  };
+
   Heads(const Step& step, const cpu::Routines& routines);
 
   int64_t count() const { return std::ssize(queries.offsets); }
@@ -33,8 +57,7 @@ class Heads {
   // The first this many bytes of the shared scratch memory are for what scan_mask() finds.
   int64_t scan_bytes() const;
   void scan_mask(RowStep::Inputs inputs, const Threads& threads) const;
-  // If the result is not plain, the mask must be added to the scores.
-  Unmasked seen_by(int64_t head, int64_t query, const Threads& threads) const;
+  Sight sight_of(int64_t head, const Threads& threads) const;
 
   // What a query's weighted sum of values is multiplied by. If that is 0, the result is zeros.
   float final_factor(float sum_of_weights) const;
@@ -51,8 +74,6 @@ class Heads {
   int64_t value_size;
 
  private:
-  const Attend::Sequence* sequence_of(int64_t head) const;
-
   const Routines& loops_;
   // Heads often share their mask, and queries their row of it. Each row is scanned once.
   std::vector<int64_t> distinct_masks_;  // Their offsets.

@@ -88,7 +88,7 @@ class NarrowAttention final : public RowStep {
     int64_t end = 0;
     for (int64_t row = 0; row < rows; ++row) {
       const int64_t query = row % heads_.query_count;
-      seen[row] = heads_.seen_by(head_of(row), query, threads);
+      seen[row] = heads_.sight_of(head_of(row), threads)(query);
       begin = std::min<int64_t>(begin, seen[row].first);
       end = std::max<int64_t>(end, seen[row].end);
       routines_.elementwise(

@@ -150,8 +150,10 @@ class PanelProduct final : public Kernel {
                            bias_at(panel * format_.width)});
       } else if (kernel_.problem_.arithmetic == Arithmetic::u8_s8) {
         const auto* const terms = reinterpret_cast<const int32_t*>(trailer);
+        const auto own = [&](const float* all) { return all != nullptr ? all + panel * format_.width : all; };
         loops_.correct_sums({sums, terms, static_cast<int32_t>(operands_.rows.range[1]),
-                             terms + format_.width, rows_.sums() + row});
+                             terms + format_.width, rows_.sums() + row, own(operands_.rows.scales),
+                             own(operands_.rows.shifts)});
       }
     }
 

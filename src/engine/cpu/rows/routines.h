@@ -82,6 +82,9 @@ struct IntegerSums {
   int32_t zero;
   const int32_t* column_zeros;
   const int32_t* row_terms;
+  // Then each column is scaled and shifted. Either may be null.
+  const float* scales;
+  const float* shifts;
 };
 
 // The same, as result = sum * row_scales[row] * column_scales[column] + bias[column].

@@ -34,12 +34,11 @@ class WideAttention final : public RowStep {
     threads.share(heads_.count() * blocks_, [&](Worker& worker) {
       const Scratch scratch = carve(worker.scratch());
       while (const std::optional<int64_t> item = worker.next_item()) {
-        // Later queries of a causal head see more keys. They go first, so the threads end together.
-        const int64_t block = blocks_ - 1 - *item % blocks_;
-        const int64_t first = vectors_ * block / blocks_ * routines_.lanes;
-        const int64_t end = vectors_ * (block + 1) / blocks_ * routines_.lanes;
-        attend({*item / blocks_, first, std::min(end, heads_.query_count) - first, end - first},
-               inputs, static_cast<float*>(output), scratch, threads);
+        if (*item + 1 < heads_.count() * blocks_) {
+          const Queries next = queries_of(*item + 1);
+          fetch_rows(floats(inputs[0]), heads_.queries, next.head, next.first, next.count, heads_.depth);
+        }
+        attend(queries_of(*item), inputs, static_cast<float*>(output), scratch, threads);
       }
     });
   }
@@ -71,6 +70,25 @@ class WideAttention final : public RowStep {
     Unmasked by_all{0, std::numeric_limits<int32_t>::max()};
   };
 
+  // Later queries of a causal head see more keys. They go first, so that the threads end together.
+  Queries queries_of(int64_t item) const {
+    const int64_t block = blocks_ - 1 - item % blocks_;
+    const int64_t first = vectors_ * block / blocks_ * routines_.lanes;
+    const int64_t end = vectors_ * (block + 1) / blocks_ * routines_.lanes;
+    return {item / blocks_, first, std::min(end, heads_.query_count) - first, end - first};
+  }
+
+  // A head's rows lie far apart, which the hardware does not prefetch.
+  static void fetch_rows(const float* data, const Heads::Matrices& matrices, int64_t head,
+                         int64_t first, int64_t rows, int64_t length) {
+    if (matrices.column_stride != 1) return;
+    for (int64_t row = first; row < first + rows; ++row) {
+      for (int64_t at = 0; at < length; at += cache_line_bytes / float_bytes) {
+        __builtin_prefetch(data + matrices.at(head, row) + at, 0, 2);
+      }
+    }
+  }
+
   Scratch carve(std::byte* memory) const {
     const int64_t width = loops_.panel_vectors * routines_.lanes;
     Carver carver(memory);
@@ -81,8 +99,9 @@ class WideAttention final : public RowStep {
 
   Seen find_seen(const Queries& block, const Scratch& scratch, const Threads& threads) const {
     Seen seen;
+    const Heads::Sight seen_by = heads_.sight_of(block.head, threads);
     for (int64_t lane = 0; lane < block.width; ++lane) {
-      const Unmasked own = heads_.seen_by(block.head, block.first + std::min(lane, block.count - 1), threads);
+      const Unmasked own = seen_by(block.first + std::min(lane, block.count - 1));
       scratch.starts[lane] = own.first;
       scratch.ends[lane] = own.end;
       seen.by_any = {std::min(seen.by_any.first, own.first), std::max(seen.by_any.end, own.end),
@@ -135,10 +154,18 @@ class WideAttention final : public RowStep {
                           .start_stride = block.width,
                           .output = scratch.scores,
                           .output_stride = block.width,
-                          .prefetch = reinterpret_cast<uintptr_t>(scratch.scores),
-                          .wanted = values,
-                          .wanted_stride = heads_.values.row_stride};
+                          .prefetch = reinterpret_cast<uintptr_t>(scratch.scores)};
       tiles.multiply(scoring, count);
+
+      // The first block of a head is the one that finds its keys and values far away.
+      const int64_t coming = std::min(block_keys, seen.by_any.end - key - count);
+      if (block.first + block.count == heads_.query_count) {
+        fetch_rows(floats(inputs[2]), heads_.values, block.head, key, count, heads_.value_size);
+        fetch_rows(floats(inputs[1]), heads_.keys, block.head, key + count, coming, heads_.depth);
+      }
+      if (coming == 0) {
+        fetch_rows(output, heads_.outputs, block.head, block.first, block.count, heads_.value_size);
+      }
 
       const bool is_seen_by_all = key >= seen.by_all.first && key + count <= seen.by_all.end;
       loops_.weigh_keys({scratch.scores, count, block.width, static_cast<int32_t>(key),

@@ -47,11 +47,15 @@ void quantise_blocks(const float* row, int64_t count, int64_t block, int32_t hal
 template <typename Stored>
 int32_t quantise_bytes(const float* row, int64_t count, float scale, int32_t zero,
                        std::byte* output) {
+  const Vector inverse = splat(std::min(1 / scale, std::numeric_limits<float>::max()));
   const Vector low = splat(static_cast<float>(-zero));
   const Vector high = splat(static_cast<float>(255 - zero));
   Words sums = hn::Zero(words);
   for (int64_t at = 0; at < count; at += lanes) {
-    const Vector level = hn::Div(load_within(row, at, count), splat(scale));
+    // A product and one correction give the rounded quotient, in a third of a division's time.
+    const Vector value = load_within(row, at, count);
+    const Vector rough = hn::Mul(value, inverse);
+    const Vector level = hn::MulAdd(hn::NegMulAdd(rough, splat(scale), value), inverse, rough);
     const Words values = hn::NearestInt(hn::Min(hn::Max(level, low), high));
     sums = hn::Add(sums, values);
     store_narrow<Stored>(hn::Add(values, hn::Set(words, zero)), output, at);
@@ -107,11 +111,16 @@ void correct_sums(const IntegerSums& arguments) {
     const Words terms = hn::Mul(load(work.column_terms + column), hn::Set(words, work.zero));
     const Words zeros = load(work.column_zeros + column);
     const bool has_zeros = !hn::AllTrue(words, hn::Eq(zeros, hn::Zero(words)));
+    const auto load_or = [&](const float* row, float usual) HWY_ATTR {
+      return row != nullptr ? load_within(row, column, work.sums.columns) : splat(usual);
+    };
+    const Vector scales = load_or(work.scales, 1);
+    const Vector shifts = load_or(work.shifts, 0);
     float* sums = work.sums.data + column;
     for (int64_t row = 0; row < work.sums.rows; ++row, sums += work.sums.row_stride) {
       Words sum = hn::Sub(hn::BitCast(words, load(sums)), terms);
       if (has_zeros) sum = hn::Sub(sum, hn::Mul(zeros, hn::Set(words, work.row_terms[row])));
-      store(hn::ConvertTo(tag, sum), sums);
+      store(hn::MulAdd(hn::ConvertTo(tag, sum), scales, shifts), sums);
     }
   }
 }

@@ -89,6 +89,7 @@ void score_keys(const float* queries, int64_t depth, const float* keys, int64_t 
     const float* rows[lanes];
     for (int64_t key = 0; key < lanes; ++key) {
       rows[key] = keys + std::min(first + key, scores.columns - 1) * key_stride;
+      for (int64_t at = 0; at < depth; at += line_floats) fetch(rows[key], lanes * key_stride + at);
     }
     for (int64_t query = 0; query < scores.rows; ++query) {
       store(products_of_keys<lanes>(queries + query * depth, depth, rows),
