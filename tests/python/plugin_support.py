@@ -1,5 +1,9 @@
 """What the plugin's tests share: small models, and sessions with and without the plugin."""
 
+import platform
+import tempfile
+from pathlib import Path
+
 import numpy as np
 import onnx
 import onnxruntime
@@ -8,6 +12,11 @@ from onnx import helper, numpy_helper
 import layerprof
 
 PROVIDER = "LayerprofExecutionProvider"
+MICROSOFT = "com.microsoft"
+# Provider options that reach different code. Tests take them in turn, by their seeds.
+VARIANTS = [{}, {"threads": 1}, {"fuse": 0}]
+if platform.machine() == "x86_64":
+    VARIANTS += [{"instructions": "avx2"}, {"instructions": "sse2"}]
 
 
 class Network:
@@ -17,6 +26,7 @@ class Network:
         self.random = np.random.default_rng(seed)
         self.opset = opset
         self.nodes, self.inputs, self.initializers = [], [], []
+        self.feeds = {}
 
     def floats(self, *shape, scale=1.0):
         return np.asarray(self.random.standard_normal(shape) * scale, dtype=np.float32)
@@ -36,6 +46,25 @@ class Network:
         name = output.removesuffix("_output")
         self.nodes.append(helper.make_node(op, names, [output], name=name, **attributes))
         return output
+
+    def add_with_outputs(self, count, op, *inputs, **attributes):
+        first = self.add(op, *inputs, **attributes)
+        self.nodes[-1].output.extend(f"{first}{index}" for index in range(1, count))
+        return list(self.nodes[-1].output)
+
+    def fed(self, value):
+        """An input, for which `feeds` holds this value."""
+        value = np.asarray(value)
+        name = self.input(*value.shape, dtype=value.dtype)
+        self.feeds[name] = value
+        return name
+
+    def between(self, least, most):
+        return int(self.random.integers(least, most + 1))
+
+    def linear(self, source, inputs, outputs):
+        product = self.add("MatMul", source, self.floats(inputs, outputs, scale=inputs**-0.5))
+        return self.add("Add", product, self.floats(outputs, scale=0.1))
 
     def constant(self, value):
         name = f"constant{len(self.initializers)}"
@@ -57,6 +86,8 @@ class Network:
         results = [helper.make_empty_tensor_value_info(name) for name in outputs]
         graph = helper.make_graph(self.nodes, "test", self.inputs, results, self.initializers)
         opsets = [helper.make_opsetid("", self.opset)]
+        if any(node.domain == MICROSOFT for node in self.nodes):
+            opsets.append(helper.make_opsetid(MICROSOFT, 1))
         return helper.make_model(graph, opset_imports=opsets, ir_version=10)
 
 
@@ -102,11 +133,63 @@ def assignment(session):
     return groups, left
 
 
+def variant(seed):
+    return VARIANTS[seed % len(VARIANTS)]
+
+
+def engine_session(model, may_leave=(), **options):
+    """A session in which the engine runs the model as it is written, but for these operators."""
+    session = plugin_session(model, optimise=False, claim="everything", **options)
+    groups, left = assignment(session)
+    assert groups
+    assert set(left) <= set(may_leave), f"the engine left {left}"
+    return session
+
+
+def engine_steps(model, feeds, **provider_options):
+    """The operator and the kernel of each step that the engine runs."""
+    with tempfile.TemporaryDirectory() as name:
+        path, inputs = Path(name) / "model.onnx", Path(name) / "inputs.npz"
+        onnx.save(model, path)
+        np.savez(inputs, **feeds)
+        options = {"claim": "everything", **provider_options}
+        report = layerprof.run(
+            path, None, "native", inputs=inputs, runs=1, warmup=0, provider_options=options
+        )
+    (result,) = report.to_dict()["results"]
+    return [(node["op"], node["kernel"]) for node in result["nodes"] if node["kernel"]]
+
+
+def describe(model):
+    graph = model.graph
+    shapes = [helper.printable_value_info(entry) for entry in graph.input]
+    shapes += [f"{list(entry.dims)} {entry.name}" for entry in graph.initializer]
+    return "\n".join(
+        [", ".join(shapes), *(onnx.printer.to_text(one).strip() for one in graph.node)]
+    )
+
+
+def check_seeds(build, seeds, tolerance=2e-5, opset=19, may_leave=()):
+    """Compares the engine with the runtime. `build` fills a network and returns its outputs."""
+    for seed in range(seeds):
+        net = Network(seed, opset)
+        outputs = build(net)
+        model = net.model(*([outputs] if isinstance(outputs, str) else outputs))
+        try:
+            session = engine_session(model, may_leave, **variant(seed))
+            assert_agrees(session, runtime_session(model, optimise=False), net.feeds, tolerance)
+        except Exception as error:
+            error.add_note(f"seed {seed}, {variant(seed)}:\n{describe(model)}")
+            raise
+
+
 def relative_error(actual, expected):
     assert actual.shape == expected.shape
     assert actual.dtype == expected.dtype
     if expected.size == 0:
         return 0.0
+    if expected.dtype == bool:
+        return float((actual != expected).any())
     return np.abs(actual - expected).max() / max(np.abs(expected).max(), 1e-30)
 
 

@@ -1,44 +1,70 @@
 """Each operator that the engine claims, against the ONNX standard and against ONNX Runtime."""
 
 import collections
+import functools
+import math
 import warnings
 
 import numpy as np
 import onnx
 import pytest
 from onnx import numpy_helper
+from onnxruntime.capi import onnxruntime_pybind11_state as runtime_errors
 from plugin_support import (
+    VARIANTS,
     Network,
     assert_agrees,
     assignment,
+    check_seeds,
+    engine_session,
     plugin_session,
     runtime_session,
 )
 
-CLAIMED = {
+ON_EITHER_DEVICE = {
     *("Conv", "Gemm", "MaxPool", "AveragePool", "GlobalMaxPool", "GlobalAveragePool", "ReduceMean"),
     *("Add", "Sub", "Mul", "Div", "PRelu", "Relu", "LeakyRelu", "Clip", "Sigmoid", "HardSigmoid"),
     *("HardSwish", "Tanh", "BatchNormalization", "Identity", "Reshape", "Flatten", "Squeeze"),
     *("Unsqueeze", "Transpose", "DepthToSpace", "Concat", "Resize", "Shape"),
-    *("DeformConv", "ReduceSum", "Slice", "Split", "Expand"),
+    *("ReduceSum", "Slice", "Split", "Expand"),
+}
+COMPARISONS = ("Equal", "Less", "LessOrEqual", "Greater", "GreaterOrEqual")
+NORMALISATIONS = (
+    *("LayerNormalization", "RMSNormalization", "InstanceNormalization", "GroupNormalization"),
+)
+CLAIMED = ON_EITHER_DEVICE | {
+    *("DeformConv", "MatMul", "Softmax", "Gelu", "Elu", "Softplus", "Erf", "Exp", "Log", "Sin"),
+    *("Cos", "Sqrt", "Reciprocal", "Neg", "Abs", "Floor", "Ceil", "Round", "Pow", "Min", "Max"),
+    *("IsNaN", "Not", "And", "Or", "Where", "Pad", "ConvTranspose", "Attention"),
+    *("RotaryEmbedding", "STFT", *COMPARISONS, *NORMALISATIONS),
 }
 # These take data at every input. The others' further inputs are weights and settings.
-ALL_DATA = {"Add", "Sub", "Mul", "Div", "PRelu", "Concat"}
+ALL_DATA = {"Add", "Sub", "Mul", "Div", "PRelu", "Concat"} | {
+    *("MatMul", "Pow", "Min", "Max", "And", "Or", "Where", "Attention", *COMPARISONS),
+}
 # Beyond this the runtime refuses a model; none of our operators has changed its meaning since.
 NEWEST_OPSET = 23
 
 
+@functools.cache
 def standard_cases():
     from onnx.backend.test.case import node
 
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         cases = node.collect_testcases(None)
+    suitable = []
     for case in cases:
         nodes = case.model.graph.node
         first = case.model.graph.input[0].type.tensor_type if case.model.graph.input else None
-        if len(nodes) == 1 and nodes[0].op_type in CLAIMED and first.elem_type == 1:
-            yield case
+        if len(nodes) != 1 or nodes[0].op_type not in CLAIMED:
+            continue
+        is_logical = nodes[0].op_type in ("Not", "And", "Or", "Where")
+        # The runtime does not know the inputs that Attention has gained since.
+        is_too_new = nodes[0].op_type == "Attention" and case.model.opset_import[0].version > 23
+        if first.elem_type == (9 if is_logical else 1) and not is_too_new:
+            suitable.append(case)
+    return suitable
 
 
 def with_constant_settings(case):
@@ -47,6 +73,10 @@ def with_constant_settings(case):
     model.CopyFrom(case.model)
     model.ir_version = 10
     model.opset_import[0].version = min(model.opset_import[0].version, NEWEST_OPSET)
+    if model.graph.node[0].op_type == "Not":  # It dates from set 1, which we leave to the runtime.
+        model.opset_import[0].version = NEWEST_OPSET
+    if model.graph.node[0].op_type == "LayerNormalization":  # Only training reads the moments.
+        del model.graph.node[0].output[1:], model.graph.output[1:]
     values = dict(
         zip([entry.name for entry in model.graph.input], case.data_sets[0][0], strict=True)
     )
@@ -59,24 +89,32 @@ def with_constant_settings(case):
 
 
 def test_the_standards_node_tests_pass_for_all_that_we_claim(device):
-    claimed = CLAIMED if device == "cpu" else CLAIMED - {"DeformConv"}
+    claimed = CLAIMED if device == "cpu" else ON_EITHER_DEVICE
     passed = collections.Counter()
     for case in standard_cases():
         op = case.model.graph.node[0].op_type
         if op not in claimed:
             continue
         model, feeds = with_constant_settings(case)
-        session = plugin_session(model, optimise=False, claim="everything", device=device)
+        try:
+            session = plugin_session(model, optimise=False, claim="everything", device=device)
+        except (
+            runtime_errors.NotImplemented
+        ):  # We left the node, and the runtime has no kernel for its types.
+            continue
         if assignment(session)[1]:
             continue
         rtol = 2e-3 if device == "cuda" and op in ("Conv", "Gemm") else case.rtol
-        for actual, expected in zip(session.run(None, feeds), case.data_sets[0][1], strict=True):
+        results = case.data_sets[0][1][: len(model.graph.output)]
+        atol = 1e-4 if op == "STFT" else 1e-6  # Its sums are of thousands, and some cancel.
+        for actual, expected in zip(session.run(None, feeds), results, strict=True):
             assert actual.shape == expected.shape, case.name
-            np.testing.assert_allclose(actual, expected, rtol, 1e-6, err_msg=case.name)
+            np.testing.assert_allclose(actual, expected, rtol, atol, err_msg=case.name)
         passed[op] += 1
-    # The standard has no case of a mean over an image's height and width; the next test has.
-    assert set(passed) == claimed - {"ReduceMean"}
-    assert passed.total() >= 150
+    # A GPU takes only a mean over an image's height and width, of which the standard has no case.
+    # Nor has it one of Equal on floats. The random tests have both.
+    assert set(passed) == claimed - {"Equal" if device == "cpu" else "ReduceMean"}
+    assert passed.total() >= (300 if device == "cpu" else 150)
 
 
 def window_attributes(net, kernel, *, is_pool):
@@ -253,3 +291,287 @@ def test_random_operators_agree_with_the_runtime_in_either_layout(make, device):
     # Only where the runtime and the standard disagree.
     assert set(declined) <= {"AveragePool", "Resize"}
     assert len(declined) < len(seeds) / 4
+
+
+def random_function(net, image, shape):
+    op = net.pick(*("Gelu", "Elu", "Softplus", "Erf", "Exp", "Sin", "Cos", "Neg", "Abs"), "", "")
+    if op == "Gelu":
+        return net.add(op, image, approximate=net.pick("none", "tanh"))
+    if op:
+        return net.add(op, net.add("Clip", image, np.float32(-4), np.float32(4)))
+    positive = net.add("Add", net.add("Abs", image), np.float32(0.5))
+    op = net.pick("Log", "Sqrt", "Reciprocal", "Pow")
+    exponent = [np.float32(net.pick(2, 3, 0.5, -1, -0.5, 1.3, 0))] if op == "Pow" else []
+    return net.add(op, positive, *exponent)
+
+
+def random_operand(net, shape):
+    values = net.floats(*[net.pick(size, size, 1) for size in shape][net.between(0, len(shape)) :])
+    return net.fed(values) if net.pick(True, False) else values
+
+
+def random_selection(net, image, shape):
+    """The conditions read inputs alone, so that rounding cannot change them."""
+    tests = [
+        net.add(net.pick(*COMPARISONS), net.fed(net.floats(*shape).round()), np.float32(0)),
+        net.fed(net.floats(*shape[net.between(0, 3) :]) > 0),
+    ]
+    test = net.pick(*tests, None)
+    if test is None:
+        test = net.add(net.pick("And", "Or"), net.add("Not", tests[0]), tests[1])
+    if net.pick(True, False, False):
+        return net.add("Mul", image, net.add("Cast", test, to=onnx.TensorProto.FLOAT))
+    return net.add("Where", test, *[image, random_operand(net, shape)][:: net.pick(1, -1)])
+
+
+def random_chain(net, image, shape):
+    """Its steps read earlier steps too, and some of those are also outputs."""
+    values = [image]
+    for _ in range(net.between(2, 14)):
+        op = net.pick("Add", "Sub", "Mul", "Min", "Max", "function", "Tanh", "selection")
+        if op == "function":
+            values.append(net.add("Tanh", random_function(net, values[-1], shape)))
+        elif op == "selection":
+            values.append(random_selection(net, values[-1], shape))
+        elif op == "Tanh":
+            values.append(net.add(op, values[-1]))
+        else:
+            other = net.pick(*values) if net.pick(True, False) else random_operand(net, shape)
+            values.append(net.add(op, *[values[-1], other][:: net.pick(1, -1)]))
+    # The offset keeps a result that cancels to zero from magnifying the relative error.
+    ends = dict.fromkeys([values[-1], net.pick(*values), net.pick(values[-1], *values)])
+    return [net.add("Add", end, np.float32(2)) for end in ends]
+
+
+def random_normalisation(net, image, shape):
+    op, axis = net.pick("Softmax", *NORMALISATIONS), net.between(-3, 3)
+    if op == "Softmax":
+        return net.add(op, image, axis=axis)
+    if op == "InstanceNormalization":
+        return net.add(op, image, *net.floats(2, shape[1]), epsilon=1e-3)
+    if op == "GroupNormalization":
+        groups = net.pick(*(size for size in (1, 2, 3, shape[1]) if shape[1] % size == 0))
+        return net.add(op, image, *net.floats(2, shape[1]), num_groups=groups)
+    terms = net.floats(1 if op == "RMSNormalization" else net.pick(1, 2), *shape[axis:])
+    return net.add(op, image, *terms, axis=axis)
+
+
+def random_mean(net, image, shape):
+    axes = net.random.permutation(4)[: net.between(1, 4)] - net.pick(0, 4)
+    shifted = net.add("Add", image, np.float32(1))
+    return net.add("ReduceMean", shifted, axes, keepdims=net.pick(0, 1))
+
+
+def random_matmul(net, image, shape):
+    batch = [net.pick(size, 1) for size in shape[:2]][net.between(0, 2) :]
+    side = net.pick(1, 5, 33)
+    is_left = net.pick(True, False)
+    other = [shape[3], side] if is_left else [side, shape[2]]
+    values = net.floats(*net.pick([*batch, *other], [*batch, *other], [shape[2 + is_left]]))
+    operands = [image, net.fed(values) if net.pick(True, False) else values]
+    return net.add("MatMul", *operands[:: 1 if is_left else -1])
+
+
+def random_pad(net, image, shape):
+    mode = net.pick("constant", "edge", "reflect")
+    axes = net.random.permutation([2, 3] if mode == "reflect" else 4)[: net.between(1, 4)]
+    least = [-2 if mode == "constant" and axis > 1 else 0 for axis in axes] * 2
+    pads = np.array([net.between(fewest, 4) for fewest in least])
+    padded = net.add("Pad", image, pads, net.pick("", np.float32(1.5)), axes - 4, mode=mode)
+    return net.add(net.pick("Identity", "Tanh"), padded)
+
+
+def random_transposed_conv(net, image, shape):
+    groups = net.pick(1, 1, shape[1])
+    kernel = net.pick([2, 2], [3, 3], [4, 4], [1, 3], [5, 2])
+    strides = [net.between(1, min(3, 2 * side)) for side in kernel]
+    outputs = net.pick(1, 2, 9)
+    return net.add(
+        "ConvTranspose",
+        image,
+        net.floats(shape[1], outputs, *kernel),
+        *net.pick([], [net.floats(groups * outputs)]),
+        group=groups,
+        strides=strides,
+        pads=[net.between(0, side - 1) for side in kernel * 2],
+        output_padding=[net.between(0, stride - 1) for stride in strides],
+    )
+
+
+def random_signal_conv(net, image, shape):
+    signal = net.add("Reshape", image, [0, 0, -1])
+    groups = net.pick(1, 1, shape[1])
+    kernel, outputs = net.pick(1, 2, 3, 5, 7), groups * net.pick(1, 2, 17)
+    attributes = window_attributes(net, [kernel], is_pool=False)
+    weights = net.floats(outputs, shape[1] // groups, kernel)
+    return net.add("Conv", signal, weights, net.floats(outputs), group=groups, **attributes)
+
+
+PROCESSOR_OPERATORS = [
+    random_function,
+    random_selection,
+    random_chain,
+    random_normalisation,
+    random_mean,
+    random_matmul,
+    random_pad,
+    random_transposed_conv,
+    random_signal_conv,
+]
+
+
+@pytest.mark.parametrize("make", PROCESSOR_OPERATORS)
+def test_random_operators_of_the_processor_alone_agree_with_the_runtime(make):
+    def build(net):
+        shape = [net.pick(1, 2), net.pick(1, 3, 8, 18), net.between(7, 13), net.between(7, 19)]
+        image = net.fed(net.floats(*shape))
+        if net.pick(True, False):
+            image = net.conv(image, shape[1], shape[1])
+        return make(net, image, shape)
+
+    check_seeds(build, 100, tolerance=5e-5, opset=NEWEST_OPSET)
+
+
+UNUSUAL_VALUES = np.array(
+    [
+        *(np.nan, np.inf, -np.inf, 0, -0.0, 0.5, -0.5, 1, -1, 1.5, 2.5, -2.5, 1e-30, 20, -20),
+        *(88, -87, 89, -110, 1e4, -1e4, 123456.7, 8388609, 1e9, -1e20, 3e38, -3e38),
+    ],
+    np.float32,
+)
+FUNCTIONS = {
+    "Exp": np.exp,
+    "Log": np.log,
+    "Sin": np.sin,
+    "Cos": np.cos,
+    "Sqrt": np.sqrt,
+    "Reciprocal": np.reciprocal,
+    "Floor": np.floor,
+    "Ceil": np.ceil,
+    "Round": np.round,
+    "Erf": np.vectorize(math.erf),
+    "Softplus": lambda values: np.logaddexp(values, 0),
+    "Elu": lambda values: np.where(values > 0, values, np.expm1(values)),
+    "Pow": np.power,
+    "Min": np.minimum,
+    "Max": np.maximum,
+    "Equal": np.equal,
+    "Less": np.less,
+    "GreaterOrEqual": np.greater_equal,
+}
+
+
+@pytest.mark.parametrize("op", FUNCTIONS)
+def test_functions_are_right_for_huge_infinite_and_invalid_arguments(op):
+    net, function = Network(), FUNCTIONS[op]
+    operands = [UNUSUAL_VALUES, UNUSUAL_VALUES[:, None]][: getattr(function, "nin", 1)]
+    model = net.model(net.add(op, *map(net.fed, operands)))
+    with np.errstate(all="ignore"):
+        expected = function(*(one.astype(np.float64) for one in operands)).astype(np.float32)
+    for options in VARIANTS:
+        (actual,) = engine_session(model, **options).run(None, net.feeds)
+        wrong = ~np.isclose(actual, expected, rtol=2e-5, atol=1e-6, equal_nan=True)
+        arguments = [np.broadcast_to(one, wrong.shape)[wrong] for one in operands]
+        assert not wrong.any(), f"{options}: {arguments} give {actual[wrong]}"
+
+
+@pytest.mark.parametrize("exponent", [0, 1, 2, 3, 4, -1, -2, 0.5, -0.5, 1.5])
+def test_powers_with_a_constant_exponent_are_right_for_any_finite_base(exponent):
+    net = Network()
+    bases = UNUSUAL_VALUES[np.isfinite(UNUSUAL_VALUES) & (UNUSUAL_VALUES != 0)]
+    model = net.model(net.add("Pow", net.fed(bases), np.float32(exponent)))
+    with np.errstate(all="ignore"):
+        expected = (bases.astype(np.float64) ** exponent).astype(np.float32)
+    (actual,) = engine_session(model).run(None, net.feeds)
+    np.testing.assert_allclose(actual, expected, rtol=2e-5, atol=1e-37)
+
+
+def test_booleans_can_be_rearranged_and_given_as_outputs():
+    def build(net):
+        x = net.fed(net.floats(2, 5, 19).round())
+        values = [net.fed(net.floats(2, 5, 19) > 0), net.add("Cast", x, to=onnx.TensorProto.BOOL)]
+        for _ in range(net.between(1, 4)):
+            op, last = net.pick("And", "Or", "Equal", "Not", "Concat", "Expand"), net.pick(*values)
+            if op == "Concat":
+                twice = net.add(op, last, net.floats(2, 5, 19) > 0, axis=1)
+                values.append(net.add("Slice", twice, [3], [8], [1]))
+            elif op == "Expand":
+                values.append(net.add(op, net.add("Slice", last, [1], [2], [2]), [2, 5, 19]))
+            else:
+                other = net.pick(*values, net.floats(19) > 0)
+                values.append(net.add(op, last, *([] if op == "Not" else [other])))
+        chosen = net.add("Where", net.pick(*values), x, np.float32(7))
+        return values[-1], net.add("Transpose", net.pick(*values)), chosen
+
+    check_seeds(build, 40, tolerance=0)
+
+
+def test_softmax_of_older_operator_sets_covers_all_the_later_axes():
+    def build(net):
+        axis = net.pick({}, {"axis": net.between(-4, 3)})
+        return net.add("Softmax", net.conv(net.fed(net.floats(2, 3, 4, 5)), 3, 9), **axis)
+
+    check_seeds(build, 10, opset=11)
+
+
+@pytest.mark.parametrize("shape", [(6, 6), (3, 20, 20), (2, 3, 5), (4, 4, 4)])
+def test_a_transpose_in_the_middle_of_a_chain_is_kept(shape):
+    def build(net):
+        value = net.add("Mul", net.fed(net.floats(*shape)), np.float32(0.7))
+        order = net.random.permutation(len(shape))
+        value = net.add("Mul", net.add("Transpose", value, perm=order.tolist()), np.float32(0.6))
+        if net.pick(True, False):
+            return value
+        return net.add("MatMul", value, net.fed(net.floats(shape[order[-1]], 3)))
+
+    check_seeds(build, 10)
+
+
+def random_step_on_a_cube(net, values, side):
+    x, other = values[-1], net.pick(*values)
+    kind = net.pick("view", "view", "view", "arithmetic", "arithmetic", "product", "rows")
+    axis = net.between(0, 2)
+    if kind == "view":
+        way = net.pick("Transpose", "Transpose", "Expand", "Concat", "Reshape", "Pad")
+        if way == "Transpose":
+            return net.add(way, x, perm=net.random.permutation(3).tolist())
+        if way == "Expand":
+            return net.add(way, net.add("Slice", x, [1], [2], [axis]), [side] * 3)
+        if way == "Reshape":
+            return net.add(way, net.add("Transpose", net.add(way, x, [side, -1])), [side] * 3)
+        if way == "Pad":
+            return net.add(way, x, [1, -1], "", [axis])
+        twice = net.add(way, x, other, axis=axis)
+        return net.add("Slice", twice, [net.pick(0, 1)], [2 * side], [axis], [2])
+    if kind == "arithmetic":
+        op = net.pick("Add", "Sub", "Max", "Mul", "LeakyRelu", "Tanh", "Sin")
+        if op in ("LeakyRelu", "Tanh", "Sin"):
+            return net.add(op, x)
+        other = random_operand(net, [side] * 3) if op == "Mul" or net.pick(True, False) else other
+        return net.add(op, *[x, other][:: net.pick(1, -1)])
+    if kind == "product":
+        way = net.pick("linear", "Conv", "MatMul")
+        if way == "Conv":
+            return net.add(way, x, net.floats(side, side, 3, scale=0.5 / side**0.5), pads=[1, 1])
+        if way == "linear":
+            return net.linear(x, side, side)
+        return net.add(way, net.add("Softmax", x), other)
+    op = net.pick("Softmax", "ReduceMean", "LayerNormalization", "InstanceNormalization")
+    if op == "Softmax":
+        return net.add(op, x, axis=axis)
+    if op == "ReduceMean":
+        return net.add("Add", other, net.add(op, x, [axis], keepdims=net.pick(0, 1)))
+    return net.add(op, x, *net.floats(2, side), epsilon=0.1)
+
+
+def test_random_graphs_on_cubes_agree_with_the_runtime():
+    """Where all axes have one size, a shape does not show that two views differ."""
+
+    def build(net):
+        side = net.pick(3, 8, 17)
+        values = [net.fed(net.floats(side, side, side))]
+        for _ in range(net.between(3, 10)):
+            values.append(random_step_on_a_cube(net, values, side))
+        return list(dict.fromkeys([values[-1], net.pick(values[-1], net.pick(*values[1:]))]))
+
+    check_seeds(build, 200, tolerance=2e-4)
