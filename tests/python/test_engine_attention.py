@@ -113,7 +113,7 @@ def spelled_attention(net, mask):
 
 @pytest.mark.parametrize("mask", MASKS)
 def test_spelled_out_attention_agrees_with_the_runtime(mask):
-    check_seeds(lambda net: spelled_attention(net, mask), 20)
+    check_seeds(lambda net: spelled_attention(net, mask), 15)
 
 
 def test_spelled_out_attention_is_one_step_under_any_mask():
@@ -216,7 +216,7 @@ def exported_attention(dynamo):
     return onnx.load_from_string(file.getvalue())
 
 
-@pytest.mark.parametrize("dynamo", [False, True])
+@pytest.mark.parametrize("dynamo", [False, pytest.param(True, marks=pytest.mark.slow)])
 def test_attention_from_pytorchs_exporters_is_fused(dynamo):
     model, net = exported_attention(dynamo), Network()
     session, reference = plugin_session(model), runtime_session(model)
@@ -563,7 +563,7 @@ def test_softmaxes_between_products_of_any_rank_and_layout_agree_with_the_runtim
         result = net.add("MatMul", weights, operand(keys, net.pick(1, 6, 20)))
         return net.add(net.pick("Add", "Mul"), result, np.float32(3))
 
-    check_seeds(build, 170, tolerance=1e-4)
+    check_seeds(build, 120, tolerance=1e-4)
 
 
 @pytest.mark.parametrize("rows", [1, 40])

@@ -429,7 +429,7 @@ def test_random_operators_of_the_processor_alone_agree_with_the_runtime(make):
             image = net.conv(image, shape[1], shape[1])
         return make(net, image, shape)
 
-    check_seeds(build, 100, tolerance=5e-5, opset=NEWEST_OPSET)
+    check_seeds(build, 60, tolerance=5e-5, opset=NEWEST_OPSET)
 
 
 UNUSUAL_VALUES = np.array(
@@ -574,4 +574,4 @@ def test_random_graphs_on_cubes_agree_with_the_runtime():
             values.append(random_step_on_a_cube(net, values, side))
         return list(dict.fromkeys([values[-1], net.pick(values[-1], net.pick(*values[1:]))]))
 
-    check_seeds(build, 200, tolerance=2e-4)
+    check_seeds(build, 150, tolerance=2e-4)

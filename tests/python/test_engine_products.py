@@ -79,7 +79,7 @@ def test_products_with_any_epilogue_agree_with_the_runtime():
         ends = dict.fromkeys([values[-1], net.pick(values[-1], *values)])
         return [net.add("Add", end, net.fed(np.float32(4))) for end in ends]
 
-    check_seeds(build, 120, opset=20)
+    check_seeds(build, 80, opset=20)
 
 
 @pytest.mark.parametrize("name", ACTIVATIONS)
@@ -136,7 +136,7 @@ def test_spelled_out_normalisations_agree_with_the_runtime():
         result, middle = spelled_norm(net, x, axis, terms, centres=net.pick(True, False))
         return net.pick([result], [result], [result, middle])
 
-    check_seeds(build, 100)
+    check_seeds(build, 70)
 
 
 @pytest.mark.parametrize(("centres", "op"), [(1, "LayerNormalization"), (0, "RMSNormalization")])

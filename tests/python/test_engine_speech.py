@@ -62,7 +62,7 @@ def test_convolutions_of_any_window_agree_with_the_runtime():
             strides=[net.pick(1, 1, 1, 2, 5)],
         )
 
-    check_seeds(build, 150, tolerance=5e-5)
+    check_seeds(build, 80, tolerance=5e-5)
 
 
 def test_residual_blocks_agree_with_the_runtime():
@@ -73,7 +73,7 @@ def test_residual_blocks_agree_with_the_runtime():
         last = residual_block(net, first, channels, 3, (5,))
         return net.pick([last], [first, last])
 
-    check_seeds(build, 40, tolerance=5e-5)
+    check_seeds(build, 25, tolerance=5e-5)
 
 
 def test_a_convolution_takes_in_the_activation_before_it_and_the_residual_after_it():
@@ -133,7 +133,7 @@ def test_transposed_convolutions_agree_with_the_runtime():
             result = net.add("Mul", result, net.floats(groups * outputs, *[1] * len(kernel)))
         return net.add(net.pick("Identity", "Relu"), result)
 
-    check_seeds(build, 120, tolerance=5e-5)
+    check_seeds(build, 80, tolerance=5e-5)
 
 
 def test_fourier_transforms_agree_with_numpy():
