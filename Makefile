@@ -124,6 +124,13 @@ bench: install-for-tests bench-env browser
 	$(BENCH_BIN)/python bench/engine_layers.py
 	$(BENCH_BIN)/python bench/engine_shapes.py
 	$(BENCH_BIN)/python bench/engine_workloads.py
+	$(BENCH_BIN)/python bench/engine_transformers.py
+	$(BENCH_BIN)/python bench/engine_speech.py
+	$(BENCH_BIN)/python bench/engine_precision.py
+	@# Again as a processor with AVX2 alone would run them, if this one has more.
+	set -e; if grep -q vnni /proc/cpuinfo && grep -q cpuid_fault /proc/cpuinfo; then \
+	  $(BENCH_BIN)/python bench/engine_transformers.py --avx2; \
+	  $(BENCH_BIN)/python bench/engine_precision.py --avx2; fi
 
 fuzz: build-env
 	@python3 tools/make_env.py tests/fuzz/environment.yml .env/fuzz
@@ -168,5 +175,11 @@ test-env:
 lint-env:
 	@python3 tools/make_env.py tools/lint-environment.yml .env/lint
 
-bench-env:
+# llama.cpp is compiled here, since a ready-made build would lack this processor's instructions.
+bench-env: build-env
 	@python3 tools/make_env.py bench/environment.yml .env/bench
+	@compiler=$$(echo $(BUILD_ENV)/bin/*-conda-linux-gnu-gcc); \
+	  PATH="$(BUILD_ENV)/bin:$$PATH" CC=$$compiler CXX=$${compiler%cc}++ PIP_ROOT_USER_ACTION=ignore \
+	  CMAKE_BUILD_PARALLEL_LEVEL=$(JOBS) CMAKE_ARGS="-DGGML_NATIVE=ON -DLLAVA_BUILD=OFF" \
+	  $(BENCH_BIN)/python -m pip install --quiet --no-cache-dir --no-binary llama-cpp-python \
+	    "llama-cpp-python>=0.3.16,<0.4"

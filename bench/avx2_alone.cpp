@@ -13,7 +13,9 @@
 
 namespace {
 
-bool allow_cpuid(bool is_allowed) { return syscall(SYS_arch_prctl, ARCH_SET_CPUID, is_allowed) == 0; }
+bool allow_cpuid(bool is_allowed) {
+  return syscall(SYS_arch_prctl, ARCH_SET_CPUID, is_allowed) == 0;
+}
 
 void answer_cpuid(int /*signal*/, siginfo_t* /*details*/, void* context) {
   greg_t* const registers = static_cast<ucontext_t*>(context)->uc_mcontext.gregs;

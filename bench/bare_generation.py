@@ -38,7 +38,9 @@ class BareLoop:
         decoder = merged if merged.exists() else folder / "model.onnx"
         self.decoder = open_session(decoder, threads, is_one_of_two=encoder.exists(), plugin=plugin)
         self.encoder = (
-            open_session(encoder, threads, is_one_of_two=True, plugin=plugin) if encoder.exists() else None
+            open_session(encoder, threads, is_one_of_two=True, plugin=plugin)
+            if encoder.exists()
+            else None
         )
         self.shares_cache = genai.exists()
         self.head_size = None

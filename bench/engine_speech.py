@@ -21,7 +21,10 @@ MODELS = ("piper", "piper-high", "kokoro", "kokoro-int8", "wav2vec2")
 
 def open_both(model: str, threads: int) -> dict[str, peers.Runner]:
     path = peers.model_file(model)
-    return {name: peers.open_onnx(path, threads, plugin=name == "plugin") for name in ("runtime", "plugin")}
+    return {
+        name: peers.open_onnx(path, threads, plugin=name == "plugin")
+        for name in ("runtime", "plugin")
+    }
 
 
 def print_times(case: str, threads: int, times: dict[str, list[float]], agreement: str) -> None:
@@ -47,7 +50,9 @@ def measure(model: str, threads: int, arguments: argparse.Namespace) -> None:
         agreement = f"{speech_inputs.spectral_distance(ours, theirs):.0e} (spectrum)"
     else:
         agreement = f"{peers.relative_error(ours, theirs):.0e}"
-    if not arguments.no_peers and (peer := peers.open_openvino(peers.model_file(model), threads, feeds)):
+    if not arguments.no_peers and (
+        peer := peers.open_openvino(peers.model_file(model), threads, feeds)
+    ):
         runners["openvino"] = peer
     calls = {name: functools.partial(runner, feeds) for name, runner in runners.items()}
     is_long = model.startswith("kokoro")
@@ -65,7 +70,9 @@ def measure_sentences(threads: int) -> None:
             start = time.perf_counter()
             runner(feeds)
             totals[name] += time.perf_counter() - start
-    print_times("piper-sentences", threads, {name: [total / 100] for name, total in totals.items()}, "")
+    print_times(
+        "piper-sentences", threads, {name: [total / 100] for name, total in totals.items()}, ""
+    )
 
 
 def main() -> None:

@@ -89,7 +89,10 @@ def measure_lengths(threads: int) -> None:
     """Neither side has seen any of the lengths before. They take turns of ten."""
     path = peers.model_file("minilm")
     tokens = peers.english_tokens(BERT_WORDS)
-    runners = {name: peers.open_onnx(path, threads, plugin=name == "plugin") for name in ("runtime", "plugin")}
+    runners = {
+        name: peers.open_onnx(path, threads, plugin=name == "plugin")
+        for name in ("runtime", "plugin")
+    }
     totals = dict.fromkeys(runners, 0.0)
     for lengths in np.random.default_rng(0).permutation(np.arange(8, 208)).reshape(-1, 10):
         for name, runner in runners.items():
@@ -133,7 +136,9 @@ def main() -> None:
     arguments = peers.parse_arguments(__doc__, CASES)
     print("The error is from the runtime's output. For int8 it is the runtime's / the plugin's")
     print("from the float32 model.\n")
-    turns.print_heading("Work", "Threads", "Runtime, ms", "Plugin", "OpenVINO", "llama.cpp", "Error")
+    turns.print_heading(
+        "Work", "Threads", "Runtime, ms", "Plugin", "OpenVINO", "llama.cpp", "Error"
+    )
     for case in arguments.cases:
         for threads in arguments.threads:
             if case == "minilm-lengths":

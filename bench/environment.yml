@@ -17,3 +17,4 @@ dependencies:
       - huggingface_hub>=0.30,<2
       - transformers>=4.50,<6
       - gguf>=0.17,<1
+      - scikit-image>=0.24,<1  # For its photographs.

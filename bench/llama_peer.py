@@ -19,7 +19,9 @@ IGNORE_LOG = llama_cpp.llama_log_callback(lambda *arguments: None)
 
 
 def convert(repository: str, path: Path) -> None:
-    config = json.loads(Path(huggingface_hub.hf_hub_download(repository, "config.json")).read_text())
+    config = json.loads(
+        Path(huggingface_hub.hf_hub_download(repository, "config.json")).read_text()
+    )
     weights = safetensors.torch.load_file(
         huggingface_hub.hf_hub_download(repository, "model.safetensors")
     )

@@ -1,4 +1,4 @@
-"""Export pretrained language and speech models to `models/`, as their users would.
+"""Export pretrained models to `models/`, as their users would.
 
     python examples/pretrained.py smollm2 whisper-tiny
 
@@ -25,6 +25,8 @@ OPTIMUM_MODELS = {
     "bert": "google-bert/bert-base-uncased",
     "vit": "google/vit-base-patch16-224",
     "wav2vec2": "facebook/wav2vec2-base-960h",
+    "resnet-50": "microsoft/resnet-50",
+    "mobilenet-v2": "timm/mobilenetv2_100.ra_in1k",
 }
 OPTIMUM_TASKS = {"bert": "feature-extraction"}  # Where it is not the checkpoint's own.
 GENAI_MODELS = {"smollm2-int4": (SMOLLM2, "int4")}

@@ -15,6 +15,7 @@ dependencies:
       - huggingface_hub>=0.30,<2
       - transformers>=4.50,<6
       - pandas>=2,<4
+      - piper-tts>=1.3,<2
       - playwright>=1.50,<2
       - pytorch_wavelets==1.3.0
       - PyWavelets>=1.6,<2

@@ -32,7 +32,7 @@ def _spell(shape: Shape) -> str:
 
 
 def run(
-    model: StrPath | None = None,
+    model: StrPath | Sequence[StrPath] | None = None,
     shapes: Sequence[Shape] | Shape | None = None,
     backends: Sequence[str] | str | None = None,
     *,
@@ -54,6 +54,8 @@ def run(
 ) -> Report:
     """Measure an ONNX model or an exported folder, or with `demo=True` the built-in network.
 
+    A list of models are timed in turns, and each is compared with the first.
+
     A decoder prefills `prompt` tokens, of which several lengths make a sweep, and then decodes for
     `generate` steps.
 
@@ -69,16 +71,21 @@ def tune(
     plan: StrPath | None = None,
     *,
     trials: int | None = None,
+    max_error: float | None = None,
     **options: Any,
 ) -> Report:
     """Find the fastest kernel for each of a model's operators, and compare it with ONNX Runtime.
 
     The choices go to `plan`, by default the model's path ending in .plan, which is resumed if it
     exists. `options` are those of `run`, but `time` is for the whole job.
+
+    With `max_error`, layers may lose precision while each output's relative L2 error stays within
+    it. `inputs` must then be a folder of samples, an .npz each.
     """
     given = inspect.signature(run).bind(model, plan=plan, **options)
     given.apply_defaults()
     flags = [f"--trials={count}" for count in _listed(trials)]
+    flags += [f"--max-error={limit}" for limit in _listed(max_error)]
     return _measure("tune", SimpleNamespace(**given.arguments), *flags)
 
 
@@ -89,9 +96,10 @@ def _measure(command: str, given: SimpleNamespace, *flags: str) -> Report:
     else:  # Each is FILE or INPUT=FILE.
         data = [os.fspath(text) for text in _listed(given.inputs)]
         data += [text.partition("=")[2] for text in data if "=" in text]
-    files = [given.model, given.plan, *data, *_listed(given.custom_ops)]
-    if given.model is not None and Path(given.model).is_dir():
-        files += [Path(given.model, name) for name in ("config.json", "genai_config.json")]
+    models = _listed(given.model)
+    files = [*models, given.plan, *data, *_listed(given.custom_ops)]
+    for folder in (model for model in models if Path(model).is_dir()):
+        files += [Path(folder, name) for name in ("config.json", "genai_config.json")]
     return Report(profile, files_read=real_paths(files))
 
 
@@ -131,5 +139,5 @@ def _arguments(given: SimpleNamespace) -> list[StrPath]:
         flag for flag, is_set in (("--demo", given.demo), ("--no-fuse", not given.fuse)) if is_set
     ]
     if given.model is not None:
-        arguments += ["--", given.model]
+        arguments += ["--", *_listed(given.model)]
     return arguments

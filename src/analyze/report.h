@@ -99,6 +99,9 @@ struct NodeRow {
   Figure stddev_ms;
   Figure device_ms;
   Figure tuning_s;
+  std::string precision;  // Of one of the engine's steps on the processor.
+  Figure saved_ms;        // By its lower precision, as the tuner measured it.
+  Figure error_share;
   Throughput executed;
   profile::Purpose purpose = profile::Purpose::other;
   bool is_integer = false;  // Its arithmetic is on 8-bit integers.

@@ -36,7 +36,7 @@ void add_engine_gpu_work(const Recording& recording, const Backend& backend, Pro
   profile.context.warnings.push_back(
       {profile::WarningKind::gpu_unused,
        "Nothing ran on the GPU: the engine takes no part of this model there, or the plan leaves "
-       "it to the runtime. It takes float32 networks of 2-D convolutions."});
+       "it to the runtime. On a GPU it takes float32 networks of 2-D convolutions."});
 }
 
 void attach_recording(const Backend& backend, Profile& profile, const graph::Graph& graph,
@@ -74,6 +74,12 @@ OnnxBackends::OnnxBackends(const RunRequest& request)
 
 collect::OnnxCase::Load OnnxBackends::load() const {
   return {std::ssize(backends_), std::ranges::any_of(backends_, is_on_device)};
+}
+
+collect::SessionConfig OnnxBackends::plain_config() const {
+  collect::SessionConfig config = backends_.front().config;
+  config.provider = {};
+  return config;
 }
 
 std::vector<profile::Context> OnnxBackends::describe(const profile::Context& common) const {

@@ -21,6 +21,8 @@ class OnnxBackends {
 
   const collect::Runtime& runtime() const { return runtime_; }
   collect::OnnxCase::Load load() const;
+  // The first back end's settings, but for the runtime's own provider on the processor.
+  collect::SessionConfig plain_config() const;
 
   // A context for each back end, which is `common` with the back end filled in.
   std::vector<profile::Context> describe(const profile::Context& common) const;

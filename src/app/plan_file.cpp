@@ -28,6 +28,14 @@ PlanSection merge(const PlanSection& base, const PlanSection& ours, const PlanSe
     int64_t& kept = merged.bands.try_emplace(group, bytes).first->second;
     if (has(base.bands, group, kept)) kept = bytes;
   }
+  for (const auto& [layer, arithmetic] : theirs.precisions) {
+    if (!base.precisions.contains(layer)) merged.precisions.try_emplace(layer, arithmetic);
+  }
+  for (const auto& [layer, arithmetic] : base.precisions) {
+    if (!has(ours.precisions, layer, arithmetic)) continue;
+    merged.precisions.erase(layer);
+    if (theirs.precisions.contains(layer)) merged.precisions[layer] = theirs.precisions.at(layer);
+  }
   for (const std::string& group : theirs.vetoes) {
     if (!base.vetoes.contains(group)) merged.vetoes.insert(group);
   }

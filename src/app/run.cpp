@@ -5,6 +5,7 @@
 #include "app/generate.h"
 #include "app/model_file.h"
 #include "app/onnx_backends.h"
+#include "app/several_models.h"
 #include "collect/onnx/generation/single_pass.h"
 #include "collect/onnx/model/demo_model.h"
 
@@ -36,16 +37,11 @@ std::vector<Profile> run_passes(const collect::Model& model, const std::string& 
     const collect::ShapeCase& shapes = pass.shapes;
     const profile::Context common{.subject = subject,
                                   .is_demo = !request.model,
-                                  .run_case = {.title = passes.size() > 1 ? shapes.title : "",
-                                               .inputs = list_inputs(model.graph(), shapes.shapes),
-                                               .batch = shapes.batch,
-                                               .assumed_sizes = shapes.assumed,
-                                               .padding_share = pass.padding_share}};
+                                  .run_case = describe_case(model, pass, passes.size() > 1)};
     const auto make_runners = [&] {
       const auto onnx_case = std::make_shared<collect::OnnxCase>(backends.runtime(), model, shapes,
                                                                  pass.data, backends.load());
-      const std::string remedy = "try other sizes with --shape or --dim, or real data with --input";
-      return backends.make_runners(onnx_case, backends.make_sessions(model, remedy));
+      return backends.make_runners(onnx_case, backends.make_sessions(model, shape_remedy));
     };
     cases.push_back({shapes.title, backends.describe(common), make_runners});
   }
@@ -53,6 +49,14 @@ std::vector<Profile> run_passes(const collect::Model& model, const std::string& 
 }
 
 }  // namespace
+
+profile::Case describe_case(const collect::Model& model, const Pass& pass, bool is_in_sweep) {
+  return {.title = is_in_sweep ? pass.shapes.title : "",
+          .inputs = list_inputs(model.graph(), pass.shapes.shapes),
+          .batch = pass.shapes.batch,
+          .assumed_sizes = pass.shapes.assumed,
+          .padding_share = pass.padding_share};
+}
 
 collect::Model load_model(const RunRequest& request) {
   collect::Model model =
@@ -87,6 +91,7 @@ std::filesystem::path plan_path(const RunRequest& request) {
 
 std::vector<Profile> run_model(const RunRequest& request, const collect::StatusListener& status) {
   status("reading the model");
+  if (!request.other_models.empty()) return run_several_models(request, status);
   std::error_code ignored;
   const bool is_folder = request.model && std::filesystem::is_directory(*request.model, ignored);
   if (!is_folder && !request.asks_to_generate()) {

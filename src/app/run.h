@@ -17,6 +17,7 @@ namespace layerprof::app {
 struct RunRequest {
   // A file or a folder. With none, the built-in network.
   std::optional<std::filesystem::path> model;
+  std::vector<std::filesystem::path> other_models;  // Files that are compared with it.
   std::vector<collect::ShapeRequest> shapes;
   std::vector<collect::DimensionSweep> dimensions;
   std::vector<collect::InputFile> input_files;
@@ -38,6 +39,12 @@ struct Pass {
 };
 
 std::vector<Pass> plan_passes(const collect::Model& model, const RunRequest& request);
+
+profile::Case describe_case(const collect::Model& model, const Pass& pass, bool is_in_sweep);
+
+// What to try if a pass fails.
+inline constexpr const char* shape_remedy =
+    "try other sizes with --shape or --dim, or real data with --input";
 
 // Throws Error if it cannot be read, or has inputs that we cannot feed.
 collect::Model load_model(const RunRequest& request);

@@ -10,10 +10,13 @@
 
 #include "analyze/compare/backend_changes.h"
 #include "app/plan_file.h"
+#include "app/tune_precisions.h"
+#include "app/tune_settings.h"
 #include "collect/onnx/plugin/borrowed_threads.h"
 #include "collect/onnx/plugin/plugin.h"
 #include "engine/claim.h"
 #include "engine/cpu/backend.h"
+#include "platform/cleanup.h"
 #include "platform/files.h"
 #include "platform/memory.h"
 #include "platform/text.h"
@@ -36,8 +39,9 @@ struct ShapeRecord {
 };
 
 // The run that follows the search, and compares the tuned engine with the other back ends.
-RunRequest confirmation_of(const TuneRequest& request) {
+RunRequest confirmation_of(const TuneRequest& request, const std::optional<Samples>& samples) {
   RunRequest run = request.run;
+  if (samples) run.input_files = {{.path = samples->searched.front().path}};
   // If several back ends are the engine, the last is tuned. It moves to the end of the list.
   const auto named = std::find_if(run.backends.rbegin(), run.backends.rend(), names_engine);
   const std::string tuned = named != run.backends.rend() ? *named : "native";
@@ -54,8 +58,11 @@ class Tuner {
       : request_(request),
         status_(status),
         model_(load_model(request.run)),
-        confirmation_(confirmation_of(request)),
-        passes_(plan_passes(model_, request.run)) {
+        samples_(request.max_error ? std::optional(read_samples(model_.graph(), request.samples))
+                                   : std::nullopt),
+        confirmation_(confirmation_of(request, samples_)),
+        passes_(plan_passes(model_, confirmation_)),
+        had_plan_(std::filesystem::exists(confirmation_.backend_options.plan)) {
     // The search's sessions use no plan. One that leaves a group to the runtime would hide
     // problems.
     BackendOptions options = request.run.backend_options;
@@ -63,6 +70,9 @@ class Tuner {
     const Backend tuned = configure_backends(runtime_, confirmation_.backends, options).back();
     config_ = tuned.config;
     gpu_ = tuned.gpu;
+    if (gpu_ && request.max_error) {
+      throw UsageError("--max-error is for the engine on the processor; a GPU takes --precision");
+    }
     if (may_need_engine() && !runtime_can_load()) std::erase(confirmation_.backends, "ort");
     machine_ =
         engine::cpu::detect_machine(config_.threads, config_.provider.options["instructions"]);
@@ -74,9 +84,15 @@ class Tuner {
     // The confirmation needs some of the time: to load its sessions, and to measure.
     const Nanoseconds deadline =
         start_ + (request_.time ? *request_.time * 6 / 10 : tune::Limits().time);
+    if (request_.max_error) choose_precisions(deadline);
+    // Precisions bring most of the gain, so kernels get little time after them.
+    const Nanoseconds kernel_deadline =
+        request_.max_error && !request_.time
+            ? std::min(deadline, steady_now() + 20 * measure::second)
+            : deadline;
     std::vector<ShapeRecord> records;
     for (int64_t index = 0; index < std::ssize(passes_); ++index) {
-      const Nanoseconds share = (deadline - steady_now()) / (std::ssize(passes_) - index);
+      const Nanoseconds share = (kernel_deadline - steady_now()) / (std::ssize(passes_) - index);
       records.push_back(search_shape(passes_[index], steady_now() + share));
     }
     if (groups_.empty()) {
@@ -86,7 +102,7 @@ class Tuner {
       trial.backend_options.plan.clear();
       std::vector<Profile> profiles = confirm(trial);
       plan_->save();
-      return annotate(std::move(profiles), records);
+      return conclude(std::move(profiles), records);
     }
 
     for (const std::string& group : groups_) plan_->section.vetoes.erase(group);
@@ -97,10 +113,103 @@ class Tuner {
       plan_->save();
       for (ShapeRecord& record : records) record.tuning.vetoed = true;
     }
-    return annotate(std::move(profiles), records);
+    return conclude(std::move(profiles), records);
   }
 
  private:
+  void choose_precisions(Nanoseconds deadline) {
+    precisions_ = tune_precisions({runtime_, model_, config_, machine_.description(), *samples_,
+                                   *request_.max_error, deadline},
+                                  status_);
+    precision_time_ = steady_now() - start_;
+    for (const std::string& layer : precisions_.layers) plan_->section.precisions.erase(layer);
+    plan_->section.precisions.insert(precisions_.mix.begin(), precisions_.mix.end());
+    plan_->save();
+  }
+
+  // Without --max-error nothing may lose precision, whatever an earlier tuning allowed.
+  void withdraw_precision(const char* layer) {
+    if (request_.max_error || plan_->section.precisions.erase(layer) == 0 ||
+        std::exchange(has_withdrawn_precisions_, true)) {
+      return;
+    }
+    plan_->warnings.push_back({profile::WarningKind::plan_unused,
+                               "The plan had lower precisions for this model. They were taken out, "
+                               "since --max-error was not given; with it, they come back."});
+  }
+
+  std::vector<Profile> conclude(std::vector<Profile> profiles, std::vector<ShapeRecord>& records) {
+    const bool uses_engine = !groups_.empty() && !records.front().tuning.vetoed;
+    const std::filesystem::path plan = confirmation_.backend_options.plan;
+    // A program that tuned with the first release may expect the file, so only --max-error omits
+    // it.
+    if (!uses_engine && request_.max_error && !had_plan_) {
+      std::filesystem::remove(plan);
+      for (ShapeRecord& record : records) record.tuning.plan.clear();
+    }
+    if (request_.max_error) describe_precisions(records.back().tuning);
+    if (request_.run.model) records.back().tuning.recipe = find_recipe(uses_engine);
+    return annotate(std::move(profiles), records);
+  }
+
+  void describe_precisions(profile::Tuning& tuning) const {
+    profile::ErrorBudget& budget = tuning.error_budget.emplace(
+        profile::ErrorBudget{*request_.max_error, precisions_.error, std::ssize(samples_->searched),
+                             std::ssize(samples_->kept), std::ssize(precisions_.layers)});
+    for (const tune::MeasuredMix& mix : precisions_.mixes) {
+      budget.trade_offs.push_back({mix.error, mix.time, mix.lowered_layers, mix.is_chosen});
+    }
+    tuning.time += precision_time_;
+    tuning.ran_out_of_time = tuning.ran_out_of_time || precisions_.ran_out_of_time;
+  }
+
+  // The settings must suit every shape, so they are searched only if there is one.
+  profile::Recipe find_recipe(bool uses_engine) {
+    const std::string& plan = confirmation_.backend_options.plan;
+    profile::Recipe recipe{request_.run.model->string(), uses_engine ? plan : ""};
+    recipe.threads = config_.threads;
+    if (gpu_ && uses_engine) {
+      recipe.device = config_.provider.options["device"];
+      recipe.precision = name_of(gpu_->precision());
+    }
+    if (gpu_ || passes_.size() > 1) return recipe;
+
+    status_("trying the runtime's settings");
+    collect::SessionConfig config = config_;
+    config.provider.options["plan"] = plan;
+    if (!uses_engine) config.provider = {};
+    const TemporaryPath folder = TemporaryPath::folder();
+    const Nanoseconds end =
+        request_.time ? start_ + *request_.time : steady_now() + 20 * measure::second;
+    const collect::Values feeds = feeds_of(passes_.front());
+    const auto adapt_plan = [&](collect::SessionConfig& changed) {
+      if (!uses_engine) return;
+      changed.provider.options["threads"] = std::to_string(changed.threads);
+      changed.provider.options["plan"] = folder.path() / "trial.plan";
+      save_precisions(changed.provider.options["plan"], changed.threads);
+    };
+    tune_settings({runtime_, model_, feeds, config, !request_.run.backend_options.threads,
+                   adapt_plan, [end] { return steady_now() >= end; }},
+                  recipe);
+    if (uses_engine && recipe.threads != config_.threads)
+      save_precisions(plan, static_cast<int>(recipe.threads));
+    return recipe;
+  }
+
+  // Gives a plan a section for another number of threads, with this model's precisions.
+  void save_precisions(const std::filesystem::path& path, int threads) const {
+    PlanFile file(path, {machine_.description(), threads});
+    for (const std::string& layer : precisions_.layers) file.section.precisions.erase(layer);
+    file.section.precisions.insert(precisions_.mix.begin(), precisions_.mix.end());
+    file.save();
+  }
+
+  collect::Values feeds_of(const Pass& pass) const {
+    const auto& shapes = pass.shapes.shapes;
+    return collect::to_values(
+        runtime_, collect::generate_inputs(model_.infer_shapes(shapes), shapes, pass.data));
+  }
+
   // Whether a plan may leave the model to the runtime. It may not if some versions of the runtime
   // cannot run the model, or if the runtime's integer sums saturate where the engine's are exact.
   bool may_leave_to_runtime(const std::vector<Profile>& profiles) const {
@@ -136,9 +245,7 @@ class Tuner {
       limit.emplace(*available + model_.external_data_bytes());
     }
     try {
-      const collect::Values feeds = collect::to_values(
-          runtime_,
-          collect::generate_inputs(model_.infer_shapes(shapes.shapes), shapes.shapes, pass.data));
+      const collect::Values feeds = feeds_of(pass);
       // Bands come first, since their heights are part of the kernels' problems.
       collect::SessionConfig config = config_;
       if (const std::optional<int64_t> bytes = choose_bands(feeds, deadline, record)) {
@@ -164,7 +271,8 @@ class Tuner {
   // Runs the model once, and shows each group's run to `visit`.
   void watch_run(collect::SessionConfig config, const collect::Values& feeds,
                  const collect::PluginSink::OnRun& visit) const {
-    collect::PluginSink sink(runtime_, {}, visit);
+    const bool has_precisions = !plan_->section.precisions.empty();
+    collect::PluginSink sink(runtime_, {}, visit, has_precisions ? &precisions_.mix : nullptr);
     sink.watch(config.provider);
     collect::Session(runtime_, model_.original(), config).run(feeds);
     sink.check();
@@ -225,6 +333,7 @@ class Tuner {
     watch_run(config, feeds, [&](const ort_plugin::GroupRun& run) {
       groups_.emplace(run.key);
       for (const ort_plugin::StepRecord& step : std::span(run.steps, run.step_count)) {
+        withdraw_precision(step.layer_key);
         if (step.problem == nullptr) continue;
         const auto type = static_cast<graph::ElementType>(step.input.type);
         if (engine::traits_of(type).is_quantised()) has_integer_problem_ = true;
@@ -304,7 +413,19 @@ class Tuner {
         profile.context.lost["candidates_with_wrong_results"] = record.rejected;
       if (index == 0)
         std::ranges::copy(plan_->warnings, std::back_inserter(profile.context.warnings));
+      if (request_
+              .max_error) {  // The outputs are meant to differ, and the report says by how much.
+        std::erase_if(profile.context.warnings, [](const profile::Warning& warning) {
+          return warning.kind == profile::WarningKind::outputs_differ;
+        });
+      }
       for (profile::Site& site : profile.sites) {
+        const auto lowered = precisions_.lowered.find(
+            site.precision ? profile.strings[site.precision->layer_key] : "");
+        if (lowered != precisions_.lowered.end()) {
+          site.precision->saved_time = lowered->second.saved_time;
+          site.precision->error_share = lowered->second.error_share;
+        }
         const auto spent = record.spent.find(profile.strings[site.problem]);
         if (spent != record.spent.end()) site.tuning_time = std::exchange(spent->second, 0);
       }
@@ -317,14 +438,19 @@ class Tuner {
   Nanoseconds start_ = steady_now();
   collect::Model model_;
   collect::Runtime runtime_ = collect::Runtime::load();
+  std::optional<Samples> samples_;
   RunRequest confirmation_;
   std::vector<Pass> passes_;
+  bool had_plan_;
   collect::SessionConfig config_;  // For sessions with the engine.
   engine::cpu::Machine machine_;
   std::shared_ptr<engine::Gpu> gpu_;  // Null if the engine runs on the processor.
   std::optional<PlanFile> plan_;
   std::set<std::string> groups_;  // The keys of the groups that the engine takes.
   bool has_integer_problem_ = false;
+  tune::ChosenPrecisions precisions_;
+  Nanoseconds precision_time_ = 0;
+  bool has_withdrawn_precisions_ = false;
 };
 
 }  // namespace

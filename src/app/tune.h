@@ -1,4 +1,5 @@
-// The job of `layerprof tune`: search each shape's kernels, save the plan, and confirm the gain.
+// The job of `layerprof tune`: search each layer's precision if that is allowed, and each
+// shape's kernels, save the plan, and confirm the gain.
 #pragma once
 
 #include <optional>
@@ -15,6 +16,9 @@ struct TuneRequest {
   RunRequest run;
   int trials = tune::Limits().trials;
   std::optional<measure::Nanoseconds> time;  // For the search and the confirmation together.
+  // The largest relative L2 error of an output. Without it, no layer loses precision.
+  std::optional<double> max_error;
+  std::filesystem::path samples;  // The folder that the error is measured on.
 };
 
 // The plan is saved as the search goes, so an interruption loses very little. Returns the profiles

@@ -102,7 +102,7 @@ struct PresentationFlags {
 
 struct RunFlags {
   app::RunRequest request;
-  std::string model;
+  std::vector<std::string> models;
   bool demo = false;
   bool no_fuse = false;
   std::string seconds;
@@ -116,7 +116,7 @@ struct RunFlags {
 
   void add_to(CLI::App& command) {
     app::BackendOptions& backend = request.backend_options;
-    command.add_option("model", model, "An ONNX file")->type_name("");
+    command.add_option("model", models, "An ONNX file")->type_name("");
     command.add_flag("--demo", demo, "Use the built-in network, ESPCN");
 
     command.option_defaults()->group("Inputs");
@@ -164,7 +164,8 @@ struct RunFlags {
   // `tune` does not take these.
   void add_generation_to(CLI::App& command) {
     command.get_option("model")->description(
-        "An ONNX file, or the folder that Optimum or onnxruntime-genai exported");
+        "An ONNX file, or the folder that Optimum or onnxruntime-genai exported; several files are "
+        "compared with the first");
     command.option_defaults()->group("Generation");
     command
         .add_option("--prompt", prompts,
@@ -176,14 +177,22 @@ struct RunFlags {
   }
 
   app::RunRequest finish() {
-    if (demo != model.empty()) {
+    if (demo != models.empty()) {
       throw UsageError(demo ? "give a model or --demo, not both"
                             : "give a model to measure, or --demo for the built-in one");
     }
-    if (!demo) request.model = model;
+    if (!demo) {
+      request.model = models.front();
+      request.other_models.assign(models.begin() + 1, models.end());
+    }
     if (prompts) request.prompts = parse_lengths(*prompts, "--prompt", most_tokens);
     if (demo && request.asks_to_generate())
       throw UsageError("the built-in network does not generate; leave out --prompt and --generate");
+    if (models.size() > 1 && request.asks_to_generate()) {
+      throw UsageError(
+          "several models are compared on single passes; profile each generation with -o, and use "
+          "`layerprof compare`");
+    }
     for (const std::string& text : shapes) request.shapes.push_back(parse_shapes(text));
     for (const std::string& text : dimensions) request.dimensions.push_back(parse_dimension(text));
     for (const std::string& text : inputs) request.input_files.push_back(parse_input_file(text));
@@ -203,6 +212,7 @@ struct RunFlags {
 struct TuneFlags {
   RunFlags run;
   std::optional<int> trials;
+  std::optional<std::string> max_error;
 
   void add_to(CLI::App& command) {
     run.add_to(command);
@@ -216,10 +226,41 @@ struct TuneFlags {
         "The time for the whole job; by default, the search stops after 120 s");
     add_count(command, "--trials", trials, 1, most_count,
               "Kernels to try for each distinct problem; by default, 128");
+    command.get_option("--input")->description(
+        "Real data, .npy or .npz; with --max-error, a folder of samples, an .npz each");
+    command
+        .add_option(
+            "--max-error", max_error,
+            "Allow lower precisions, while each output's relative L2 error stays within this")
+        ->type_name("E")
+        ->group("Inputs");
+  }
+
+  void take_error_limit(app::TuneRequest& request) const {
+    const bool is_percentage = max_error->ends_with('%');
+    request.max_error =
+        parse_number<double>(max_error->substr(0, max_error->size() - (is_percentage ? 1 : 0)));
+    if (request.max_error && is_percentage) *request.max_error /= 100;
+    if (!(request.max_error > 0.0 && request.max_error < 1.0)) {
+      throw UsageError(
+          fmt::format("--max-error {}: give a number between 0 and 1, such as 5e-3", *max_error));
+    }
+    if (run.inputs.size() != 1) {
+      throw UsageError(
+          "--max-error needs one --input FOLDER, with real samples of the model's inputs, an .npz "
+          "each");
+    }
+    if (!run.shapes.empty() || !run.dimensions.empty()) {
+      throw UsageError("with --max-error the samples give the shapes; leave out --shape and --dim");
+    }
+    request.samples = run.inputs.front();
+    request.run.input_files.clear();
   }
 
   app::TuneRequest finish() {
     app::TuneRequest request{.run = run.finish()};
+    if (run.models.size() > 1) throw UsageError("give one model to tune");
+    if (max_error) take_error_limit(request);
     if (trials) request.trials = *trials;
     request.time = std::exchange(request.run.budget.time, std::nullopt);
     return request;
@@ -342,17 +383,24 @@ Command parse_arguments(std::vector<std::string> words) {
       "  layerprof run bert.onnx --dim sequence_length=64,256 -o sweep.html\n"
       "  layerprof run smollm2/ --prompt 128,1024 --generate 16\n"
       "  layerprof run model.onnx --backend ort --backend native\n"
-      "  layerprof run --demo --no-fuse --shape 1x1x224x224 --shape 1x1x448x448");
+      "  layerprof run model.onnx quantised.onnx --input sample.npz --fail-above 0");
   RunFlags run_flags;
   PresentationFlags run_presentation;
   run_flags.add_to(run);
   run_flags.add_generation_to(run);
+  std::optional<double> fail_above;
+  run.option_defaults()->group("Measurement");
+  add_percentage(
+      run, "--fail-above", fail_above,
+      "Exit with 3 if a later model or back end is surely slower than the first by more than this");
   run_presentation.add_to(run);
 
-  CLI::App& tune = *program.add_subcommand("tune", "Find the fastest kernel for each operator");
+  CLI::App& tune =
+      *program.add_subcommand("tune", "Find the fastest kernels, precisions and settings");
   tune.footer(
       "Examples:\n"
       "  layerprof tune model.onnx --threads 2 --time 30\n"
+      "  layerprof tune model.onnx --max-error 5e-3 --input samples/\n"
       "  layerprof run model.onnx --threads 2 --backend native --plan model.plan");
   TuneFlags tune_flags;
   PresentationFlags tune_presentation;
@@ -416,7 +464,14 @@ Command parse_arguments(std::vector<std::string> words) {
   protect_brackets(words);
   if (auto answer = parse_words(program, std::move(words))) return *answer;
 
-  if (run.parsed()) return RunCommand{run_flags.finish(), run_presentation.finish()};
+  if (run.parsed()) {
+    if (fail_above && run_flags.models.size() < 2 && run_flags.backends.size() < 2) {
+      throw UsageError(
+          "--fail-above needs two models or two back ends; for saved profiles, use `layerprof "
+          "compare`");
+    }
+    return RunCommand{run_flags.finish(), run_presentation.finish(), fail_above};
+  }
   if (tune.parsed()) return TuneCommand{tune_flags.finish(), tune_presentation.finish()};
   if (show.parsed()) {
     show_command.presentation = show_presentation.finish();

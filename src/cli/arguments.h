@@ -36,6 +36,7 @@ std::function<Presentation()> add_presentation_flags(CLI::App& command);
 struct RunCommand {
   app::RunRequest request;
   Presentation presentation;
+  std::optional<double> fail_above;  // In percent.
 };
 
 struct TuneCommand {

@@ -2,6 +2,7 @@
 
 #include "app/outputs.h"
 #include "app/profile_folder.h"
+#include "app/samples.h"
 
 namespace layerprof::cli {
 namespace {
@@ -22,6 +23,8 @@ void add_profiles(Files& files, const std::string& role, const std::vector<std::
 Files inputs_of_measuring(const app::RunRequest& request) {
   Files inputs;
   add_file(inputs, "the model", request.model.value_or(""));
+  for (const std::filesystem::path& model : request.other_models)
+    add_file(inputs, "the model", model);
   for (const collect::InputFile& file : request.input_files) add_file(inputs, "--input", file.path);
   for (const std::string& library : request.backend_options.custom_op_libraries) {
     add_file(inputs, "--custom-ops", library);
@@ -64,7 +67,11 @@ Files check_files(const TuneCommand& command) {
   Files outputs;
   add_file(outputs, "the plan", plan);
   add_file(outputs, "the copy of a damaged plan,", plan.string() + ".damaged");
-  return check(inputs_of_measuring(command.request.run), outputs, command.presentation);
+  Files inputs = inputs_of_measuring(command.request.run);
+  for (const std::filesystem::path& sample : app::list_sample_files(command.request.samples)) {
+    add_file(inputs, "the sample", sample);
+  }
+  return check(inputs, outputs, command.presentation);
 }
 
 Files check_files(const ShowCommand& command) {

@@ -63,7 +63,8 @@ ExitStatus present(std::string_view lprof, const analyze::Report& report,
 }
 
 // `job` takes the request and a listener, and returns profiles.
-ExitStatus measure_and_present(const auto& command, const auto& job) {
+ExitStatus measure_and_present(const auto& command, const auto& job,
+                               std::optional<double> fail_above = {}) {
   report::check_options(command.presentation.options);
   Profiles profiles = [&] {
     ProgressLine progress;
@@ -78,7 +79,8 @@ ExitStatus measure_and_present(const auto& command, const auto& job) {
   const ExitStatus status = present(lprof, report, command.presentation);
   const auto failed = std::ranges::count_if(
       report.results, [](const analyze::Result& result) { return !result.context.error.empty(); });
-  if (failed == 0) return status;
+  if (failed == 0)
+    return fail_above ? std::max(status, gate_contenders(report, *fail_above)) : status;
   print_problem(fmt::format("{} of {} measurements failed; the report has the others", failed,
                             report.results.size()));
   return ExitStatus::failed;
@@ -86,7 +88,7 @@ ExitStatus measure_and_present(const auto& command, const auto& job) {
 
 ExitStatus carry_out(RunCommand command) {
   command.request.outputs = check_files(command);
-  return measure_and_present(command, app::run_model);
+  return measure_and_present(command, app::run_model, command.fail_above);
 }
 
 ExitStatus carry_out(TuneCommand command) {

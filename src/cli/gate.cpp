@@ -86,4 +86,21 @@ ExitStatus apply_gate(const app::Compared& compared, std::optional<double> time_
   return status;
 }
 
+ExitStatus gate_contenders(const analyze::Report& report, double percent) {
+  const double limit = 1 + percent / 100;
+  ExitStatus status = ExitStatus::done;
+  for (const analyze::Change& change : report.changes) {
+    if (!change.is_whole_run) continue;
+    const std::string& name = report.results[*change.after_result].context.contender_name();
+    if (change.ratio_low > limit) {
+      print_problem(fmt::format("{} is surely more than {}% slower", name, percent));
+      status = ExitStatus::over_limit;
+    } else if (change.ratio > limit) {
+      print_problem(fmt::format(
+          "cannot tell whether {} is more than {}% slower; a longer --time would", name, percent));
+    }
+  }
+  return status;
+}
+
 }  // namespace layerprof::cli

@@ -10,4 +10,7 @@ namespace layerprof::cli {
 ExitStatus apply_gate(const app::Compared& compared, std::optional<double> time_percent,
                       std::optional<double> memory_percent);
 
+// The same for models or back ends that took turns: each is held against the first.
+ExitStatus gate_contenders(const analyze::Report& report, double percent);
+
 }  // namespace layerprof::cli

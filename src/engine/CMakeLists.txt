@@ -8,7 +8,7 @@ layerprof_library(engine
     # First, since they take the longest to compile.
     cpu/routines.cpp cpu/rows/routines.cpp cpu/int8/routines.cpp
     activation.cpp backend.cpp bands.cpp choice.cpp claim.cpp engine.cpp formula.cpp fuse.cpp
-    fuse_attention.cpp fuse_chains.cpp gpu.cpp memory_plan.cpp plan.cpp problem.cpp
+    fuse_attention.cpp fuse_chains.cpp gpu.cpp layer_matrices.cpp memory_plan.cpp plan.cpp problem.cpp
     shared_engines.cpp stages.cpp tabulate.cpp view.cpp window.cpp
     rewrite/dynamic_quantisation.cpp rewrite/patterns.cpp rewrite/rewrite.cpp
     operators/arithmetic.cpp operators/attention.cpp operators/builder.cpp operators/gemm.cpp
@@ -22,7 +22,7 @@ layerprof_library(engine
     cpu/machine.cpp cpu/memory.cpp cpu/packed_weights.cpp cpu/team.cpp cpu/workspaces.cpp
     cpu/rows/formats.cpp cpu/rows/heads.cpp cpu/rows/narrow_attention.cpp
     cpu/rows/packed_matrices.cpp cpu/rows/panel_product.cpp cpu/rows/prepared_rows.cpp
-    cpu/rows/row_blocks.cpp cpu/rows/steps.cpp cpu/rows/wide_attention.cpp
+    cpu/rows/product_step.cpp cpu/rows/row_blocks.cpp cpu/rows/steps.cpp cpu/rows/wide_attention.cpp
     cpu/rows/winograd_product.cpp
     cpu/deformable.cpp cpu/depthwise.cpp cpu/direct.cpp cpu/estimate.cpp cpu/panels.cpp
     cpu/winograd.cpp cpu/winograd_tiles.cpp

@@ -32,12 +32,16 @@ Problem problem_of(const Convolve& work, const ConvShape& shape) {
 }
 
 StepLabel label_of(const Step& step) {
+  const auto* const convolution = std::get_if<Convolve>(&step.work);
+  const bool is_integer = convolution != nullptr && convolution->weights.is_integer();
   return {.op = step.op,
           .input_shape = step.part_of ? step.part_of->input_shape : step.inputs[0].shape,
           .output_shape = step.part_of ? step.part_of->output_shape : step.output.shape,
           .input_type = step.inputs[0].encoding.type,
           .output_type = step.output.encoding.type,
-          .sources = step.sources};
+          .sources = step.sources,
+          .owner = convolution != nullptr ? convolution->owner : graph::no_node,
+          .arithmetic = is_integer ? Arithmetic::u8_s8 : Arithmetic::f32};
 }
 
 int64_t steady_ns() {

@@ -22,6 +22,9 @@ struct Settings {
   // Overrides the plan and the default. 0 turns bands off.
   std::optional<int64_t> band_bytes;
   std::function<void(const std::string&)> warn;
+  // For the tuner. If it is set, it replaces the plan's precisions, and is asked again before each
+  // run. Runs must then not overlap.
+  std::function<std::optional<Arithmetic>(const std::string& layer)> try_precision;
 
   // The plan's choice, if it has one that the device `accepts`.
   std::optional<Choice> planned_choice(const Problem& problem,
@@ -45,6 +48,8 @@ struct StepLabel {
   StepRole role = StepRole::compute;
   bool skips_arithmetic = false;  // It does fewer FLOPs than the textbook algorithm.
   StepMemory memory;
+  graph::NodeId owner = graph::no_node;  // The node whose weights it multiplies by.
+  Arithmetic arithmetic = Arithmetic::f32;
 };
 
 // Fills in all but the kernel and the problem, which depend on the device.
@@ -91,15 +96,14 @@ class Executable {
   virtual void run(const RunArguments& arguments) const = 0;
 };
 
-// The constant operands of a node that becomes a Multiply step.
+// The constant operands of a Multiply step, or of a Convolve step in a lower precision.
 struct Matrix {
-  // Its number of rows means nothing. The arithmetic is what the model asks for.
-  MatrixProduct problem;
+  MatrixProduct problem;  // Its number of rows means nothing.
   Weights weights;
   std::vector<float> bias;  // Empty, or one for each column.
   // The weights' data, if they had to be computed.
   std::shared_ptr<const std::vector<float>> computed;
-  // Two nodes of a group with the same non-empty name have the same weights.
+  // Two matrices of a group with the same name have the same weights.
   std::string name;
 };
 
@@ -108,9 +112,9 @@ class Compiler {
  public:
   virtual ~Compiler() = default;
 
-  // Packs a node's weights for all shapes, and never reads them again. It is called before
-  // compile(), and only for the processor.
-  virtual void add_matrix(graph::NodeId /*node*/, const Matrix& /*matrix*/) {}
+  // Packs a node's weights for all shapes, and never reads them again. Null takes them away.
+  // Returns false if the device lacks the arithmetic. None of its executables may exist.
+  virtual bool set_matrix(graph::NodeId /*node*/, const Matrix* /*matrix*/) { return false; }
 
   // The program's memory has not been planned yet.
   virtual std::unique_ptr<const Executable> compile(Program program) = 0;

@@ -48,10 +48,10 @@ bool has_plain_inputs(const Graph& graph, const Node& node, size_t data_inputs,
     const ElementType type = graph.tensors[node.inputs[index]].type;
     const bool is_data = index < data_inputs;
     const bool suits =
-        type == ElementType::float32   ? is_data || constant_shape(graph, node, index) != nullptr
-        : type == ElementType::boolean ? is_data && device == DeviceKind::cpu
-                                       : is_used_as(type, ElementUse::size) && !is_data &&
-                                             shape_derived[node.inputs[index]];
+        type == ElementType::float32 ? is_data || constant_shape(graph, node, index) != nullptr
+        : type == ElementType::boolean
+            ? is_data && device == DeviceKind::cpu
+            : is_used_as(type, ElementUse::size) && !is_data && shape_derived[node.inputs[index]];
     if (!suits) return false;
   }
   return true;
@@ -67,7 +67,8 @@ bool can_run(const Graph& graph, const Node& node, const std::vector<bool>& shap
     return false;
   }
   // A program is made for the values of its integers, so they must not be a model's data.
-  if (node.op == "Cast" && holds_sizes(graph.tensors[node.input(0)]) && !shape_derived[node.input(0)]) {
+  if (node.op == "Cast" && holds_sizes(graph.tensors[node.input(0)]) &&
+      !shape_derived[node.input(0)]) {
     return false;
   }
   if (found->data_inputs == own_rule) return found->accepts(graph, node);
@@ -123,8 +124,8 @@ int gain_of(const Graph& graph, const Node& node, DeviceKind device) {
     return node.op == "Conv" || node.op == "Gemm" ? worthwhile_gain : 0;
   if (is_beyond_some_runtimes(node)) return worthwhile_gain;
   constexpr std::string_view clear_gains[] = {
-      "MatMulNBits",        "MatMulInteger",       "ConvInteger",  "STFT", "Attention",
-      "MultiHeadAttention", "GroupQueryAttention", "ConvTranspose"};
+      "MatMulNBits", "MatMulInteger",      "ConvInteger",         "STFT",
+      "Attention",   "MultiHeadAttention", "GroupQueryAttention", "ConvTranspose"};
   if (std::ranges::count(clear_gains, node.op) > 0) return worthwhile_gain;
   if (node.op == "MatMul" || node.op == "Softmax") return 1;
   if (node.op == "Gemm") return has_matrix(node) ? 1 : 0;
@@ -149,7 +150,8 @@ int gain_of(const Graph& graph, const Node& node, DeviceKind device) {
 double estimate_flops(const Graph& graph, const Node& node) {
   constexpr int64_t usual_side = 32;
   const Shape* const weights = constant_shape(graph, node, 1);
-  if (weights != nullptr && has_matrix(node)) return 2 * usual_side * graph::element_count(*weights);
+  if (weights != nullptr && has_matrix(node))
+    return 2 * usual_side * graph::element_count(*weights);
   if (weights == nullptr || !takes_weights_at(node, 1)) return 0;
   Shape output = graph.tensors[node.outputs[0]].shape.value_or(Shape());
   output.resize(weights->size(), graph::unknown_size);
@@ -247,7 +249,8 @@ bool leave_split_integers(const Graph& given, const Graph& rewritten,
   for (NodeId id = 0; id < given.node_count(); ++id) {
     for (const TensorId input : given.nodes[id].inputs) {
       const NodeId producer = producer_of(given, input);
-      if (producer == graph::no_node || given.tensors[input].type == rewritten.tensors[input].type) {
+      if (producer == graph::no_node ||
+          given.tensors[input].type == rewritten.tensors[input].type) {
         continue;
       }
       involved.insert(involved.end(), {producer, id});
@@ -260,7 +263,8 @@ bool leave_split_integers(const Graph& given, const Graph& rewritten,
 
 }  // namespace
 
-std::vector<std::vector<NodeId>> find_groups(const Graph& given, ClaimRule rule, DeviceKind device) {
+std::vector<std::vector<NodeId>> find_groups(const Graph& given, ClaimRule rule,
+                                             DeviceKind device) {
   Graph graph = given;
   if (device == DeviceKind::cpu) rewrite(graph, true);
   const std::vector<bool> shape_derived = find_shape_derived(graph);

@@ -65,11 +65,12 @@ constexpr bool is_used_as(graph::ElementType type, ElementUse use) {
   return traits != nullptr && traits->use == use;
 }
 
-// Whether a program is made for the tensor's values, and not only for its shape. A list of 32-bit
-// integers gives the lengths of sequences.
+// Whether a program is made for the tensor's values, and not only for its shape. A list or a column
+// of 32-bit integers gives the lengths of sequences.
 inline bool holds_sizes(const graph::Tensor& tensor) {
   return is_used_as(tensor.type, ElementUse::size) ||
-         (tensor.type == graph::ElementType::int32 && tensor.shape && tensor.shape->size() <= 1);
+         (tensor.type == graph::ElementType::int32 && tensor.shape &&
+          (tensor.shape->size() <= 1 || (tensor.shape->size() == 2 && tensor.shape->back() == 1)));
 }
 
 // One element of such a tensor's data.

@@ -38,7 +38,7 @@ Engine::Engine(graph::Graph graph, const Settings& settings, Backend& backend,
 }
 
 void Engine::take_constants(const LentConstants& lent) {
-  std::vector<bool> is_kept(graph_.tensors.size());
+  std::vector<bool> is_kept(graph_.tensors.size(), settings_.try_precision != nullptr);
   for (const graph::TensorId id : graph_.outputs) is_kept[id] = true;
   for (const graph::Node& node : graph_.nodes) {
     for (size_t index = 0; index < node.inputs.size(); ++index) {
@@ -51,10 +51,7 @@ void Engine::take_constants(const LentConstants& lent) {
     if (is_kept[id]) graph_.tensors[id].data = bytes;
   }
   decode_constants(graph_);
-  for (graph::NodeId id = 0; id < graph_.node_count(); ++id) {
-    const graph::Node& node = graph_.nodes[id];
-    if (has_matrix(node)) compiler_->add_matrix(id, read_matrix(graph_, node, lent));
-  }
+  matrices_.emplace(graph_, lent, settings_, *compiler_);
   for (graph::TensorId id = 0; id < graph_.tensor_count(); ++id) {
     if (!is_kept[id]) std::string().swap(graph_.tensors[id].data);
   }
@@ -62,6 +59,7 @@ void Engine::take_constants(const LentConstants& lent) {
 }
 
 void Engine::prepare_fixed_shapes() {
+  if (settings_.try_precision) return;
   std::vector<InputTensor> inputs;
   for (const graph::TensorId id : graph_.inputs) {
     const graph::Tensor& tensor = graph_.tensors[id];
@@ -194,6 +192,10 @@ bool Engine::count_run(Compiled& compiled) {
 }
 
 void Engine::run(Caller& caller, ParallelFor parallel_for) {
+  if (matrices_->is_outdated()) {
+    cache_.clear();
+    matrices_->update();
+  }
   const auto lists = lists_.borrow();
   lists->inputs.clear();
   lists->input_data.clear();

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "engine/backend.h"
-#include "engine/lent_constants.h"
+#include "engine/layer_matrices.h"
 #include "engine/object_pool.h"
 #include "graph/graph.h"
 
@@ -49,6 +49,9 @@ class Engine {
   // engine.
   Engine(graph::Graph graph, const Settings& settings, Backend& backend,
          const LentConstants& lent = {});
+
+  const graph::Graph& graph() const { return graph_; }
+  const LayerMatrices& matrices() const { return *matrices_; }
 
   // If the graph fixes its inputs' shapes, compiles for them now, and frees the original weights.
   // Call it before any run.
@@ -95,6 +98,7 @@ class Engine {
   // Locked before `cache_mutex_`. Runs at cached shapes do not wait for it.
   std::mutex compiler_mutex_;
   std::unique_ptr<Compiler> compiler_;
+  std::optional<LayerMatrices> matrices_;
   int64_t compiled_shapes_ = 0;
 
   std::mutex cache_mutex_;

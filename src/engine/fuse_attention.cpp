@@ -1,7 +1,8 @@
 // Finds attention among a program's steps. By now every Reshape, Transpose and Expand is only a
 // view, so the steps show what is computed, however the exporter spelled it:
 //
-//   a product; any scaling, added masks and selections; a softmax; perhaps NaNs to zeros; a product.
+//   a product; any scaling, added masks and selections; a softmax; perhaps NaNs to zeros; a
+//   product.
 #include <algorithm>
 #include <optional>
 
@@ -126,13 +127,11 @@ class AttentionFinder {
     return divides ? 1 / *value : *value;
   }
 
-  // Adding a number as low as this replaces any ordinary score, as a selection does.
   bool passes_scores(const Step& step, size_t input) const {
-    constexpr float absorbing = -1e30F;
     if (is_operation(step, Kind::add) || factor_of(step, input)) return true;
     if (!is_operation(step, Kind::select) || input == 0) return false;
     const std::optional<float> other = scalar_of(program_, step.inputs[3 - input]);
-    return other && *other <= absorbing;
+    return other && *other <= Attend::absorbing_mask;
   }
 
   View add_buffer(Buffer buffer, const Shape& shape) {
@@ -156,9 +155,11 @@ class AttentionFinder {
     const std::optional<View> so_far =
         found.mask
             ? reshaped(*found.mask, shape)
-            : broadcast(add_buffer({.storage = Buffer::Storage::constant, .values = {&zero, 1}}, {}),
-                        shape);
+            : broadcast(
+                  add_buffer({.storage = Buffer::Storage::constant, .values = {&zero, 1}}, {}),
+                  shape);
     if (!so_far) return false;
+    if (is_operation(step, Kind::select)) found.work.mask_selects = true;
     Step changed = step;
     changed.inputs[input] = *so_far;
     drop_repeats(changed.inputs);
@@ -232,7 +233,9 @@ class AttentionFinder {
 }  // namespace
 
 void fuse_attention(Program& program) {
-  const auto is_softmax = [](const Step& step) { return std::holds_alternative<Softmax>(step.work); };
+  const auto is_softmax = [](const Step& step) {
+    return std::holds_alternative<Softmax>(step.work);
+  };
   if (std::ranges::any_of(program.steps, is_softmax)) AttentionFinder(program).run();
 }
 

@@ -37,7 +37,8 @@ struct Chain {
       }
     }
     Formula::Operation first{std::get<Elementwise>(step.work).kind, {}, step.activation};
-    for (size_t at = 0; at < step.inputs.size(); ++at) first.operands[at] = value_of(step.inputs[at]);
+    for (size_t at = 0; at < step.inputs.size(); ++at)
+      first.operands[at] = value_of(step.inputs[at]);
     formula.operations.insert(formula.operations.begin(), std::move(first));
   }
 
@@ -89,7 +90,8 @@ struct Chain {
   std::vector<View> inputs;
 };
 
-// If an epilogue begins by scaling and shifting integer sums by column, the product does that itself.
+// If an epilogue begins by scaling and shifting integer sums by column, the product does that
+// itself.
 void take_scaling(Chain& chain, const std::vector<View>& inputs, Multiply& work) {
   constexpr Value sums{true, 0};
   Formula::Operation& first = chain.formula.operations.front();
@@ -98,11 +100,14 @@ void take_scaling(Chain& chain, const std::vector<View>& inputs, Multiply& work)
     if (!value.is_input || value == sums) return 0;
     const size_t input = work.first_epilogue_input() + value.index - 1;
     const View& view = inputs[input];
-    const auto is_same_along = [&](size_t axis) { return view.shape[axis] == 1 || repeats(view, axis); };
+    const auto is_same_along = [&](size_t axis) {
+      return view.shape[axis] == 1 || repeats(view, axis);
+    };
     return is_same_along(0) && is_same_along(1) && view.strides[2] == 1 ? input : 0;
   };
-  if ((first.kind != Kind::multiply && first.kind != Kind::multiply_add) || first.operands[0] != sums ||
-      chain.count_uses(sums) != 1 || row_at(1) == 0 || (first.kind == Kind::multiply_add && row_at(2) == 0)) {
+  if ((first.kind != Kind::multiply && first.kind != Kind::multiply_add) ||
+      first.operands[0] != sums || chain.count_uses(sums) != 1 || row_at(1) == 0 ||
+      (first.kind == Kind::multiply_add && row_at(2) == 0)) {
     return;
   }
   work.scales_input = row_at(1);
@@ -111,7 +116,8 @@ void take_scaling(Chain& chain, const std::vector<View>& inputs, Multiply& work)
   if (first.activation.kind != Activation::Kind::none) return;
   chain.formula.operations.erase(chain.formula.operations.begin());
   chain.for_each_operand([&](Value& operand) {
-    if (!operand.is_input) operand = operand.index == 0 ? sums : Value{false, static_cast<uint8_t>(operand.index - 1)};
+    if (!operand.is_input)
+      operand = operand.index == 0 ? sums : Value{false, static_cast<uint8_t>(operand.index - 1)};
   });
 }
 
@@ -169,7 +175,8 @@ class ChainFinder {
     for (size_t input = 0; input < chain.inputs.size(); ++input) {
       const Step* const writer = private_writer(chain, input, last.output);
       if (writer != nullptr && is_float_arithmetic(*writer) &&
-          writer->output.shape == last.output.shape && (latest == nullptr || writer > latest)) {
+          same_elements(writer->output, chain.inputs[input]) &&
+          (latest == nullptr || writer > latest)) {
         latest = writer;
       }
     }

@@ -12,6 +12,7 @@ namespace {
 
 constexpr std::string_view header = "layerprof plan ";
 constexpr int first_version_with_bands = 2;
+constexpr int first_version_with_precisions = 3;
 
 std::string checksum_line(std::string_view body) {
   return fmt::format("checksum {:016x}", fingerprint(body));
@@ -34,6 +35,10 @@ bool parse_line(std::string_view line, Plan& plan, PlanSection*& section) {
     const std::optional<int64_t> bytes = parse_number<int64_t>(fields[2]);
     return bytes >= 0 && section->bands.emplace(fields[1], *bytes).second;
   }
+  if (fields[0] == "precision" && fields.size() == 3) {
+    const std::optional<Arithmetic> arithmetic = arithmetic_named(fields[2]);
+    return arithmetic && section->precisions.emplace(fields[1], *arithmetic).second;
+  }
   if (fields.size() != 4) return false;
   const std::optional<Problem> problem = parse_problem(fields[0], fields[1]);
   const std::optional<Choice> choice = parse_choice(fields[2]);
@@ -46,6 +51,7 @@ int oldest_version_that_holds(const Plan& plan) {
   int version = 1;
   for (const auto& [target, section] : plan) {
     if (!section.bands.empty()) version = std::max(version, first_version_with_bands);
+    if (!section.precisions.empty()) version = std::max(version, first_version_with_precisions);
     for (const auto& [problem, entry] : section.entries) {
       version = std::max(version, plan_version_of(problem));
     }
@@ -88,6 +94,9 @@ std::string format_plan(const Plan& plan) {
     text += format_entries(section);
     for (const auto& [group, bytes] : section.bands) {
       text += fmt::format("bands | {} | {}\n", group, bytes);
+    }
+    for (const auto& [layer, arithmetic] : section.precisions) {
+      text += fmt::format("precision | {} | {}\n", layer, name_of(arithmetic));
     }
     for (const std::string& group : section.vetoes) text += fmt::format("veto | {}\n", group);
   }

@@ -28,11 +28,15 @@ struct PlanEntry {
   bool operator==(const PlanEntry&) const = default;
 };
 
+// The lower precision of some layers, by the keys that LayerMatrices gives them.
+using Precisions = std::map<std::string, Arithmetic, std::less<>>;
+
 struct PlanSection {
   std::map<Problem, PlanEntry> entries;
   std::set<std::string, std::less<>> vetoes;  // Keys of groups that the runtime runs faster.
   // The size of a band in bytes, or 0 for no bands. By a group's key and its inputs' shapes.
   std::map<std::string, int64_t, std::less<>> bands;
+  Precisions precisions;
 
   bool operator==(const PlanSection&) const = default;
 };

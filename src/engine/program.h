@@ -54,7 +54,8 @@ struct BlockTerms {
   const uint8_t* zeros = nullptr;
 };
 
-// A convolution's or a matrix product's weights, as the model holds them. Only packing reads `data`.
+// A convolution's or a matrix product's weights, as the model holds them. Only packing reads
+// `data`.
 struct Weights {
   const void* data = nullptr;
   int64_t output_stride = 0;

@@ -54,6 +54,11 @@ struct Attend {
   // Whether a query whose weights are not numbers, as when all its keys are masked with minus
   // infinity, gives zeros.
   bool zeroes_invalid_rows = false;
+  // Whether a mask of `absorbing_mask` or less replaces a score, even one that is not finite.
+  bool mask_selects = false;
+
+  // Adding a number as low as this replaces any ordinary score.
+  static constexpr float absorbing_mask = -1e30F;
 };
 
 // The input is dense, and each run of `count` elements is one row. The output is laid out alike.

@@ -32,9 +32,9 @@ std::vector<bool> find_cache_followers(const Graph& graph, const std::vector<boo
   for (const TensorId id : graph.inputs) is_input[id] = !graph.tensors[id].is_constant;
   for (const TensorId id : graph.outputs) is_output[id] = true;
   const auto extends_cache = [&](const Node& node) {
-    return node.op == "Concat" ? node.inputs.size() == 2 && is_input[node.inputs[0]] &&
-                                     is_output[node.outputs[0]]
-                               : follows_cache(node);
+    return node.op == "Concat"
+               ? node.inputs.size() == 2 && is_input[node.inputs[0]] && is_output[node.outputs[0]]
+               : follows_cache(node);
   };
   std::vector<Progress> progress(graph.nodes.size(), Progress::apart);
   std::vector<bool> follows(graph.nodes.size());
@@ -128,7 +128,6 @@ std::vector<int> find_stages_of_units(const Graph& graph, const Readers& readers
   }
   return stages;
 }
-
 
 // Moves nodes without weights to the stage of their readers, where that is later. Otherwise a mask
 // that the runtime makes would cut an attention in two, and views would have to be copied out.

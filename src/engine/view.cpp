@@ -149,7 +149,8 @@ View broadcast(const View& view, const Shape& shape) {
 
 void drop_repeats(std::span<View> views) {
   for (size_t axis = 0; axis < views[0].shape.size(); ++axis) {
-    if (!std::ranges::all_of(views, [&](const View& view) { return repeats(view, axis); })) continue;
+    if (!std::ranges::all_of(views, [&](const View& view) { return repeats(view, axis); }))
+      continue;
     for (View& view : views) view.shape[axis] = 1;
   }
 }

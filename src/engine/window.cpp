@@ -58,7 +58,9 @@ std::array<WindowAxis, 2> slide_window(const graph::Node& node, std::span<const 
   std::array<WindowAxis, 2> axes;
   for (size_t index = 0; index < 2; ++index) {
     WindowAxis& axis = axes[index];
-    axis = {.input = index == 1 ? image.back() : kernel.size() == 1 ? 1 : image[2],
+    axis = {.input = index == 1           ? image.back()
+                     : kernel.size() == 1 ? 1
+                                          : image[2],
             .kernel = window.kernel[index],
             .stride = window.strides[index],
             .dilation = window.dilations[index],

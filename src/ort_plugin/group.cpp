@@ -55,7 +55,9 @@ class Group::Call final : public engine::Caller {
                         .place = step.place,
                         .role = step.role,
                         .skips_arithmetic = step.skips_arithmetic,
-                        .memory = step.memory};
+                        .memory = step.memory,
+                        .arithmetic = step.arithmetic,
+                        .layer_key = group_.engine_->matrices().key_of(step.owner).c_str()};
     }
     const GroupRun run{.name = group_.name_.c_str(),
                        .key = group_.key_.c_str(),

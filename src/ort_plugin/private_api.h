@@ -13,6 +13,7 @@
 
 namespace layerprof::ort_plugin {
 
+using engine::Arithmetic;
 using engine::ParallelFor;
 using engine::Problem;
 using engine::StepPlace;
@@ -55,6 +56,8 @@ struct StepRecord {
   StepRole role;
   bool skips_arithmetic;  // It does fewer FLOPs than the textbook algorithm, as Winograd's does.
   engine::StepMemory memory;
+  Arithmetic arithmetic;
+  const char* layer_key;  // By which a plan gives its precision. Empty if that is not in question.
 };
 
 // One run of one group. What it points to is valid only during the call that it is passed to.
@@ -85,6 +88,8 @@ struct Sink {
   void (*on_run)(void* user, const GroupRun* run);  // If it is null, steps are not timed.
   // Called just before the runtime is told. The runtime passes on only the message.
   void (*on_failure)(void* user, Failure failure, const char* text);
+  // It replaces the plan's precisions, and is asked before each run. f32 means the model's own.
+  Arithmetic (*choose_precision)(void* user, const char* layer_key);
 };
 
 struct PrivateApi {

@@ -2,6 +2,8 @@
 
 #include <dlfcn.h>
 
+#include <utility>
+
 #include "engine/cpu/backend.h"
 #include "engine/shared_engines.h"
 #include "ort_plugin/group.h"
@@ -40,6 +42,12 @@ Provider::Provider(Runtime runtime, Options options, const OrtLogger* logger)
   settings_.fuses = options_.fuses;
   settings_.band_bytes = options_.band_bytes;
   settings_.warn = [this](const std::string& text) { warn(text); };
+  if (options_.sink.choose_precision != nullptr) {
+    settings_.try_precision = [sink = options_.sink](const std::string& layer) {
+      const Arithmetic chosen = sink.choose_precision(sink.user, layer.c_str());
+      return chosen != Arithmetic::f32 ? std::optional(chosen) : std::nullopt;
+    };
+  }
   if (!options_.plan.empty()) {
     engine::UsablePlan plan = engine::load_plan(options_.plan, backend_->target());
     if (!plan.warning.empty()) warn(plan.warning);
@@ -81,7 +89,8 @@ void Provider::warn(const std::string& text) const {
 }
 
 void Provider::claim(const OrtGraph* graph, OrtEpGraphSupportInfo* claims) const {
-  // The bodies of Loop and Scan stay with the runtime. A merged decoder is the two branches of an If.
+  // The bodies of Loop and Scan stay with the runtime. A merged decoder is the two branches of an
+  // If.
   if (const auto* const parent = ort_.get<const OrtNode*>(ort_->Graph_GetParentNode, graph)) {
     const std::string_view op = ort_.get<const char*>(ort_->Node_GetOperatorType, parent);
     if (op != "If" || options_.gpu) return;
@@ -109,9 +118,16 @@ void Provider::compile(const OrtGraph** graphs, const OrtNode** fused_nodes, siz
   engine::SharedEngines engines(settings_, *backend_);
   for (size_t index = 0; index < count; ++index) {
     const GroupGraph group = read_group(ort_, graphs[index], fused_nodes[index]);
-    compiled.push_back(std::make_unique<Group>(
-        ort_, ort_.get<const char*>(ort_->Node_GetName, fused_nodes[index]), group.graph,
-        engines.find_or_make(group.graph, group.lent), options_.sink, runs_));
+    std::shared_ptr<engine::Engine> engine = engines.find_or_make(group.graph, group.lent);
+    if (engine->matrices().has_lower_precision()) are_precisions_explained_ = true;
+    compiled.push_back(
+        std::make_unique<Group>(ort_, ort_.get<const char*>(ort_->Node_GetName, fused_nodes[index]),
+                                group.graph, std::move(engine), options_.sink, runs_));
+  }
+  if (!settings_.plan.precisions.empty() && !std::exchange(are_precisions_explained_, true)) {
+    warn(
+        "the plan's lower precisions were found for other weights, and are not used; `layerprof "
+        "tune --max-error` finds this model's");
   }
   for (size_t index = 0; index < count; ++index) groups[index] = compiled[index].release();
 }

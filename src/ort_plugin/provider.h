@@ -28,6 +28,7 @@ class Provider : public OrtEp {
   std::unique_ptr<engine::Backend> backend_;
   engine::Settings settings_;
   ActiveRuns runs_;
+  bool are_precisions_explained_ = false;  // The plan's are in use, or the user knows why not.
 };
 
 }  // namespace layerprof::ort_plugin

@@ -42,7 +42,8 @@ class GraphReader {
 
   // Leaves out those that no node reads or writes.
   std::vector<graph::TensorId> used_ids(Values values) const {
-    std::erase_if(values, [&](const OrtValueInfo* value) { return !ids_.contains(name_of(value)); });
+    std::erase_if(values,
+                  [&](const OrtValueInfo* value) { return !ids_.contains(name_of(value)); });
     return known_ids(values);
   }
 

@@ -19,7 +19,8 @@ struct GroupGraph {
   engine::LentConstants lent;  // The runtime's own data. It is freed once all groups are compiled.
 };
 
-// For deciding what to claim: only small constants get their data. What a node's bodies read from outside is listed among the node's inputs.
+// For deciding what to claim: only small constants get their data. What a node's bodies read from
+// outside is listed among the node's inputs.
 RuntimeGraph read_outline(const Runtime& runtime, const OrtGraph* source);
 
 // A claimed group with all its constants, and the inputs and outputs of the node that replaces it.

@@ -165,14 +165,55 @@ struct Interleaving {
   std::optional<double> output_error;
 };
 
+// How a model's outputs differ from those of the first model that it took turns with. Errors are
+// relative, in the L2 norm.
+struct Divergence {
+  std::optional<double> error;  // Of the worst output. Nothing if they cannot be compared.
+  // The first layer whose result has a tenth of that error, if one can be told.
+  std::string layer;
+  std::optional<double> layer_error;
+};
+
+// One mix of precisions, as the tuner measured it.
+struct TradeOff {
+  double error = 0;
+  Nanoseconds time = 0;
+  int64_t lowered_layers = 0;
+  bool is_chosen = false;
+};
+
+// The result of a search for the fastest precisions within an error.
+struct ErrorBudget {
+  double max_error = 0;
+  double error = 0;  // On the samples that were kept out of the search.
+  int64_t searched_samples = 0;
+  int64_t kept_samples = 0;
+  int64_t layers = 0;                // Those that could have a lower precision.
+  std::vector<TradeOff> trade_offs;  // From the model's own precision to the fastest mix.
+};
+
+// How to open a session that is as fast as the tuner found it can be.
+struct Recipe {
+  std::string model;   // The paths, as the user gave them.
+  std::string plan;    // Empty if the runtime alone is the fastest.
+  std::string device;  // Of the engine, with its precision. Empty for the processor.
+  std::string precision;
+  int64_t threads = 1;
+  bool stops_spinning = false;
+  bool is_basic_only = false;  // Only the runtime's basic optimisations.
+  double settings_gain = 1;    // Of those three, over the settings that the report was made with.
+};
+
 // What the tuner did just before a measurement.
 struct Tuning {
-  std::string plan;  // The file's name.
+  std::string plan;  // The file's name. Empty if none was written.
   Nanoseconds time = 0;
   int64_t problems = 0;
   int64_t trials = 0;
   bool ran_out_of_time = false;
   bool vetoed = false;  // The engine was slower, so the plan leaves the model to the runtime.
+  std::optional<ErrorBudget> error_budget;
+  std::optional<Recipe> recipe;
 };
 
 // The counters of losses that the analysis acts on. A source may name others.
@@ -199,12 +240,15 @@ struct Context {
   PeakMemory peak_memory;
   MemoryFacts memory;
   std::optional<Interleaving> interleaving;
+  std::string contender;  // What sets it apart in its interleaving, if its back end does not.
+  std::optional<Divergence> divergence;
   std::optional<Tuning> tuning;
 
   std::string error;  // Why there are no measurements.
   std::vector<Warning> warnings;
   std::map<std::string, int64_t> lost;  // A named counter for each kind of loss.
 
+  const std::string& contender_name() const { return contender.empty() ? backend.name : contender; }
   bool has_warning(WarningKind kind) const;
   int64_t count_lost(const std::string& counter) const;
   std::optional<int64_t> peak_memory_bytes() const;

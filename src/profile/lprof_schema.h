@@ -62,6 +62,14 @@ void for_each_member(Any<KernelCounters> auto& counters, auto&& visit) {
   visit("occupancy_percent", counters.occupancy_percent);
 }
 
+void for_each_member(Any<StepPrecision> auto& precision, auto&& visit) {
+  visit("name", precision.name);
+  visit("multiplied_bits", precision.multiplied_bits);
+  visit("layer_key", precision.layer_key);
+  visit("saved_time", precision.saved_time);
+  visit("error_share", precision.error_share);
+}
+
 void for_each_member(Any<Site> auto& site, auto&& visit) {
   visit("kind", site.kind);
   visit("name", site.name);
@@ -87,6 +95,7 @@ void for_each_member(Any<Site> auto& site, auto&& visit) {
   visit("is_too_small", site.is_too_small);
   visit("graph_node", site.graph_node);
   visit("is_captured", site.is_captured);
+  visit("precision", site.precision);
 }
 
 void for_each_member(Any<Track> auto& track, auto&& visit) {
@@ -194,6 +203,39 @@ void for_each_member(Any<GpuPeaks> auto& peaks, auto&& visit) {
   visit("gbytes_per_s", peaks.gbytes_per_s);
 }
 
+void for_each_member(Any<Divergence> auto& divergence, auto&& visit) {
+  visit("error", divergence.error);
+  visit("layer", divergence.layer);
+  visit("layer_error", divergence.layer_error);
+}
+
+void for_each_member(Any<TradeOff> auto& mix, auto&& visit) {
+  visit("error", mix.error);
+  visit("time", mix.time);
+  visit("lowered_layers", mix.lowered_layers);
+  visit("is_chosen", mix.is_chosen);
+}
+
+void for_each_member(Any<ErrorBudget> auto& budget, auto&& visit) {
+  visit("max_error", budget.max_error);
+  visit("error", budget.error);
+  visit("searched_samples", budget.searched_samples);
+  visit("kept_samples", budget.kept_samples);
+  visit("layers", budget.layers);
+  visit("trade_offs", budget.trade_offs);
+}
+
+void for_each_member(Any<Recipe> auto& recipe, auto&& visit) {
+  visit("model", recipe.model);
+  visit("plan", recipe.plan);
+  visit("device", recipe.device);
+  visit("precision", recipe.precision);
+  visit("threads", recipe.threads);
+  visit("stops_spinning", recipe.stops_spinning);
+  visit("is_basic_only", recipe.is_basic_only);
+  visit("settings_gain", recipe.settings_gain);
+}
+
 void for_each_member(Any<Tuning> auto& tuning, auto&& visit) {
   visit("plan", tuning.plan);
   visit("time", tuning.time);
@@ -201,6 +243,8 @@ void for_each_member(Any<Tuning> auto& tuning, auto&& visit) {
   visit("trials", tuning.trials);
   visit("ran_out_of_time", tuning.ran_out_of_time);
   visit("vetoed", tuning.vetoed);
+  visit("error_budget", tuning.error_budget);
+  visit("recipe", tuning.recipe);
 }
 
 void for_each_member(Any<Generation> auto& generation, auto&& visit) {
@@ -250,6 +294,8 @@ void for_each_member(Any<Context> auto& context, auto&& visit) {
   visit("ceilings", context.hardware.ceilings);
   visit("streamed_bytes", context.hardware.streamed_bytes);
   visit("tuning", context.tuning);
+  visit("contender", context.contender);
+  visit("divergence", context.divergence);
   visit("warnings", context.warnings);
   visit("lost", context.lost);
 }

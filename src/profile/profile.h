@@ -105,6 +105,16 @@ struct KernelCounters {
   std::optional<double> occupancy_percent;  // The warps that were active.
 };
 
+// The arithmetic of one of the engine's steps on the processor.
+struct StepPrecision {
+  StringId name{};  // "fp32", "bf16", "int16", "int8" or "int4".
+  int64_t multiplied_bits = 32;
+  StringId layer_key{};  // By which a plan gives its precision.
+  // If a tuning has just lowered it: what that saves in a run, and its share of the squared error.
+  std::optional<Nanoseconds> saved_time;
+  std::optional<double> error_share;
+};
+
 // Something that can run. Its spans are its calls.
 struct Site {
   SiteKind kind = SiteKind::node;
@@ -133,6 +143,7 @@ struct Site {
   // It ran only while a graph was captured. Its spans stand in for it inside each replay, and take
   // next to no time. Their links are those of the kernels that it launched.
   bool is_captured = false;
+  std::optional<StepPrecision> precision;
 
   std::vector<Shape> input_shapes() const;
 };

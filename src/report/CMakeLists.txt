@@ -39,7 +39,7 @@ layerprof_library(report
     terminal_text.cpp
     text.cpp
     text_table.cpp
-    torchprof.cpp
+    torchprof.cpp tuning_view.cpp
     trace/layout.cpp
     trace/excerpt.cpp
     trace/trace.cpp

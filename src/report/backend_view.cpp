@@ -12,6 +12,7 @@
 #include "report/merged_layers.h"
 #include "report/outline.h"
 #include "report/selection.h"
+#include "report/tuning_view.h"
 #include "report/views.h"
 
 namespace layerprof::report {
@@ -53,9 +54,13 @@ class BackendView {
   Table make() && {
     table_.columns = {{"Layer", Column::Kind::name}};
     for (const Result& result : results_) {
-      table_.columns.push_back({fmt::format("{} {}", result.context.backend.name, time_.unit())});
+      table_.columns.push_back(
+          {fmt::format("{} {}", result.context.contender_name(), time_.unit())});
       if (&result != &results_.front()) table_.columns.push_back({"Speed-up"});
     }
+    table_.columns.push_back({"Precision", Column::Kind::label});
+    table_.columns.push_back({fmt::format("Saved {}", time_.unit())});
+    table_.columns.push_back({"Of error"});
     table_.columns.push_back({"Kernel", Column::Kind::label});
     table_.columns.push_back({"Tuning s"});
     if (results_.back().context.tuning && !options_.depth) {
@@ -97,10 +102,16 @@ class BackendView {
     table_.rows.push_back(std::move(row));
   }
 
-  // Fills in the last row's kernel (the layer's slowest) and tuning time.
+  bool has_error_budget() const {
+    return results_.back().context.tuning && results_.back().context.tuning->error_budget;
+  }
+
+  // Fills in the last row's kernel (the layer's slowest) and tuning time, or else its precision.
   void add_kernel(const std::string& path) {
     const analyze::NodeRow* slowest = nullptr;
     Figure tuning_s;
+    Figure saved_ms;
+    Figure error_share;
     const LeadingClock clock(results_.back());
     const auto [begin, end] = steps_.equal_range(path);
     for (auto step = begin; step != end; ++step) {
@@ -108,8 +119,16 @@ class BackendView {
         slowest = step->second;
       }
       analyze::accumulate(tuning_s, step->second->tuning_s);
+      analyze::accumulate(saved_ms, step->second->saved_ms);
+      analyze::accumulate(error_share, step->second->error_share);
     }
     std::vector<std::string>& cells = table_.rows.back().cells;
+    if (has_error_budget()) {
+      if (slowest != nullptr) cells.end()[-5] = slowest->precision;
+      cells.end()[-4] = time_(saved_ms);
+      if (error_share) cells.end()[-3] = format_percent(error_share, 1);
+      return;
+    }
     if (slowest != nullptr) cells.end()[-2] = slowest->kernel;
     if (tuning_s) cells.back() = *tuning_s > 0 ? fmt::format("{:.2f}", *tuning_s) : "shared";
   }
@@ -169,7 +188,8 @@ class BackendView {
       cells[2 * index + 1] =
           fmt::format("{:.2f}x", 1 / *find_whole_change(report_, first_ + index)->ratio);
     }
-    if (const std::optional<profile::Tuning>& tuning = results_.back().context.tuning) {
+    if (const std::optional<profile::Tuning>& tuning = results_.back().context.tuning;
+        tuning && !has_error_budget()) {
       cells.back() = fmt::format("{:.2f}", static_cast<double>(tuning->time) / 1e9);
     }
   }
@@ -212,39 +232,28 @@ Headline gain_of(const Report& report, size_t index, std::string_view interval_l
                                                  1 / *whole.ratio_high, 1 / *whole.ratio_low)
                                    : "";
   const bool is_futile = after.context.tuning && whole.verdict != analyze::Verdict::faster;
-  return {fmt::format("{}{} is {:.2f}x as fast as {}: {} against {} a run",
-                      is_futile ? "No sure gain: " : "", after.context.backend.name,
-                      1 / *whole.ratio, report.results[*whole.before_result].context.backend.name,
-                      format_time(*whole.after_ms), format_time(*whole.before_ms)),
-          interval + counted(after.runs.value_or(1), "run")};
+  return {
+      fmt::format("{}{} is {:.2f}x as fast as {}: {} against {} a run",
+                  is_futile ? "No sure gain: " : "", after.context.contender_name(),
+                  1 / *whole.ratio, report.results[*whole.before_result].context.contender_name(),
+                  format_time(*whole.after_ms), format_time(*whole.before_ms)),
+      interval + counted(after.runs.value_or(1), "run")};
 }
 
 std::vector<std::string> details_of_backend(const profile::Context& context) {
   std::vector<std::string> details;
   if (had_nothing_to_tune(context)) return details;
-  if (const Figure error = context.output_error()) {
-    details.push_back(*error == 0
-                          ? fmt::format("The outputs of {} are identical.", context.backend.name)
-                          : fmt::format("The outputs of {} are within {:.1e} of the largest value.",
-                                        context.backend.name, *error));
+  if (context.divergence) return {describe_divergence(context)};
+  const bool has_budget = context.tuning && context.tuning->error_budget;
+  if (has_budget) details = describe_error_budget(*context.tuning);
+  if (const Figure error = context.output_error(); error && !has_budget) {
+    details.push_back(
+        *error == 0 ? fmt::format("The outputs of {} are identical.", context.contender_name())
+                    : fmt::format("The outputs of {} are within {:.1e} of the largest value.",
+                                  context.contender_name(), *error));
   }
   if (context.tuning) details.push_back(describe_tuning(*context.tuning));
   return details;
-}
-
-std::string describe_tuning(const profile::Tuning& tuning) {
-  if (tuning.problems == 0) {
-    return "Nothing to tune: the engine takes no part of this model. It takes networks of 2-D "
-           "convolutions, in float32 or int8, with constant weights.";
-  }
-  std::string text = fmt::format("Tuned {} in {:.1f} s, with {}; the plan is {}.",
-                                 counted(tuning.problems, "distinct problem"),
-                                 static_cast<double>(tuning.time) / 1e9,
-                                 counted(tuning.trials, "new trial"), tuning.plan);
-  if (tuning.ran_out_of_time) text += " Time ran out: the same command goes on from here.";
-  if (tuning.vetoed)
-    text += " The engine was slower, so the plan leaves this model to the runtime.";
-  return text;
 }
 
 Section describe_backends(const Report& report, size_t first, size_t count) {
@@ -254,6 +263,8 @@ Section describe_backends(const Report& report, size_t first, size_t count) {
     if (!section.headline.empty()) section.headline += ' ';
     section.headline += gain_of(report, index).text() + (had_nothing_to_tune(context) ? "" : ".");
     std::ranges::move(details_of_backend(context), std::back_inserter(section.details));
+    if (context.tuning && context.tuning->recipe)
+      section.python = python_lines(*context.tuning->recipe);
   }
   return section;
 }

@@ -11,8 +11,6 @@ namespace layerprof::report {
 // How many consecutive results are `first` or have it as their baseline.
 size_t count_backends(const analyze::Report& report, size_t first);
 
-std::string describe_tuning(const profile::Tuning& tuning);
-
 bool had_nothing_to_tune(const profile::Context& context);
 
 // How much faster a result is than its baseline. `interval_label` goes before the interval.

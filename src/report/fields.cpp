@@ -129,6 +129,9 @@ std::span<const Field<NodeRow>> fields_of() {
       {"bytes", get_executed<&Throughput::bytes>},
       {"gflops_per_s", get_executed<&Throughput::gflops_per_s>},
       {"roofline", get_executed<&Throughput::roofline>},
+      {"precision", get_text<&NodeRow::precision>},
+      {"saved_ms", get<&NodeRow::saved_ms>},
+      {"error_share", get<&NodeRow::error_share>},
   };
   return fields;
 }

@@ -4,6 +4,7 @@
 #include "profile/json_writer.h"
 #include "report/fields.h"
 #include "report/formats.h"
+#include "report/tuning_view.h"
 
 namespace layerprof::report {
 namespace {
@@ -224,18 +225,10 @@ class ResultWriter {
     member("first_run_ms").value(in_ms(context_.timing.first_run_time));
     member("peak_memory_bytes").value(context_.peak_memory_bytes());
     member("output_error").value(context_.output_error());
-    if (member("tuning"); context_.tuning) {
-      json_.begin_object();
-      json_.key("plan").value(context_.tuning->plan);
-      json_.key("time_s").value(static_cast<double>(context_.tuning->time) / 1e9);
-      json_.key("problems").value(context_.tuning->problems);
-      json_.key("trials").value(context_.tuning->trials);
-      json_.key("ran_out_of_time").value(context_.tuning->ran_out_of_time);
-      json_.key("vetoed").value(context_.tuning->vetoed);
-      json_.end_object();
-    } else {
-      json_.null();
-    }
+    member("divergence");
+    write_divergence(json_, context_.divergence);
+    member("tuning");
+    write_tuning(json_, context_.tuning);
     member("clock").value(result_.is_device_clock ? "device" : "host");
     member("profiled_ms").value(result_.profiled_ms);
     member("profiler_ms").value(in_ms(context_.timing.profiler_time));

@@ -85,6 +85,10 @@ std::string write_markdown(const analyze::Report& report, const Options& options
     for (const std::string& note : section.table.notes) paragraph(note);
     if (!section.findings.empty()) blocks.push_back(write_list("Findings", section.findings));
     if (!section.warnings.empty()) blocks.push_back(write_list("Warnings", section.warnings));
+    if (section.python.empty()) continue;
+    // An indented block, since no text in it can end it.
+    std::string& code = blocks.emplace_back("**To use it**\n\n");
+    for (const std::string& line : section.python) code += "    " + printable(line) + "\n";
   }
   return fmt::format("{}", fmt::join(blocks, "\n"));
 }

@@ -163,7 +163,8 @@ Table tabulate_kinds(std::span<const Result> results) {
   Table table{.columns = {{"At the peak", Column::Kind::name}}};
   for (const Result& result : results) {
     const std::string& title = result.context.run_case.title;
-    table.columns.push_back({result.context.interleaving ? result.context.backend.name : title});
+    table.columns.push_back(
+        {result.context.interleaving ? result.context.contender_name() : title});
   }
   const auto add = [&](std::string name, TableRow::Style style, const auto& bytes_of) {
     TableRow row{.cells = {std::move(name)}, .style = style};

@@ -63,11 +63,11 @@ std::string heading_of(const MemoryUse& memory) {
 std::string name_among(const Result& result, std::span<const Result> results) {
   const profile::Context& context = result.context;
   const bool has_backends = std::ranges::any_of(results, [&context](const Result& other) {
-    return other.context.backend.name != context.backend.name;
+    return other.context.contender_name() != context.contender_name();
   });
   std::vector<std::string_view> parts = {
       context.run_case.title, name_of(context.phase),
-      has_backends ? std::string_view(context.backend.name) : ""};
+      has_backends ? std::string_view(context.contender_name()) : ""};
   std::erase(parts, "");
   return fmt::format("{}", fmt::join(parts, " "));
 }
@@ -152,7 +152,7 @@ std::vector<std::string> describe_peaks(std::span<const Result> results) {
   for (const Result* const result : known) {
     if (!result->memory->forecast) continue;
     const bool names_backend = result->context.interleaving.has_value();
-    lines.push_back((names_backend ? result->context.backend.name + ": " : "") +
+    lines.push_back((names_backend ? result->context.contender_name() + ": " : "") +
                     describe_forecast(*result));
   }
   return lines;

@@ -21,6 +21,7 @@
 #include "report/memory_view.h"
 #include "report/memory_words.h"
 #include "report/rank_view.h"
+#include "report/tuning_view.h"
 #include "report/views.h"
 
 namespace layerprof::report {
@@ -175,6 +176,8 @@ Section describe(std::span<const Result> results) {
     const std::string prefix = is_sweep ? result.context.run_case.title + ": " : "";
     if (const auto& tuning = result.context.tuning) {
       section.details.push_back(prefix + describe_tuning(*tuning));
+      std::ranges::copy(describe_error_budget(*tuning), std::back_inserter(section.details));
+      if (tuning->recipe) section.python = python_lines(*tuning->recipe);
     }
     add_problems(result, prefix, section.warnings);
   }
@@ -238,7 +241,12 @@ void add_comparison(const analyze::Report& report, size_t first, size_t count,
                     const Options& options, std::vector<Section>& sections) {
   const std::span results(&report.results[first], count);
   Section section = describe_backends(report, first, count);
-  section.title = {results[0].context.subject, describe_inputs(results[0].context),
+  std::vector<std::string> subjects;
+  for (const Result& result : results) {
+    const std::string& subject = result.context.subject;
+    if (std::ranges::count(subjects, subject) == 0) subjects.push_back(subject);
+  }
+  section.title = {join(subjects, ", "), describe_inputs(results[0].context),
                    std::string(name_of(results[0].context.phase)),
                    describe_runtime(results[0].context)};
   std::erase(section.title, "");
@@ -259,7 +267,7 @@ void add_comparison(const analyze::Report& report, size_t first, size_t count,
         });
   }
   for (const Result& result : results) {
-    const std::string prefix = result.context.backend.name + ": ";
+    const std::string prefix = result.context.contender_name() + ": ";
     for (const analyze::Finding& finding : result.findings) {
       section.findings.push_back(prefix + finding.text);
     }

@@ -21,6 +21,7 @@ struct Section {
   Table table;
   std::vector<std::string> findings;
   std::vector<std::string> warnings;
+  std::vector<std::string> python;  // Lines of code, which are never wrapped.
 };
 
 std::vector<Section> lay_out(const analyze::Report& report, const Options& options);

@@ -24,6 +24,9 @@ class TextWriter {
     for (const std::string& note : section.table.notes) paragraph(note, Ink::faint);
     list("Findings", section.findings, Ink::plain);
     list("Warnings", section.warnings, Ink::yellow);
+    if (!section.python.empty())
+      text_ += "\n" + paint("To use it", Ink::bold, options_.color) + "\n";
+    for (const std::string& line : section.python) text_ += printable(line) + "\n";
   }
 
   std::string take() { return std::move(text_); }

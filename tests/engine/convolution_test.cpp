@@ -39,8 +39,9 @@ double activate(const Activation& activation, int64_t channel, double x) {
       return x * gate;
     case Kind::tanh:
       return std::tanh(x);
+    default:
+      return x;
   }
-  return x;
 }
 
 // What a kernel may read beyond the values, and all its scratch, is NaN: it must not be used.

@@ -63,7 +63,7 @@ TEST_F(EngineTest, AResultThatIsReadTwiceIsNotFusedAway) {
   Network net;
   const TensorId sums = net.conv(net.input, 3, 4);
   net.add("Sub", {net.add("Relu", {sums}), sums});
-  EXPECT_EQ(run(net.graph, {1, 3, 5, 5}).steps, "Reorder*0 Conv*1 Relu*1 Sub*1 Reorder*0 ");
+  EXPECT_EQ(run(net.graph, {1, 3, 5, 5}).steps, "Reorder*0 Conv*1 Sub*2 Reorder*0 ");
 }
 
 TEST_F(EngineTest, ConcurrentRunsAtManyShapesGiveWhatLoneRunsGive) {
@@ -261,25 +261,26 @@ TEST(MemoryPlan, AChainOfAnyLengthNeedsTwoBuffers) {
 TEST(Claim, NoPathLeavesAGroupAndComesBack) {
   Network net;
   const TensorId first = net.conv(net.input, 4, 4);
-  const TensorId second = net.conv(net.add("Softmax", {first}), 4, 4);
+  const TensorId second = net.conv(net.add("Softsign", {first}), 4, 4);
   net.add("Add", {first, second});
   EXPECT_EQ(find_groups(net.graph, ClaimRule::worthwhile), (Groups{{0}, {2, 3}}));
 }
 
 TEST(Claim, NodesThatCannotRepayAHandOverAreLeft) {
   Network net;
-  net.add("Relu", {net.conv(net.add("Softmax", {net.add("Relu", {net.input})}), 4, 4, 1)});
+  net.add("Relu", {net.conv(net.add("Softsign", {net.add("Relu", {net.input})}), 4, 4, 1)});
   EXPECT_EQ(find_groups(net.graph, ClaimRule::worthwhile), Groups());
   EXPECT_EQ(find_groups(net.graph, ClaimRule::everything), (Groups{{0}, {2, 3}}));
 }
 
-TEST(Claim, AGeluIsLeftWhole) {
+TEST(Claim, AGpuLeavesAGeluWhole) {
   Network net;
   const TensorId x = net.conv(net.input, 4, 4);
   const TensorId erf = net.add("Erf", {net.add("Div", {x, net.constant({})})});
   const TensorId product = net.add("Mul", {x, net.add("Add", {erf, net.constant({})})});
   net.conv(net.add("Mul", {product, net.constant({})}), 4, 4);
-  EXPECT_EQ(find_groups(net.graph, ClaimRule::worthwhile), (Groups{{0}, {6}}));
+  EXPECT_EQ(find_groups(net.graph, ClaimRule::worthwhile, DeviceKind::gpu), (Groups{{0}, {6}}));
+  EXPECT_EQ(find_groups(net.graph, ClaimRule::worthwhile), (Groups{{0, 1, 2, 3, 4, 5, 6}}));
 }
 
 // Each convolution is a group. Those that `is_heavy` picks work on large images.

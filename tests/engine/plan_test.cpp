@@ -39,6 +39,24 @@ TEST(Plan, VersionTwoIsReadAndWrittenAlike) {
   EXPECT_TRUE(format_plan({{target, {.bands = section.bands}}}).starts_with("layerprof plan 2"));
 }
 
+TEST(Plan, VersionThreeIsReadAndWrittenAlike) {
+  const std::string text = read_file(FIXTURES "/version3.plan");
+  const Plan plan = parse_plan(text);
+  const PlanSection& section = plan.at(target);
+  const auto& product = std::get<MatrixProduct>(section.entries.begin()->first);
+  EXPECT_EQ(product.arithmetic, Arithmetic::s8_w4);
+  EXPECT_EQ(product.columns, 1536);
+  EXPECT_EQ(section.precisions,
+            (Precisions{{"00c0ffee00c0ffee 0000000000000001", Arithmetic::s16},
+                        {"00c0ffee00c0ffee 0000000000000002", Arithmetic::f32_w4}}));
+  EXPECT_EQ(format_plan(plan), text);
+
+  EXPECT_TRUE(
+      format_plan({{target, {.entries = section.entries}}}).starts_with("layerprof plan 3"));
+  EXPECT_TRUE(
+      format_plan({{target, {.precisions = section.precisions}}}).starts_with("layerprof plan 3"));
+}
+
 TEST(Plan, AnyChangedByteOrLostEndingIsNoticed) {
   const std::string text = read_file(fixture);
   for (size_t index = 0; index + 1 < text.size(); ++index) {

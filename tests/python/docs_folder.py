@@ -1,6 +1,7 @@
 """A folder in which the manual's blocks run, with a small stand-in for each file that they name."""
 
 import gzip
+import json
 import os
 import subprocess
 import sys
@@ -13,6 +14,7 @@ import onnx_text
 import tiny_decoders
 from docs_pages import ROOT
 from made_profiles import network, save, training_step
+from onnxruntime.quantization import QuantType, quantize_dynamic
 from program import output_of
 
 import layerprof
@@ -29,6 +31,17 @@ INT8 = """g (float[batch, 16, 8, 8] input) => (float[batch, 16, 6, 6] output) {
 BERT = """g (int64[batch, sequence_length] input_ids, int64[batch, sequence_length] attention_mask)
         => (float[batch, sequence_length] output) {
     a = Gather(table, input_ids)  b = Cast <to = 1> (attention_mask)  output = Mul(a, b) }"""
+VOICE = """g (int64[1, phonemes] input, int64[1] input_lengths, float[3] scales)
+        => (float[1, 1, samples] output) {
+    a = Gather(table, input)  b = Transpose <perm = [0, 2, 1]> (a)
+    output = ConvTranspose <strides = [4]> (b, filters) }"""
+VOICE_SETTINGS = {
+    "num_symbols": 256,
+    "num_speakers": 1,
+    "audio": {"sample_rate": 22050},
+    "espeak": {"voice": "en-us"},
+    "phoneme_id_map": {symbol: [index] for index, symbol in enumerate("_^$ sptnz")},
+}
 
 CUDA_PROGRAM = f"""
 import sys
@@ -83,6 +96,14 @@ def stock_models(folder):
     onnx_text.save(folder / "bert.onnx", BERT, {"table": (100,)})
     tiny_decoders.export("genai", folder / "smollm2", tiny_decoders.Sizes(positions=2048))
     np.save(folder / "cat.npy", np.ones((1, 3, 32, 32), np.float32))
+    onnx_text.save(folder / "voice.onnx", VOICE, {"table": (256, 16), "filters": (16, 1, 8)})
+    (folder / "voice.onnx.json").write_text(json.dumps(VOICE_SETTINGS))
+    images = np.random.default_rng(0).random((4, 1, 3, 32, 32), np.float32)
+    (folder / "samples").mkdir()
+    for index, image in enumerate(images):
+        np.savez(folder / "samples" / f"{index}.npz", input=image)
+    np.savez(folder / "sample.npz", input=images[0])
+    quantize_dynamic(folder / "model.onnx", folder / "quantised.onnx", weight_type=QuantType.QUInt8)
     output_of("tune", "model.onnx", "--trials", "1", "--time", "0.2", cwd=folder)
 
 

@@ -35,7 +35,7 @@ NORMALISATIONS = (
 CLAIMED = ON_EITHER_DEVICE | {
     *("DeformConv", "MatMul", "Softmax", "Gelu", "Elu", "Softplus", "Erf", "Exp", "Log", "Sin"),
     *("Cos", "Sqrt", "Reciprocal", "Neg", "Abs", "Floor", "Ceil", "Round", "Pow", "Min", "Max"),
-    *("IsNaN", "Not", "And", "Or", "Where", "Pad", "ConvTranspose", "Attention"),
+    *("IsNaN", "Not", "And", "Or", "Where", "Pad", "Trilu", "ConvTranspose", "Attention"),
     *("RotaryEmbedding", "STFT", *COMPARISONS, *NORMALISATIONS),
 }
 # These take data at every input. The others' further inputs are weights and settings.

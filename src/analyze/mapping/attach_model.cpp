@@ -93,6 +93,7 @@ profile::Work observed_traffic(const Profile& profile, const Site& site) {
 // runtime allows that for the ones that it makes itself, from a DequantizeLinear and a MatMul.
 bool computes_on_integers(const Profile& profile, const Site& site, const graph::Node* chief) {
   constexpr int64_t level_of_int8 = 4;
+  if (site.precision) return site.precision->multiplied_bits == 8;
   const std::string& op = profile.strings[site.op];
   if (op == "MatMulNBits") {
     return chief == nullptr || chief->op != op ||
@@ -152,7 +153,7 @@ void attach_sources(Profile& profile, const graph::Graph& model,
     return extra_layers[path];
   };
   const graph::TransformerParts parts = graph::find_transformer_parts(model);
-  std::vector<bool> is_counted(model.nodes.size(), false);
+  std::vector<Site*> counted_at(model.nodes.size());
   for (size_t index = 0; index < profile.sites.size(); ++index) {
     Site& site = profile.sites[index];
     if (profile::is_device_work(site.kind)) continue;  // It is in the layer of its node.
@@ -166,9 +167,13 @@ void attach_sources(Profile& profile, const graph::Graph& model,
       site.purpose = purpose_of(parts, chief, category);
       // Its kernel may skip the keys that a causal mask hides.
       if (category == graph::Category::attention) site.skips_arithmetic = true;
-      // An operator that runs in several steps has its arithmetic counted with the first.
-      if (is_counted[chief]) site.work.flops = 0;
-      is_counted[chief] = true;
+      // An operator that runs in several steps has its arithmetic counted with the first. An
+      // attention has all its work counted with the last, since those before only prepare for it.
+      Site*& counted = counted_at[chief];
+      const bool replaces = counted != nullptr && category == graph::Category::attention;
+      if (replaces) counted->work = {.flops = 0, .bytes = 0};
+      if (counted != nullptr && !replaces) site.work.flops = 0;
+      if (counted == nullptr || replaces) counted = &site;
       continue;
     }
     site.is_integer = computes_on_integers(profile, site, nullptr);

@@ -175,8 +175,12 @@ class TensorLister {
 
   bool is_read_elsewhere(TensorId id, const Turn* turn) const {
     return consumers_[id].empty() || is_result(id) ||
-           std::ranges::any_of(consumers_[id],
-                               [&](NodeId node) { return turn_of_node_[node] != turn; });
+           std::ranges::any_of(consumers_[id], [&](NodeId node) {
+             // The engine and the optimiser work shapes out before a run.
+             const bool is_dropped =
+                 turn_of_node_[node] == nullptr && graph_.nodes[node].op == "Shape";
+             return turn_of_node_[node] != turn && !is_dropped;
+           });
   }
 
   // The tensor whose memory a node's first output takes over, or no_tensor.

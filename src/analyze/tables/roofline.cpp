@@ -42,7 +42,9 @@ void WorkSum::add(const profile::Profile& profile, const profile::Site& site, do
         site.work.bytes.value_or(0) / hardware.gpu_peaks->gbytes_per_s / nanoseconds_per_ms, calls);
   }
   if (on_gpu || !hardware.ceilings) return;
-  const double gflops = site.is_integer ? hardware.ceilings->int8_gops : hardware.ceilings->gflops;
+  double gflops = site.is_integer ? hardware.ceilings->int8_gops : hardware.ceilings->gflops;
+  // A vector holds twice as many values of 16 bits as floats.
+  if (site.precision && site.precision->multiplied_bits == 16) gflops *= 2;
   add_least_time(*site.work.flops / gflops / nanoseconds_per_ms, traffic_ms(hardware, site.work),
                  calls);
 }

@@ -61,6 +61,14 @@ class OnnxRunner final : public Runner {
   Tolerance tolerance() const override {
     // GPUs multiply with fewer bits by default.
     if (config_.provider.is_on_device()) return {.relative_error = 1e-2};
+    const auto quantises_as_it_runs = [](const graph::Node& node) {
+      return node.op.starts_with("DynamicQuantize") || node.op == "MatMulNBits";
+    };
+    if (std::ranges::any_of(case_->graph().nodes, quantises_as_it_runs)) {
+      return {.known_cause =
+                  "This model may quantise its activations as it runs, which turns a difference "
+                  "in rounding into a whole step; compare both with the float model."};
+    }
     const bool may_saturate =
         config_.provider.is_cpu() && !config_.options.contains("session.x64quantprecision") &&
         std::ranges::count(case_->graph().nodes, "DequantizeLinear", &graph::Node::op) > 0;
@@ -209,7 +217,8 @@ void OnnxCase::guard_memory(Load load) {
         "it needs at least {} of memory, and {} is available; try a smaller shape or batch",
         format_bytes(needed), format_bytes(static_cast<double>(*available))));
   }
-  if (load.uses_device) return;  // A GPU's driver reserves far more addresses than it uses.
+  // A GPU's driver reserves far more addresses than it uses.
+  if (load.uses_device || !load.limits_memory) return;
   // Each session maps the external data, which counts against the limit but takes no memory.
   const int64_t sessions = 2 * load.backends;
   limit_.emplace(*available + sessions * model_.external_data_bytes());

@@ -20,6 +20,7 @@ class OnnxCase {
   struct Load {
     int64_t backends = 1;
     bool uses_device = false;
+    bool limits_memory = true;  // Of several cases that are open together, only one may.
   };
 
   using MakeDriver = std::function<Driver()>;

@@ -13,11 +13,14 @@ class CpuCompiler final : public Compiler {
         weights_(host.machine, settings),
         matrices_(host.machine, host.matrices) {}
 
-  void add_matrix(graph::NodeId node, const Matrix& matrix) override { matrices_.add(node, matrix); }
+  bool set_matrix(graph::NodeId node, const Matrix* matrix) override {
+    return matrices_.set(node, matrix);
+  }
 
   std::unique_ptr<const engine::Executable> compile(Program program) override {
     plan_memory(program);
-    return std::make_unique<const Executable>(std::move(program), host_, settings_, weights_, matrices_);
+    return std::make_unique<const Executable>(std::move(program), host_, settings_, weights_,
+                                              matrices_);
   }
 
   bool count_runs(const engine::Executable& executable, int64_t runs) override {

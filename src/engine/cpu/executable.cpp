@@ -6,9 +6,7 @@
 #include <map>
 
 #include "engine/cpu/loops.h"
-#include "engine/cpu/rows/products.h"
-#include "engine/cpu/rows/routines.h"
-#include "engine/cpu/rows/steps.h"
+#include "engine/cpu/rows/product_step.h"
 #include "engine/cpu/team.h"
 
 namespace layerprof::engine::cpu {
@@ -34,10 +32,16 @@ std::string loop_name(const Step& step, std::string_view loop, const Routines& r
   return fmt::format("{}_{}_{}", traits_of(named.traits().held_as).name, loop, routines.name);
 }
 
+graph::NodeId owner_of(const Step& step) {
+  if (const auto* const work = std::get_if<Multiply>(&step.work)) return work->owner;
+  const auto* const work = std::get_if<Convolve>(&step.work);
+  return work != nullptr ? work->owner : graph::no_node;
+}
+
 }  // namespace
 
-Executable::Executable(Program program, Host& host, const Settings& settings, PackedWeights& weights,
-                       const rows::PackedMatrices& matrices)
+Executable::Executable(Program program, Host& host, const Settings& settings,
+                       PackedWeights& weights, const rows::PackedMatrices& matrices)
     : program_(std::move(program)), host_(host), routines_(*host.machine.routines) {
   // A convolution, which may have been cut into many steps.
   struct Whole {
@@ -52,13 +56,16 @@ Executable::Executable(Program program, Host& host, const Settings& settings, Pa
   for (const Step& step : program_.steps) {
     if (count_elements(step.output.shape) == 0) continue;
     steps_of_tasks.push_back(&step);
-    if (const auto* const work = std::get_if<Multiply>(&step.work)) {
-      StepLabel& label = labels_.emplace_back(label_of(step));
-      tasks_.push_back({prepare_product(step, settings, matrices.of(work->owner), label), labels_.size() - 1});
+    const auto earlier = banded.find(step.part_of.get());
+    if (const rows::PackedMatrix* const matrix = matrices.find(owner_of(step))) {
+      const size_t label = earlier != banded.end() ? earlier->second.label : labels_.size();
+      if (label == labels_.size()) labels_.push_back(label_of(step));
+      if (step.part_of) banded.try_emplace(step.part_of.get(), Whole{label, nullptr});
+      auto product = rows::make_product(step, *matrix, settings, host.machine, labels_[label]);
+      tasks_.push_back({as_loop(step, std::move(product)).run, label});
       has_many_products_ = ++products > 1;
       continue;
     }
-    const auto earlier = banded.find(step.part_of.get());
     if (!std::holds_alternative<Convolve>(step.work)) {
       Loop loop = prepare_loop(step);
       // A copy that moves rows between two bands counts as part of their convolution.
@@ -147,7 +154,8 @@ void Executable::run(const RunArguments& arguments) const {
   Frame frame{memory->bytes(),
               arguments.inputs,
               arguments.outputs,
-              {arguments.parallel_for, threads, scratch, scratch_bytes_, scratch + threads * scratch_bytes_}};
+              {arguments.parallel_for, threads, scratch, scratch_bytes_,
+               scratch + threads * scratch_bytes_}};
   if (!has_many_products_) return run_steps(frame, arguments);
   const auto lead = [&](ParallelFor team) {
     frame.threads.parallel_for = team;
@@ -234,46 +242,13 @@ Executable::Action Executable::with_all_inputs(const Step& step, Function loop) 
   };
 }
 
-Executable::Action Executable::prepare_product(const Step& step, const Settings& settings,
-                                               const rows::PackedMatrix& matrix, StepLabel& label) {
-  const Multiply& work = std::get<Multiply>(step.work);
-  MatrixProduct problem = matrix.problem;
-  problem.batch = step.inputs[0].shape[0];
-  problem.window = work.window;
-  label.problem = problem.typical();
-  const std::optional<Choice> planned = settings.planned_choice(*label.problem, [&](const Choice& choice) {
-    return make_kernel(problem, choice, routines_) != nullptr;
-  });
-  const Choice choice = planned ? *planned : rows::usual_choice(problem, host_.machine);
-  const std::shared_ptr<const Kernel> kernel = make_kernel(problem, choice, routines_);
-  scratch_bytes_ = std::max(scratch_bytes_, kernel->scratch_bytes());
-  const std::string_view arithmetic = name_of(problem.arithmetic);
-  label.kernel = fmt::format("{}_{}_{}", arithmetic, choice.algorithm,
-                             arithmetic.starts_with("f32") ? routines_.name : routines_.rows->name);
-  label.skips_arithmetic = kernel->skips_arithmetic();
-  label.memory.packed_weight_bytes = matrix.bytes;
-
-  return with_all_inputs(step, [&step, &work, &matrix, kernel, epilogue = FormulaLoop(work.epilogue)](
-                                   std::span<const void* const> inputs, void* output, const Threads& threads) {
-    std::array<RowOperands::Input, Formula::most_inputs> others;
-    size_t count = 0;
-    for (size_t index = work.first_epilogue_input(); index < inputs.size(); ++index) {
-      const Shape& strides = step.inputs[index].strides;
-      others[count++] = {static_cast<const float*>(inputs[index]), strides[0], strides[1], strides[2] == 0};
-    }
-    const auto optional = [&](size_t index) {
-      return index > 0 ? static_cast<const float*>(inputs[index]) : nullptr;
-    };
-    kernel->run({.input = inputs[0],
-                 .packed_weights = matrix.weights,
-                 .bias = matrix.bias.empty() ? nullptr : matrix.bias.data(),
-                 .output = output,
-                 .rows = {optional(work.has_range ? 1 : 0), work.leak,
-                          work.epilogue.operations.empty() ? nullptr : &epilogue,
-                          std::span(others).first(count), optional(work.scales_input),
-                          optional(work.shifts_input)}},
-                threads);
-  });
+Executable::Loop Executable::as_loop(const Step& step, std::shared_ptr<const rows::RowStep> ready) {
+  scratch_bytes_ = std::max(scratch_bytes_, ready->scratch_bytes());
+  shared_scratch_bytes_ = std::max(shared_scratch_bytes_, ready->shared_scratch_bytes());
+  const std::string_view name = ready->name();
+  return {name, with_all_inputs(step, [loop = std::move(ready)](auto&&... arguments) {
+            loop->run(arguments...);
+          })};
 }
 
 Executable::Loop Executable::prepare_loop(const Step& step) {
@@ -284,24 +259,20 @@ Executable::Loop Executable::prepare_loop(const Step& step) {
                 }};
   };
   return std::visit(
-      Overloaded{
-          [&](const Copy&) { return Loop{"copy", prepare_copy(step)}; },
-          [&](const Elementwise&) { return Loop{"elementwise", prepare_elementwise(step)}; },
-          [&](const Pool&) { return with_one_input("pool", run_pool); },
-          [&](const Resample&) { return with_one_input("resample", run_resample); },
-          [&](const Lookup&) { return with_one_input("lookup", run_lookup); },
-          [&](const Sum&) { return with_one_input("sum", run_sum); },
-          [&](const Formula&) {
-            return Loop{"formula", with_all_inputs(step, [this, loop = ChainLoop(step)](auto&&... arguments) {
-                          loop.run(routines_, arguments...);
-                        })};
-          },
-          [&](const auto&) {
-            const std::shared_ptr<const rows::RowStep> loop = rows::make_step(step, host_.machine);
-            scratch_bytes_ = std::max(scratch_bytes_, loop->scratch_bytes());
-            shared_scratch_bytes_ = std::max(shared_scratch_bytes_, loop->shared_scratch_bytes());
-            return Loop{loop->name(), with_all_inputs(step, [loop](auto&&... arguments) { loop->run(arguments...); })};
-          }},
+      Overloaded{[&](const Copy&) { return Loop{"copy", prepare_copy(step)}; },
+                 [&](const Elementwise&) { return Loop{"elementwise", prepare_elementwise(step)}; },
+                 [&](const Pool&) { return with_one_input("pool", run_pool); },
+                 [&](const Resample&) { return with_one_input("resample", run_resample); },
+                 [&](const Lookup&) { return with_one_input("lookup", run_lookup); },
+                 [&](const Sum&) { return with_one_input("sum", run_sum); },
+                 [&](const Formula&) {
+                   return Loop{
+                       "formula",
+                       with_all_inputs(step, [this, loop = ChainLoop(step)](auto&&... arguments) {
+                         loop.run(routines_, arguments...);
+                       })};
+                 },
+                 [&](const auto&) { return as_loop(step, rows::make_step(step, host_.machine)); }},
       step.work);
 }
 

@@ -12,6 +12,7 @@
 #include "engine/cpu/int8/requantisation.h"
 #include "engine/cpu/packed_weights.h"
 #include "engine/cpu/rows/packed_matrices.h"
+#include "engine/cpu/rows/steps.h"
 #include "engine/cpu/workspaces.h"
 
 namespace layerprof::engine::cpu {
@@ -82,8 +83,7 @@ class Executable final : public engine::Executable {
 
   const SharedByBands& add_convolution(const Step& step, PackedWeights& weights);
   Action prepare_convolution(const Step& step, const SharedByBands& shared, StepLabel& label);
-  Action prepare_product(const Step& step, const Settings& settings, const rows::PackedMatrix& matrix,
-                         StepLabel& label);
+  Loop as_loop(const Step& step, std::shared_ptr<const rows::RowStep> ready);
   // The step must have no weights.
   Loop prepare_loop(const Step& step);
   // `loop` is called with the step's inputs, its output and the threads.

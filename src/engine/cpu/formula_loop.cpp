@@ -9,7 +9,8 @@ namespace layerprof::engine::cpu {
 void compute_operation(const Routines& routines, Elementwise::Kind kind,
                        const Activation& activation, const std::array<Operand, 3>& operands,
                        const Block& output) {
-  if (kind == Elementwise::Kind::identity) return routines.activate(activation, 0, operands[0], output);
+  if (kind == Elementwise::Kind::identity)
+    return routines.activate(activation, 0, operands[0], output);
   routines.elementwise(kind, operands, output);
   if (activation.kind != Activation::Kind::none) {
     routines.activate(activation, 0, {output.data, output.row_stride}, output);
@@ -21,7 +22,8 @@ FormulaLoop::FormulaLoop(const Formula& formula) : formula_(formula) {
   PerOperation last_reader{};
   for (size_t index = 0; index < formula.operations.size(); ++index) {
     const Formula::Operation& operation = formula.operations[index];
-    for (const Formula::Value operand : std::span(operation.operands).first(operand_count(operation.kind))) {
+    for (const Formula::Value operand :
+         std::span(operation.operands).first(operand_count(operation.kind))) {
       if (!operand.is_input) last_reader[operand.index] = index;
     }
   }
@@ -49,8 +51,10 @@ void FormulaLoop::run(const Routines& routines, std::span<const Operand> inputs,
         for (size_t at = 0; at < operand_count(operation.kind); ++at) {
           const Formula::Value value = operation.operands[at];
           Operand& operand = operands[at];
-          operand = value.is_input ? inputs[value.index] : Operand{room[places_[value.index]], width};
-          if (value.is_input) operand.data += row * operand.row_stride + (operand.repeats ? 0 : column);
+          operand =
+              value.is_input ? inputs[value.index] : Operand{room[places_[value.index]], width};
+          if (value.is_input)
+            operand.data += row * operand.row_stride + (operand.repeats ? 0 : column);
         }
         piece.data = room[places_[index]];
         if (index + 1 == formula_.operations.size()) {

@@ -47,6 +47,8 @@ struct RowOperands {
   // For each column of integer sums, if they are not null.
   const float* scales = nullptr;
   const float* shifts = nullptr;
+  // If it is not null, the input is a channels-last image, and a row is one of these windows.
+  const ConvShape* image = nullptr;
 };
 
 // A kernel uses those that its kind of problem has. Images are channels-last. All but the residual

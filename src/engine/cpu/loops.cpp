@@ -44,7 +44,8 @@ void copy_elements(const Element* from, Element* to, const LoopNest& nest, int64
 
 void compute_block(const Routines& routines, const Step& step,
                    const std::array<Operand, 3>& operands, const Block& block) {
-  compute_operation(routines, std::get<Elementwise>(step.work).kind, step.activation, operands, block);
+  compute_operation(routines, std::get<Elementwise>(step.work).kind, step.activation, operands,
+                    block);
 }
 
 // Whether it adds two whole tensors of bytes to a third, for which there is a routine.
@@ -272,14 +273,16 @@ ChainLoop::ChainLoop(const Step& step)
 void ChainLoop::run(const Routines& routines, std::span<const void* const> inputs, void* output,
                     const Threads& threads) const {
   nest_.for_each_block(
-      threads, block_elements, [&](const LoopNest::PerView& offsets, int64_t rows, int64_t columns) {
+      threads, block_elements,
+      [&](const LoopNest::PerView& offsets, int64_t rows, int64_t columns) {
         std::array<Operand, Formula::most_inputs> operands;
         for (size_t view = 1; view <= inputs.size(); ++view) {
           operands[view - 1] = {static_cast<const float*>(inputs[view - 1]) + offsets[view],
                                 nest_.rows().strides[view], nest_.columns().strides[view] == 0};
         }
-        formula_.run(routines, operands,
-                     {static_cast<float*>(output) + offsets[0], nest_.rows().strides[0], rows, columns});
+        formula_.run(
+            routines, operands,
+            {static_cast<float*>(output) + offsets[0], nest_.rows().strides[0], rows, columns});
       });
 }
 

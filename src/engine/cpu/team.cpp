@@ -24,7 +24,8 @@ void spin_until(const Condition& is_met) {
 
 class Team {
  public:
-  Team(int threads, const std::function<void(ParallelFor)>& work) : threads_(threads), work_(work) {}
+  Team(int threads, const std::function<void(ParallelFor)>& work)
+      : threads_(threads), work_(work) {}
 
   void join() {
     const int place = arrivals_.fetch_add(1, std::memory_order_relaxed);
@@ -65,7 +66,8 @@ class Team {
     Seat& seat = seats_[place];
     while (true) {
       State state = State::idle;
-      spin_until([&] { return (state = seat.state.load(std::memory_order_relaxed)) != State::idle; });
+      spin_until(
+          [&] { return (state = seat.state.load(std::memory_order_relaxed)) != State::idle; });
       if (state == State::dismissed) return;
       if (!seat.take(State::begun)) continue;
       seat.task(seat.data, place);

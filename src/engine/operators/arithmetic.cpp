@@ -126,14 +126,14 @@ bool accepts_clip(const Graph& graph, const Node& node) {
 
 std::optional<Activation> activation_of(const Graph& graph, const Node& node) {
   static const std::unordered_map<std::string_view, Function> plain = {
-      {"Sigmoid", Function::sigmoid}, {"Tanh", Function::tanh},
+      {"Sigmoid", Function::sigmoid},   {"Tanh", Function::tanh},
       {"Softplus", Function::softplus}, {"Erf", Function::erf},
-      {"Exp", Function::exp},         {"Log", Function::log},
-      {"Sin", Function::sin},         {"Cos", Function::cos},
-      {"Sqrt", Function::square_root}, {"Reciprocal", Function::reciprocal},
-      {"Neg", Function::negate},      {"Abs", Function::absolute},
-      {"Floor", Function::floor},     {"Ceil", Function::ceil},
-      {"Round", Function::round},     {"IsNaN", Function::is_nan},
+      {"Exp", Function::exp},           {"Log", Function::log},
+      {"Sin", Function::sin},           {"Cos", Function::cos},
+      {"Sqrt", Function::square_root},  {"Reciprocal", Function::reciprocal},
+      {"Neg", Function::negate},        {"Abs", Function::absolute},
+      {"Floor", Function::floor},       {"Ceil", Function::ceil},
+      {"Round", Function::round},       {"IsNaN", Function::is_nan},
       {"Not", Function::is_zero}};
   if (const auto found = plain.find(node.op); found != plain.end()) return {{found->second}};
   if (node.op == "Relu") return Activation::relu();
@@ -258,11 +258,20 @@ constexpr Operator functions[] = {
 
 std::optional<ElementwiseOperation> arithmetic_of(const Graph& graph, const Node& node) {
   static const std::unordered_map<std::string_view, Kind> kinds = {
-      {"Add", Kind::add},     {"Sub", Kind::subtract}, {"Mul", Kind::multiply},
-      {"Div", Kind::divide},  {"PRelu", Kind::prelu},  {"Pow", Kind::power},
-      {"Min", Kind::minimum}, {"Max", Kind::maximum},  {"And", Kind::minimum},
-      {"Or", Kind::maximum},  {"Equal", Kind::equal},  {"Less", Kind::less},
-      {"LessOrEqual", Kind::less_or_equal},            {"Where", Kind::select}};
+      {"Add", Kind::add},
+      {"Sub", Kind::subtract},
+      {"Mul", Kind::multiply},
+      {"Div", Kind::divide},
+      {"PRelu", Kind::prelu},
+      {"Pow", Kind::power},
+      {"Min", Kind::minimum},
+      {"Max", Kind::maximum},
+      {"And", Kind::minimum},
+      {"Or", Kind::maximum},
+      {"Equal", Kind::equal},
+      {"Less", Kind::less},
+      {"LessOrEqual", Kind::less_or_equal},
+      {"Where", Kind::select}};
   if (node.has_opaque_data || (!node.domain.empty() && !node.op.ends_with("Gelu"))) {
     return std::nullopt;
   }

@@ -22,14 +22,18 @@ using graph::Node;
 using Integers = std::vector<int64_t>;
 using Kind = Elementwise::Kind;
 
-bool is_set(const Node& node, std::string_view flag) { return node.attribute<int64_t>(flag, 0) > 0; }
+bool is_set(const Node& node, std::string_view flag) {
+  return node.attribute<int64_t>(flag, 0) > 0;
+}
 
 bool has_input(const Node& node, size_t index) { return node.input(index) != graph::no_tensor; }
 
 Attend usual_work(const Node& node, const View& queries, int64_t keys, bool is_causal,
                   int64_t cached_keys) {
-  Attend work{.scale = node.attribute("scale", 0.0F), .is_causal = is_causal};
-  if (is_causal) work.sequences.assign(queries.shape[0], {keys, cached_keys});
+  // The runtime lets a lone query see all the keys.
+  Attend work{.scale = node.attribute("scale", 0.0F),
+              .is_causal = is_causal && queries.shape[2] > 1};
+  if (work.is_causal) work.sequences.assign(queries.shape[0], {keys, cached_keys});
   return work;
 }
 
@@ -77,7 +81,8 @@ bool has_plain_padding(const Graph& graph, const Node& node, size_t input) {
   if (!has_input(node, input)) return true;
   const int64_t rank = known_rank(graph, node, input);
   return have_type(graph, node, {input}, ElementType::int32) &&
-         (rank == 1 || (rank == 2 && constant_shape(graph, node, input) == nullptr));
+         (rank == 1 || (rank == 2 && constant_shape(graph, node, input) == nullptr &&
+                        !holds_sizes(graph.tensors[node.input(input)])));
 }
 
 std::optional<View> read_masks(Builder& builder, const Node& node, size_t padding_input,
@@ -108,7 +113,8 @@ std::optional<View> read_masks(Builder& builder, const Node& node, size_t paddin
 
 bool accepts_multi_head(const Graph& graph, const Node& node) {
   const int64_t key_rank = known_rank(graph, node, 1);
-  return have_type(graph, node, {0, 1, 2, 3, 5, 6, 7}, ElementType::float32) && has_input(node, 2) &&
+  return have_type(graph, node, {0, 1, 2, 3, 5, 6, 7}, ElementType::float32) &&
+         has_input(node, 2) &&
          (key_rank == 3 || (key_rank == 4 && !has_input(node, 3) && !has_input(node, 6))) &&
          has_plain_padding(graph, node, 4) && has_no_input_from(node, 8) &&
          has_no_output_from(node, 3);
@@ -133,7 +139,7 @@ void lower_multi_head(Builder& builder, const Node& node) {
   const View new_keys = heads_at(1);
   const View keys = extend_cache(builder, builder.optional_input(6), new_keys);
   const View values = extend_cache(builder, builder.optional_input(7), heads_at(2));
-  const bool is_causal = is_set(node, "unidirectional") && queries.shape[2] > 1;
+  const bool is_causal = is_set(node, "unidirectional");
   const Attend work =
       usual_work(node, queries, keys.shape[2], is_causal, keys.shape[2] - new_keys.shape[2]);
   builder.set_result(join_heads(
@@ -144,7 +150,8 @@ void lower_multi_head(Builder& builder, const Node& node) {
 }
 
 Integers packed_widths(const Graph& graph, const Node& node) {
-  return node.attribute("qkv_hidden_sizes", Integers(3, constant_shape(graph, node, 1)->back() / 3));
+  return node.attribute("qkv_hidden_sizes",
+                        Integers(3, constant_shape(graph, node, 1)->back() / 3));
 }
 
 void lower_packed(Builder& builder, const Node& node) {
@@ -159,8 +166,9 @@ void lower_packed(Builder& builder, const Node& node) {
     first += width;
   }
   const Attend work = usual_work(node, parts[0], all.shape[1], is_set(node, "unidirectional"), 0);
-  builder.set_result(join_heads(builder, attend(builder, parts[0], parts[1], parts[2],
-                                                read_masks(builder, node, 3, 5, parts[1]), work, true)));
+  builder.set_result(
+      join_heads(builder, attend(builder, parts[0], parts[1], parts[2],
+                                 read_masks(builder, node, 3, 5, parts[1]), work, true)));
 }
 
 bool is_adopted(const Graph& /*graph*/, const Node& /*node*/) { return true; }
@@ -215,7 +223,8 @@ void lower_grouped(Builder& builder, const Node& node) {
     // A first prompt may be padded at its end.
     const int64_t before = rows == totals[0] ? 0 : last + 1 - rows;
     kept.push_back(before);
-    work.sequences.push_back({std::clamp<int64_t>(last + 1, 0, std::max<int64_t>(before + rows, 0)), before});
+    work.sequences.push_back(
+        {std::clamp<int64_t>(last + 1, 0, std::max<int64_t>(before + rows, 0)), before});
     for (int64_t row = 0; row < rows; ++row) rotation.positions.push_back(before + row);
   }
   if (is_set(node, "do_rotary")) {
@@ -301,9 +310,9 @@ bool accepts_packed_attention(const Graph& graph, const Node& node) {
          (!has_input(node, 2) || (bias != nullptr && *bias == Shape{weights->back()})) &&
          widths.size() == 3 && std::ranges::min(widths) > 0 &&
          std::ranges::max(widths) < weights->back() &&
-         widths[0] + widths[1] + widths[2] == weights->back() && has_plain_padding(graph, node, 3) &&
-         !has_input(node, 4) && has_no_input_from(node, 6) && has_no_output_from(node, 1) &&
-         !is_set(node, "do_rotary");
+         widths[0] + widths[1] + widths[2] == weights->back() &&
+         has_plain_padding(graph, node, 3) && !has_input(node, 4) && has_no_input_from(node, 6) &&
+         has_no_output_from(node, 1) && !is_set(node, "do_rotary");
 }
 
 bool follows_cache(const Node& node) {

@@ -47,7 +47,8 @@ Builder::Builder(const graph::Graph& graph, const std::vector<InputSignature>& i
     } else {
       const View given = add_buffer({.storage = Buffer::Storage::input, .place = index}, shape,
                                     row_major(shape.size()), {type});
-      values_[id].view = convert(given, traits_of(type).is_quantised() ? inner_encoding(type) : Encoding());
+      values_[id].view =
+          convert(given, traits_of(type).is_quantised() ? inner_encoding(type) : Encoding());
     }
   }
 }
@@ -69,9 +70,8 @@ Builder::Value& Builder::value_of(graph::TensorId id) {
       value.integers->integers[at] = size_at(tensor.data.data(), tensor.type, at);
     }
   } else {
-    value.view =
-        add_buffer({.storage = Buffer::Storage::constant, .values = floats_of(tensor)},
-                   *tensor.shape, row_major(tensor.shape->size()), {});
+    value.view = add_buffer({.storage = Buffer::Storage::constant, .values = floats_of(tensor)},
+                            *tensor.shape, row_major(tensor.shape->size()), {});
   }
   return value;
 }
@@ -209,7 +209,8 @@ View Builder::emit(Step step) {
     }
   }
   if (!node_has_step_) {
-    for (const int64_t part : parts_of(node)) step.sources.push_back(static_cast<graph::NodeId>(part));
+    for (const int64_t part : parts_of(node))
+      step.sources.push_back(static_cast<graph::NodeId>(part));
   }
   step.sources.push_back(node_);
   node_has_step_ = true;

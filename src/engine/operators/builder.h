@@ -36,7 +36,9 @@ class Builder {
   const InputSignature& integers(size_t index);
 
   View constant(std::vector<float> values, const Shape& shape);
-  std::optional<float> scalar_of(const View& view) const { return engine::scalar_of(program_, view); }
+  std::optional<float> scalar_of(const View& view) const {
+    return engine::scalar_of(program_, view);
+  }
   // Throws Error if the shape is absurdly large.
   View allocate(const Shape& shape, const AxisOrder& order, const Encoding& encoding = {});
   // A kernel may read past a view's end only if the view is in the arena.
@@ -75,7 +77,7 @@ class Builder {
 
   struct BufferUse {
     std::optional<size_t> writer;  // A step.
-    bool must_stay = false;  // A step that reads it needs it in the arena.
+    bool must_stay = false;        // A step that reads it needs it in the arena.
   };
 
   Value& value_of(graph::TensorId id);

@@ -81,14 +81,16 @@ View rotate(Builder& builder, const View& heads, const View& cosines, const View
   }
   for (const int64_t position : work.positions) {
     if (position >= 0 && position < table[0]) continue;
-    throw Error(fmt::format("position {} is outside the {} that the model has", position, table[0]));
+    throw Error(
+        fmt::format("position {} is outside the {} that the model has", position, table[0]));
   }
   const View input = with_adjacent_elements(builder, heads);
   const bool has_heads_inside = input.strides[1] < input.strides[2];
   return builder.emit(
       {.work = std::move(work),
        .inputs = {input, builder.dense(cosines, row_major(2)), builder.dense(sines, row_major(2))},
-       .output = builder.allocate(heads.shape, has_heads_inside ? rows_before_heads : row_major(4))});
+       .output =
+           builder.allocate(heads.shape, has_heads_inside ? rows_before_heads : row_major(4))});
 }
 
 View attend(Builder& builder, const View& queries, const View& keys, const View& values,

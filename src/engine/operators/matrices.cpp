@@ -80,7 +80,8 @@ int64_t frame_length(const Graph& graph, const Node& node) {
   return given.size() == 1 ? given[0] : constant_size(graph, node, 2);
 }
 
-// A short Fourier transform is fastest as a matrix product. A long one is left to the runtime's FFT.
+// A short Fourier transform is fastest as a matrix product. A long one is left to the runtime's
+// FFT.
 bool has_short_frames(const Graph& graph, const Node& node) {
   constexpr int64_t longest_frame = 1024;
   const std::optional<Shape>& signal = graph.tensors[node.input(0)].shape;
@@ -124,9 +125,10 @@ Matrix read_filters(const Graph& graph, const Node& node, const void* data) {
 Matrix read_transposed_filters(const Graph& graph, const Node& node, const void* data) {
   const Shape& shape = *constant_shape(graph, node, 1);
   const TransposedAxis axis(node, shape, 1);
-  Matrix matrix{
-      .problem = {.depth = shape[0], .columns = shape[1] * axis.stride, .window = {.kernel = axis.taps()}},
-      .bias = transposed_conv_bias(graph, node)};
+  Matrix matrix{.problem = {.depth = shape[0],
+                            .columns = shape[1] * axis.stride,
+                            .window = {.kernel = axis.taps()}},
+                .bias = transposed_conv_bias(graph, node)};
   use_computed(matrix, transposed_conv_weights(graph, node, static_cast<const float*>(data)));
   return matrix;
 }
@@ -186,6 +188,35 @@ void add_zero_points(const Graph& graph, const Node& node, Matrix& matrix) {
   }
 }
 
+// A row is then a whole window, as [tap][channel].
+Matrix read_image_filters(const Graph& graph, const Node& node, const float* filters) {
+  const Shape& shape = *constant_shape(graph, node, 1);
+  const int64_t taps = count_elements({shape.begin() + 2, shape.end()});
+  Matrix matrix{.problem = {.depth = shape[1] * taps, .columns = shape[0]},
+                .bias = bias_at(graph, node, 2)};
+  std::vector<float> weights(count_elements(shape));
+  for (int64_t output = 0; output < shape[0]; ++output) {
+    for (int64_t input = 0; input < shape[1]; ++input) {
+      for (int64_t tap = 0; tap < taps; ++tap)
+        weights[(output * taps + tap) * shape[1] + input] = *filters++;
+    }
+  }
+  use_computed(matrix, std::move(weights));
+  return matrix;
+}
+
+Matrix read_operands(const Graph& graph, const Node& node, const LentConstants& lent) {
+  if (node.op == "STFT") return read_fourier_basis(graph, node);
+  const void* const data = bytes_of(graph, lent, node.input(1)).data();
+  if (!has_matrix(node)) return read_image_filters(graph, node, static_cast<const float*>(data));
+  if (node.op == "ConvTranspose") return read_transposed_filters(graph, node, data);
+  Matrix matrix = node.op == "MatMulNBits"      ? read_blocks(graph, node, lent)
+                  : node.op.starts_with("Conv") ? read_filters(graph, node, data)
+                                                : read_gemm(graph, node, data);
+  if (node.op.ends_with("Integer")) add_zero_points(graph, node, matrix);
+  return matrix;
+}
+
 }  // namespace
 
 WindowAxis fourier_window(const Graph& graph, const Node& node) {
@@ -202,8 +233,9 @@ bool suits_matrix_kernel(const Graph& graph, const Node& node) {
     return false;
   }
   if (node.domain == microsoft_domain) {
-    return node.op == "MatMulNBits" ? has_block_weights(graph, node)
-                                    : node.op == "Attention" && accepts_packed_attention(graph, node);
+    return node.op == "MatMulNBits"
+               ? has_block_weights(graph, node)
+               : node.op == "Attention" && accepts_packed_attention(graph, node);
   }
   if (!node.domain.empty() || is_integer_product(graph, node)) return false;
   if (node.op == "MatMul" || node.op == "Gemm") return has_plain_matrix(graph, node);
@@ -227,9 +259,9 @@ bool suits_integer_kernel(const Graph& graph, const Node& node) {
 }
 
 bool has_matrix(const Node& node) {
-  constexpr std::string_view names[] = {"MatMul", "Gemm",        "MatMulNBits",   "MatMulInteger",
-                                        "Conv",   "ConvInteger", "ConvTranspose", "STFT",
-                                        "Attention"};
+  constexpr std::string_view names[] = {"MatMul",        "Gemm", "MatMulNBits",
+                                        "MatMulInteger", "Conv", "ConvInteger",
+                                        "ConvTranspose", "STFT", "Attention"};
   return node.domain == own_domain && std::ranges::count(names, node.op) > 0;
 }
 
@@ -239,22 +271,22 @@ bool is_packed_input(const Node& node, size_t input) {
          (node.op == "MatMulNBits" && (input == block_scales_input || input == zeros_input));
 }
 
-Matrix read_matrix(const Graph& graph, const Node& node, const LentConstants& lent) {
-  if (node.op == "STFT") return read_fourier_basis(graph, node);
-  const void* const data = bytes_of(graph, lent, node.input(1)).data();
-  if (node.op == "ConvTranspose") return read_transposed_filters(graph, node, data);
-  Matrix matrix = node.op == "MatMulNBits"      ? read_blocks(graph, node, lent)
-                  : node.op.starts_with("Conv") ? read_filters(graph, node, data)
-                                                : read_gemm(graph, node, data);
-  if (node.op.ends_with("Integer")) add_zero_points(graph, node, matrix);
+bool has_image_filters(const Graph& graph, const Node& node) {
+  return node.op == "Conv" && node.domain.empty() && node.attribute<int64_t>("group", 1) == 1 &&
+         !is_integer_product(graph, node);
+}
 
+Matrix read_matrix(const Graph& graph, const Node& node, const LentConstants& lent) {
+  Matrix matrix = read_operands(graph, node, lent);
+  if (matrix.computed) {
+    matrix.name = fmt::format("for {}", node.outputs[0]);
+    return matrix;
+  }
   matrix.name = fmt::format("{} {} {}", node.op, matrix.weights.input_stride, matrix.weights.scale);
   const bool is_quantised = matrix.weights.is_integer();
   for (const size_t input : {size_t{1}, block_scales_input, zeros_input}) {
     const bool counts = is_packed_input(node, input) || (is_quantised && input == zeros_input);
-    if (counts && node.input(input) != graph::no_tensor) {
-      matrix.name += fmt::format(" {}", node.input(input));
-    }
+    if (counts) matrix.name += fmt::format(" {}", node.input(input));
   }
   return matrix;
 }

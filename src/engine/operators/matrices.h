@@ -19,7 +19,10 @@ bool has_matrix(const graph::Node& node);
 // Whether only read_matrix() reads the data of this input.
 bool is_packed_input(const graph::Node& node, size_t input);
 
-// The result points into the graph's constants, or into `lent`.
+// Whether it is a convolution of images that can be computed as a matrix in a lower precision.
+bool has_image_filters(const graph::Graph& graph, const graph::Node& node);
+
+// For a node of either sort. The result points into the graph's constants, or into `lent`.
 Matrix read_matrix(const graph::Graph& graph, const graph::Node& node, const LentConstants& lent);
 
 // The frames of an STFT node, without their number, and how many frequencies each gives.

@@ -109,7 +109,8 @@ void lower_fourier_transform(Builder& builder, const Node& node) {
   const View rows = *reshaped(builder.dense(signal, row_major(signal.shape.size())),
                               {signal.shape[0], frames.input, 1});
   const Shape shape = {signal.shape[0], frames.output, fourier_bins(node, frames.kernel), 2};
-  builder.set_result(emit_multiply(builder, rows, frames, builder.allocate(shape, row_major(4)), {}));
+  builder.set_result(
+      emit_multiply(builder, rows, frames, builder.allocate(shape, row_major(4)), {}));
 }
 
 // The runtime multiplies quantised activations in integers, and packs any weights that it is left.
@@ -159,10 +160,11 @@ void lower_batches(Builder& builder, const Node& node) {
     return shape;
   };
   Shape shape = matrices(rows, columns);
-  const View result = builder.emit(
-      {.work = MultiplyBatches{},
-       .inputs = {broadcast(left, matrices(rows, depth)), broadcast(right, matrices(depth, columns))},
-       .output = builder.allocate(shape, order_for_reader(builder, shape.size()))});
+  const View result =
+      builder.emit({.work = MultiplyBatches{},
+                    .inputs = {broadcast(left, matrices(rows, depth)),
+                               broadcast(right, matrices(depth, columns))},
+                    .output = builder.allocate(shape, order_for_reader(builder, shape.size()))});
   if (has_rows && has_columns) return builder.set_result(result);
   if (!has_rows) shape.erase(shape.end() - 2);
   if (!has_columns) shape.pop_back();

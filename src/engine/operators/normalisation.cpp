@@ -78,7 +78,8 @@ std::optional<View> normalise_columns(Builder& builder, const View& input, int64
   shape[axis] = 2;
   const View moments = builder.emit(
       {.work = ColumnMoments{epsilon},
-       .inputs = {{input.buffer, input.offset, {batch, rows, columns}, {rows * columns, columns, 1}}},
+       .inputs =
+           {{input.buffer, input.offset, {batch, rows, columns}, {rows * columns, columns, 1}}},
        .output = builder.allocate(shape, order)});
   const View centred = apply(builder, Kind::subtract, {input, sliced(moments, axis, 0, 1)});
   return apply(builder, Kind::multiply, {centred, sliced(moments, axis, 1, 1)});
@@ -103,8 +104,9 @@ View normalise(Builder& builder, const View& input, RowAxes axes, Normalise work
     work.count = axes.count(input.shape);
     work.has_scale = take(scale);
     work.has_shift = !scale && take(shift);
-    result = builder.emit(
-        {.work = work, .inputs = std::move(inputs), .output = builder.allocate(input.shape, order)});
+    result = builder.emit({.work = work,
+                           .inputs = std::move(inputs),
+                           .output = builder.allocate(input.shape, order)});
   }
   if (scale) result = apply(builder, Kind::multiply, {*result, *scale});
   if (shift) result = apply(builder, Kind::add, {*result, *shift});
@@ -114,10 +116,10 @@ View normalise(Builder& builder, const View& input, RowAxes axes, Normalise work
 template <bool SubtractsMean>
 void lower_layer_norm(Builder& builder, const Node& node) {
   const View input = builder.float_input(0);
-  builder.set_result(normalise(
-      builder, input, axes_from(node, input, -1, node.domain == own_domain),
-      {.epsilon = node.attribute("epsilon", 1e-5F), .subtracts_mean = SubtractsMean},
-      builder.optional_input(1), builder.optional_input(2)));
+  builder.set_result(
+      normalise(builder, input, axes_from(node, input, -1, node.domain == own_domain),
+                {.epsilon = node.attribute("epsilon", 1e-5F), .subtracts_mean = SubtractsMean},
+                builder.optional_input(1), builder.optional_input(2)));
 }
 
 constexpr size_t sum_output = 3;
@@ -178,7 +180,8 @@ constexpr Operator operators[] = {
     {"RMSNormalization", 2, nullptr, lower_layer_norm<false>},
     {"RMSNormalization", 3, nullptr, lower_layer_norm<false>, own_domain},
     {"SimplifiedLayerNormalization", 2, nullptr, lower_layer_norm<false>},
-    {"SkipLayerNormalization", own_rule, accepts_skip_norm, lower_skip_norm<true>, microsoft_domain},
+    {"SkipLayerNormalization", own_rule, accepts_skip_norm, lower_skip_norm<true>,
+     microsoft_domain},
     {"SkipSimplifiedLayerNormalization", own_rule, accepts_skip_norm, lower_skip_norm<false>,
      microsoft_domain},
     {"InstanceNormalization", 3, nullptr, lower_group_norm},

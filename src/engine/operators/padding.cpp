@@ -1,8 +1,10 @@
-// Pad and ConstantOfShape.
+// Operators that fill in constants: Pad, Trilu and ConstantOfShape.
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <numeric>
 
+#include "engine/operators/arithmetic.h"
 #include "engine/operators/operators.h"
 #include "platform/error.h"
 
@@ -19,7 +21,8 @@ constexpr size_t axes_input = 3;
 // A reflection is copied one index at a time, so it must be known to be short.
 bool accepts_pad(const Graph& graph, const Node& node) {
   constexpr int64_t longest_reflection = 32;
-  if (node.input(1) == graph::no_tensor || !have_type(graph, node, {0}, graph::ElementType::float32)) {
+  if (node.input(1) == graph::no_tensor ||
+      !have_type(graph, node, {0}, graph::ElementType::float32)) {
     return false;
   }
   const auto mode = node.attribute<std::string>("mode", "constant");
@@ -35,10 +38,12 @@ View pad_axis(Builder& builder, View input, size_t axis, int64_t before, int64_t
   constexpr int64_t longest = int64_t{1} << 40;
   const bool is_absurd = std::min(before, after) < -longest || std::max(before, after) > longest;
   const int64_t size =
-      is_absurd ? -1 : input.shape[axis] + std::min<int64_t>(before, 0) + std::min<int64_t>(after, 0);
+      is_absurd ? -1
+                : input.shape[axis] + std::min<int64_t>(before, 0) + std::min<int64_t>(after, 0);
   const int64_t needed = mode == "reflect" ? std::max(before, after) + 1 : mode == "edge" ? 1 : 0;
   if (size < needed) {
-    throw Error(fmt::format("cannot pad an axis of {} by {} and {}", input.shape[axis], before, after));
+    throw Error(
+        fmt::format("cannot pad an axis of {} by {} and {}", input.shape[axis], before, after));
   }
   input = sliced(input, axis, std::max<int64_t>(-before, 0), size);
   before = std::max<int64_t>(before, 0);
@@ -86,6 +91,29 @@ void lower_pad(Builder& builder, const Node& node) {
   builder.set_result(view);
 }
 
+void lower_triangle(Builder& builder, const Node& node) {
+  const View input = builder.float_input(0);
+  const Integers shift =
+      node.input(1) != graph::no_tensor ? builder.integers(1).integers : Integers{0};
+  constexpr int64_t longest_side = 1 << 22;  // Floats hold the indices exactly.
+  if (input.shape.size() < 2 || shift.size() != 1 ||
+      std::max(input.shape.back(), input.shape.end()[-2]) > longest_side) {
+    throw Error(fmt::format("cannot take a triangle of {}", graph::format_shape(input.shape)));
+  }
+  const auto counting = [&](int64_t first, const Shape& shape) {
+    std::vector<float> values(count_elements(shape));
+    std::iota(values.begin(), values.end(), static_cast<float>(first));
+    return builder.constant(std::move(values), shape);
+  };
+  std::vector<View> compared = {
+      counting(0, {1, input.shape.back()}),
+      counting(std::clamp(shift[0], -longest_side, longest_side), {input.shape.end()[-2], 1})};
+  if (node.attribute<int64_t>("upper", 1) != 0) std::ranges::reverse(compared);
+  const View is_kept = apply(builder, Elementwise::Kind::less_or_equal, compared);
+  builder.set_result(
+      apply(builder, Elementwise::Kind::select, {is_kept, input, builder.constant({0}, {})}));
+}
+
 // The plugin gives the attribute, which is a tensor of one element, as a number.
 void lower_constant_of_shape(Builder& builder, const Node& node) {
   const Shape& shape = builder.integers(0).integers;
@@ -95,6 +123,7 @@ void lower_constant_of_shape(Builder& builder, const Node& node) {
 
 constexpr Operator operators[] = {
     {"Pad", 1, accepts_pad, lower_pad},
+    {"Trilu", 1, nullptr, lower_triangle},
     {"ConstantOfShape", 0, nullptr, lower_constant_of_shape},
 };
 

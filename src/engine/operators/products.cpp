@@ -127,11 +127,12 @@ void lower_gemm(Builder& builder, const Node& node) {
   const GemmLayout layout(builder.graph(), node);
   const View rows = layout.rows_of(multiplicand(builder, node));
   const std::optional<std::vector<float>> bias = gemm_bias(builder.graph(), node, layout.columns);
-  View result = emit_product(builder, node,
-                             {.shape = {rows.shape[0], layout.depth, layout.columns},
-                              .weights = layout.weights,
-                              .bias = bias.value_or(std::vector<float>())},
-                             {builder.arrange(rows, row_major(2))}, {rows.shape[0], layout.columns});
+  View result =
+      emit_product(builder, node,
+                   {.shape = {rows.shape[0], layout.depth, layout.columns},
+                    .weights = layout.weights,
+                    .bias = bias.value_or(std::vector<float>())},
+                   {builder.arrange(rows, row_major(2))}, {rows.shape[0], layout.columns});
   if (!bias && !is_integer_product(builder.graph(), node)) {
     result = add_gemm_addend(builder, node, result);
   }

@@ -31,9 +31,11 @@ void lower_transposed_conv(Builder& builder, const Node& node) {
   const auto groups = node.attribute<int64_t>("group", 1);
   const int64_t batch = image.shape[0];
   const int64_t channels = groups * weights[1];
-  const ConvShape problem{batch,  weights[0],
+  const ConvShape problem{batch,
+                          weights[0],
                           channels * y.stride * x.stride,
-                          groups, y.window(image.shape[2]),
+                          groups,
+                          y.window(image.shape[2]),
                           x.window(image.shape[3])};
   const int64_t height = problem.y.output;
   const int64_t width = problem.x.output;
@@ -46,9 +48,9 @@ void lower_transposed_conv(Builder& builder, const Node& node) {
        .inputs = {image},
        .output = builder.allocate({batch, problem.out_channels, height, width}, channels_last(4))});
 
-  const View positions = transposed(
-      *reshaped(packed, {batch, groups, y.stride, x.stride, weights[1], height, width}),
-      {0, 1, 4, 5, 2, 6, 3});
+  const View positions =
+      transposed(*reshaped(packed, {batch, groups, y.stride, x.stride, weights[1], height, width}),
+                 {0, 1, 4, 5, 2, 6, 3});
   View result = builder.reshape(positions, {batch, channels, height * y.stride, width * x.stride});
   result = sliced(result, 2, y.crop_before, y.outputs(image.shape[2]));
   result = sliced(result, 3, x.crop_before, x.outputs(image.shape[3]));
@@ -103,7 +105,8 @@ bool accepts_transposed_conv(const Graph& graph, const Node& node) {
     return false;
   }
   for (size_t axis = 0; axis < kernel.size(); ++axis) {
-    // With wide gaps between the windows, most of the ordinary convolution's weights would be zeros.
+    // With wide gaps between the windows, most of the ordinary convolution's weights would be
+    // zeros.
     if (added[axis] < 0 || added[axis] >= strides[axis] || strides[axis] > 2 * kernel[axis]) {
       return false;
     }

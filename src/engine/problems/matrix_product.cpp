@@ -89,6 +89,18 @@ std::string_view name_of(Arithmetic arithmetic) {
   return arithmetic_names.at(static_cast<size_t>(arithmetic));
 }
 
+std::optional<Arithmetic> arithmetic_named(std::string_view name) {
+  const auto* const found = std::ranges::find(arithmetic_names, name);
+  if (found == arithmetic_names.end()) return std::nullopt;
+  return static_cast<Arithmetic>(found - arithmetic_names.begin());
+}
+
+std::string_view precision_of(Arithmetic arithmetic) {
+  constexpr std::array<std::string_view, arithmetic_names.size()> names = {
+      "fp32", "fp32", "int8", "int4", "int8", "int4", "int8", "int16", "bf16"};
+  return names.at(static_cast<size_t>(arithmetic));
+}
+
 MatrixProduct MatrixProduct::typical() const {
   constexpr uint64_t most_rows = 16384;  // Beyond it, the best choice no longer changes.
   const auto rows =
@@ -108,10 +120,10 @@ std::string MatrixProduct::key() const {
 
 std::optional<MatrixProduct> MatrixProduct::from_key(std::string_view key) {
   const size_t space = std::min(key.find(' '), key.size());
-  const auto* const name = std::ranges::find(arithmetic_names, key.substr(0, space));
+  const std::optional<Arithmetic> arithmetic = arithmetic_named(key.substr(0, space));
   const auto numbers = numbers_in<10>(key.substr(space));
-  if (name == arithmetic_names.end() || !numbers) return std::nullopt;
-  MatrixProduct problem{static_cast<Arithmetic>(name - arithmetic_names.begin())};
+  if (!arithmetic || !numbers) return std::nullopt;
+  MatrixProduct problem{*arithmetic};
   WindowAxis& window = problem.window;
   size_t next = 0;
   for (int64_t* const field :

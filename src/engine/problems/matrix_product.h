@@ -20,7 +20,16 @@ enum class Arithmetic : int32_t {
   bf16,
 };
 
+// As in plans and in the names of kernels: "s8w4".
 std::string_view name_of(Arithmetic arithmetic);
+std::optional<Arithmetic> arithmetic_named(std::string_view name);
+// As reports give it: "fp32", "bf16", "int16", "int8" or "int4".
+std::string_view precision_of(Arithmetic arithmetic);
+
+// The bits of each value that the processor multiplies.
+constexpr int multiplied_bits(Arithmetic arithmetic) {
+  return arithmetic <= Arithmetic::f32_w4 ? 32 : arithmetic <= Arithmetic::u8_s8 ? 8 : 16;
+}
 
 constexpr bool has_blocks(Arithmetic arithmetic) {
   return arithmetic >= Arithmetic::f32_w8 && arithmetic <= Arithmetic::s8_w4;

@@ -19,8 +19,8 @@ struct IntegerPath {
   std::vector<Node*> casts;
 };
 
-// The quantiser writes a convolution's bias as Reshape(Cast(Floor(bias / scale))). Floats hold those
-// whole numbers just as well.
+// The quantiser writes a convolution's bias as Reshape(Cast(Floor(bias / scale))). Floats hold
+// those whole numbers just as well.
 bool add_bias_path(const Editor& editor, TensorId bias, IntegerPath& path) {
   Node* const reshape = editor.producer(bias, "Reshape");
   Node* const cast = editor.producer(reshape != nullptr ? reshape->input(0) : bias, "Cast");
@@ -75,7 +75,8 @@ void adopt_dynamic_quantisation(Editor& editor, Node& node) {
   }
   for (const std::vector<Node*>* const list : {&products, &path.carriers, &path.casts}) {
     for (const Node* const changed : *list) {
-      for (const TensorId id : changed->outputs) editor.graph.tensors[id].type = ElementType::float32;
+      for (const TensorId id : changed->outputs)
+        editor.graph.tensors[id].type = ElementType::float32;
     }
   }
 }

@@ -58,7 +58,8 @@ class ScalarFunction {
     const auto latest = std::ranges::max_element(
         inputs, {}, [&](TensorId id) { return editor_.graph.tensors[id].producer; });
     const graph::NodeId id = editor_.graph.tensors[*latest].producer;
-    if (id == graph::no_node || !arithmetic_of(editor_.graph, editor_.graph.nodes[id])) return false;
+    if (id == graph::no_node || !arithmetic_of(editor_.graph, editor_.graph.nodes[id]))
+      return false;
     inputs.erase(latest);
     nodes.insert(nodes.begin(), &editor_.graph.nodes[id]);
     add_inputs(*nodes.front());
@@ -123,7 +124,8 @@ void merge_normalisation(Editor& editor, Node& node) {
   std::vector<TensorId> inputs = {square->input(0)};
   int64_t subtracts_mean = 0;
   Node* const centring = editor.producer(inputs[0], "Sub");
-  Node* const mean = centring != nullptr ? editor.producer(centring->input(1), "ReduceMean") : nullptr;
+  Node* const mean =
+      centring != nullptr ? editor.producer(centring->input(1), "ReduceMean") : nullptr;
   if (axis_of_mean(editor, mean) == axis && mean->input(0) == centring->input(0)) {
     std::vector<Node*> with_mean = parts;
     with_mean.insert(with_mean.end(), {mean, centring});

@@ -25,7 +25,9 @@ void merge_choice_of_sizes(Editor& editor, Node& node) {
   if (test == nullptr || !editor.are_private({test}, node)) return;
   const std::vector<TensorId> inputs = {test->input(0), test->input(1), node.input(1),
                                         node.input(2)};
-  const auto is_sizes = [&](TensorId id) { return editor.graph.tensors[id].type == ElementType::int64; };
+  const auto is_sizes = [&](TensorId id) {
+    return editor.graph.tensors[id].type == ElementType::int64;
+  };
   if (std::ranges::all_of(inputs, is_sizes)) editor.merge({test}, node, "WhereEqual", inputs);
 }
 
@@ -42,7 +44,8 @@ void note_rank_of_sizes(graph::Graph& graph, const Node& node) {
     rank = 1;
   } else if (rank_at(0) < 0) {
     return;
-  } else if (node.op == "Slice" || node.op == "Concat" || node.op == "Cast" || node.op == "Identity") {
+  } else if (node.op == "Slice" || node.op == "Concat" || node.op == "Cast" ||
+             node.op == "Identity") {
     rank = rank_at(0);
   } else if (node.op == "Gather" && rank_at(0) == 1) {
     rank = rank_at(1);
@@ -78,7 +81,8 @@ void adopt_matrix(Editor& editor, Node& node, bool fuses) {
   if (Node* const add = takes_bias ? editor.only_reader(node, "Add") : nullptr) {
     const TensorId bias = other_input(*add, node.outputs[0]);
     const graph::Tensor& tensor = editor.graph.tensors[bias];
-    if (tensor.is_constant && tensor.shape == Shape{constant_shape(editor.graph, node, 1)->back()}) {
+    if (tensor.is_constant &&
+        tensor.shape == Shape{constant_shape(editor.graph, node, 1)->back()}) {
       return editor.merge({&node}, *add, "MatMul", {node.input(0), node.input(1), bias});
     }
   }

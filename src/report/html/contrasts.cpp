@@ -181,8 +181,8 @@ std::vector<Pair> find_pairs(const Report& report, const std::vector<Sweep>& swe
     const profile::Context& after = report.results[*whole.after_result].context;
     add({.before = *whole.before_result,
          .after = *whole.after_result,
-         .before_name = report.results[*whole.before_result].context.backend.name,
-         .after_name = after.backend.name,
+         .before_name = report.results[*whole.before_result].context.contender_name(),
+         .after_name = after.contender_name(),
          .headline = gain_of(report, *whole.after_result, "95% interval "),
          .details = details_of_backend(after)});
   }

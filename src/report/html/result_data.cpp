@@ -152,6 +152,19 @@ void add_roofline(DataWriter& json, const Result& result, const PageTree& tree) 
   json.end_object();
 }
 
+void add_error_budget(DataWriter& json, const std::optional<profile::Tuning>& tuning) {
+  if (!tuning || !tuning->error_budget) return;
+  json.key("errorBudget").begin_object();
+  json.add("limit", tuning->error_budget->max_error);
+  json.add_each("mixes", tuning->error_budget->trade_offs, [&](const profile::TradeOff& mix) {
+    json.add("error", mix.error);
+    json.add("ms", static_cast<double>(mix.time) / analyze::nanoseconds_per_ms);
+    json.key("layers").value(mix.lowered_layers);
+    json.key("isChosen").value(mix.is_chosen);
+  });
+  json.end_object();
+}
+
 struct KeyFigure {
   std::string_view label;
   std::string value;
@@ -244,6 +257,7 @@ void add_result(DataWriter& json, const Result& result) {
   add_flat_tables(json, result);
   add_groups(json, result);
   add_roofline(json, result, tree);
+  add_error_budget(json, result.context.tuning);
   add_run(json, result);
 }
 

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <functional>
 #include <random>
@@ -88,6 +89,18 @@ Generator choose_generator(const Graph& graph, TensorId id, const Shapes& shapes
   const std::string name = to_lower(input.name);
   if (contains(name, "mask") || input.type == ElementType::boolean) return constant(1);
   if (graph::is_floating_point(input.type)) {
+    // A voice's settings decide the length of its audio. A random speed could make it endless.
+    const graph::Shape& shape = shapes.at(input.name);
+    const double count = graph::element_count(shape);
+    if (name == "scales" && shape == graph::Shape{3}) {  // Piper's noise, length and noise.
+      return [](size_t index) { return index == 1 ? 1 : 0; };
+    }
+    const auto is_named = [&](std::string_view word) { return contains(name, word); };
+    if (count == 1 && is_named("noise")) return constant(0);
+    if (count == 1 &&
+        std::ranges::any_of(std::array{"speed", "scale", "rate", "temperature"}, is_named)) {
+      return constant(1);
+    }
     return [&random](size_t) { return std::uniform_real_distribution<float>()(random); };
   }
 
@@ -106,6 +119,8 @@ Generator choose_generator(const Graph& graph, TensorId id, const Shapes& shapes
   if (input.type == ElementType::int8) return between(-128, 127);
   return constant(1);  // Valid as an index, a count and a divisor.
 }
+
+}  // namespace
 
 TensorData convert(TensorData data, const Tensor& input, const std::string& file) {
   if (data.type == input.type) return data;
@@ -129,8 +144,6 @@ TensorData convert(TensorData data, const Tensor& input, const std::string& file
   }
   return converted;
 }
-
-}  // namespace
 
 Inputs read_inputs(const Graph& graph, const std::vector<InputFile>& files) {
   Inputs inputs;

@@ -21,8 +21,12 @@ struct InputFile {
 // fit.
 Inputs read_inputs(const graph::Graph& graph, const std::vector<InputFile>& files);
 
+// The data in the input's type. Throws Error, naming `file`, if a value does not fit.
+TensorData convert(TensorData data, const graph::Tensor& input, const std::string& file);
+
 // Adds seeded values for each input that has a shape and is not in `given`. Numbers lie between 0
-// and 1, indices within their table, and masks let everything through.
+// and 1, indices within their table, masks let everything through, and settings such as a speed
+// are neutral.
 Inputs generate_inputs(const graph::Graph& graph, const std::map<std::string, graph::Shape>& shapes,
                        Inputs given = {});
 

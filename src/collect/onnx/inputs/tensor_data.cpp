@@ -2,6 +2,7 @@
 
 #include <onnxruntime_float16.h>
 
+#include <cmath>
 #include <cstring>
 
 namespace layerprof::collect {
@@ -61,6 +62,29 @@ void TensorData::set(size_t index, long double value) {
     element = static_cast<decltype(element)>(value);
     std::memcpy(&bytes[index * sizeof element], &element, sizeof element);
   });
+}
+
+double relative_l2_error(const TensorData& actual, const TensorData& expected) {
+  if (actual.shape != expected.shape) return INFINITY;
+  const auto at = [](const TensorData& tensor, size_t index) -> double {
+    if (tensor.type != graph::ElementType::float32) return static_cast<double>(tensor.get(index));
+    float value = 0;
+    std::memcpy(&value, &tensor.bytes[index * sizeof value], sizeof value);
+    return value;
+  };
+  double differences = 0;
+  double squares = 0;
+  for (size_t index = 0, count = expected.size(); index < count; ++index) {
+    const double ours = at(actual, index);
+    const double theirs = at(expected, index);
+    if (std::isfinite(ours) && std::isfinite(theirs)) {
+      differences += (ours - theirs) * (ours - theirs);
+      squares += theirs * theirs;
+    } else if (ours != theirs && !(std::isnan(ours) && std::isnan(theirs))) {
+      return INFINITY;
+    }
+  }
+  return differences == 0 ? 0 : std::sqrt(differences / squares);
 }
 
 }  // namespace layerprof::collect

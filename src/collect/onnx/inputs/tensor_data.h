@@ -24,6 +24,10 @@ struct TensorData {
 
 using Inputs = std::map<std::string, TensorData>;
 
+// The L2 norm of their difference over that of `expected`. It is infinite if their shapes differ,
+// or if they differ anywhere in an infinity or a NaN.
+double relative_l2_error(const TensorData& actual, const TensorData& expected);
+
 // Whether get() and set() can handle the type.
 bool is_numeric(graph::ElementType type);
 

@@ -13,6 +13,7 @@
 #include "collect/onnx/model/proto_graph.h"
 #include "collect/onnx/model/proto_rewrite.h"
 #include "platform/error.h"
+#include "platform/files.h"
 
 namespace layerprof::collect {
 namespace {
@@ -127,6 +128,19 @@ Model::Model(std::string name, ModelSource source, std::shared_ptr<onnx::ModelPr
       non_tensor_inputs_.push_back(input.name());
     }
   }
+}
+
+ModelSource Model::with_outputs(const std::vector<std::string>& tensors) const {
+  ModelSource source = named();
+  if (source.bytes.empty()) {
+    source.bytes = read_file(source.path);
+    source.data_folder = fs::absolute(source.path).parent_path();
+  }
+  // Two messages one after the other are read as one, with their lists joined.
+  onnx::ModelProto addition;
+  for (const std::string& name : tensors) addition.mutable_graph()->add_output()->set_name(name);
+  source.bytes += addition.SerializeAsString();
+  return source;
 }
 
 int64_t Model::external_data_bytes() const {

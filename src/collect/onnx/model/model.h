@@ -51,6 +51,9 @@ class Model {
   // The model with the nodes and names of graph(), so that its nodes' events can be told apart.
   const ModelSource& named() const { return named_ ? *named_ : original_; }
 
+  // The model with these of its inner tensors as further outputs.
+  ModelSource with_outputs(const std::vector<std::string>& tensors) const;
+
   const std::vector<DataFile>& data_files() const { return data_files_; }
   int64_t external_data_bytes() const;
   // Names of inputs that are sequences or maps.

@@ -97,8 +97,9 @@ void PluginSink::guard(void* sink, const Action& action) noexcept {
   }
 }
 
-PluginSink::PluginSink(const Runtime& runtime, OnWarning on_warning, OnRun on_run)
-    : on_warning_(std::move(on_warning)), on_run_(std::move(on_run)) {
+PluginSink::PluginSink(const Runtime& runtime, OnWarning on_warning, OnRun on_run,
+                       const engine::Precisions* precisions)
+    : on_warning_(std::move(on_warning)), on_run_(std::move(on_run)), precisions_(precisions) {
   load_plugin(runtime);
   ort_plugin::Sink sink{.user = this};
   sink.on_warning = [](void* user, const char* text) {
@@ -112,6 +113,13 @@ PluginSink::PluginSink(const Runtime& runtime, OnWarning on_warning, OnRun on_ru
   if (on_run_) {
     sink.on_run = [](void* user, const ort_plugin::GroupRun* run) {
       guard(user, [&](PluginSink& self) { self.on_run_(*run); });
+    };
+  }
+  if (precisions_ != nullptr) {
+    sink.choose_precision = [](void* user, const char* layer_key) {
+      const engine::Precisions& chosen = *static_cast<PluginSink*>(user)->precisions_;
+      const auto found = chosen.find(std::string_view(layer_key));
+      return found != chosen.end() ? found->second : engine::Arithmetic::f32;
     };
   }
   api_ = &private_api();

@@ -9,6 +9,7 @@
 
 #include "collect/onnx/runtime/providers.h"
 #include "collect/onnx/runtime/runtime.h"
+#include "engine/plan.h"
 #include "ort_plugin/private_api.h"
 
 struct OrtEpDevice;
@@ -44,8 +45,10 @@ class PluginSink {
   using OnWarning = std::function<void(std::string_view)>;
   using OnRun = std::function<void(const ort_plugin::GroupRun&)>;
 
-  // Without `on_run`, the engine does not time its steps.
-  PluginSink(const Runtime& runtime, OnWarning on_warning, OnRun on_run = {});
+  // Without `on_run`, the engine does not time its steps. With `precisions`, each run follows what
+  // they are at its start.
+  PluginSink(const Runtime& runtime, OnWarning on_warning, OnRun on_run = {},
+             const engine::Precisions* precisions = nullptr);
   PluginSink(const PluginSink&) = delete;
   PluginSink& operator=(const PluginSink&) = delete;
   ~PluginSink();
@@ -64,6 +67,7 @@ class PluginSink {
 
   OnWarning on_warning_;
   OnRun on_run_;
+  const engine::Precisions* precisions_;
   const ort_plugin::PrivateApi* api_ = nullptr;
   uint64_t token_ = 0;
   std::exception_ptr failure_;

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <span>
 
+#include "engine/element_types.h"
 #include "engine/problem.h"
 #include "graph/graph.h"
 
@@ -23,6 +24,18 @@ std::optional<profile::LayerRole> layer_role_of(ort_plugin::StepRole role) {
       break;
   }
   return std::nullopt;
+}
+
+std::optional<profile::StepPrecision> describe_precision(const ort_plugin::StepRecord& step,
+                                                         profile::StringPool& strings) {
+  if (step.place != ort_plugin::StepPlace::host || step.role != ort_plugin::StepRole::compute) {
+    return std::nullopt;
+  }
+  const bool is_bytes =
+      engine::traits_of(static_cast<graph::ElementType>(step.input.type)).is_quantised();
+  return {{.name = strings.intern(is_bytes ? "int8" : engine::precision_of(step.arithmetic)),
+           .multiplied_bits = is_bytes ? 8 : engine::multiplied_bits(step.arithmetic),
+           .layer_key = strings.intern(step.layer_key)}};
 }
 
 }  // namespace
@@ -60,6 +73,9 @@ void StepRecorder::record(const ort_plugin::GroupRun& run) {
       if (name.empty() && std::string_view(node.op) == step.op) name = node.name;
       results.emplace_back(node.output);
     }
+    // The step is a pattern that none of its nodes is named after.
+    if (name.empty() && step.source_count > 0)
+      name = run.nodes[step.sources[step.source_count - 1]].name;
     if (name.empty()) name = fmt::format("{}_{}", step.op, ++unnamed_steps_);
     group.steps.push_back(
         {{.name = strings.intern(name),
@@ -69,7 +85,8 @@ void StepRecorder::record(const ort_plugin::GroupRun& run) {
           .inputs = {tensor(step.input)},
           .outputs = {tensor(step.output)},
           .problem = strings.intern(step.problem != nullptr ? engine::key_of(*step.problem) : ""),
-          .skips_arithmetic = step.skips_arithmetic},
+          .skips_arithmetic = step.skips_arithmetic,
+          .precision = describe_precision(step, strings)},
          std::move(results),
          step.place,
          step.role,

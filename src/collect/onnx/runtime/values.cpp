@@ -90,4 +90,13 @@ std::optional<TensorData> copy_last_rows(const Runtime& runtime, const Value& va
   return rows;
 }
 
+std::map<std::string, TensorData> copies_of(const Runtime& runtime, const Values& values) {
+  std::map<std::string, TensorData> copies;
+  for (const auto& [name, value] : values) {
+    if (std::optional<TensorData> tensor = copy_of(runtime, value))
+      copies[name] = std::move(*tensor);
+  }
+  return copies;
+}
+
 }  // namespace layerprof::collect

@@ -22,6 +22,8 @@ Values to_values(const Runtime& runtime, Inputs inputs);
 
 // Both give nothing for a value that is no tensor of numbers.
 std::optional<TensorData> copy_of(const Runtime& runtime, const Value& value);
+// Those of `values` that are.
+std::map<std::string, TensorData> copies_of(const Runtime& runtime, const Values& values);
 // Of a tensor of [batch, ..., features], the last row of each item, as [batch, features].
 std::optional<TensorData> copy_last_rows(const Runtime& runtime, const Value& value);
 

@@ -83,15 +83,22 @@ void elementwise(Elementwise::Kind kind, const std::array<Operand, 3>& operands,
     case Kind::power:
       return map_block<2>(operands, output, [](In in) HWY_ATTR { return raise(in[0], in[1]); });
     case Kind::minimum:
-      return map_block<2>(operands, output, [](In in) HWY_ATTR { return keep_nans(hn::Min(in[0], in[1]), in[0], in[1]); });
+      return map_block<2>(operands, output, [](In in) HWY_ATTR {
+        return keep_nans(hn::Min(in[0], in[1]), in[0], in[1]);
+      });
     case Kind::maximum:
-      return map_block<2>(operands, output, [](In in) HWY_ATTR { return keep_nans(hn::Max(in[0], in[1]), in[0], in[1]); });
+      return map_block<2>(operands, output, [](In in) HWY_ATTR {
+        return keep_nans(hn::Max(in[0], in[1]), in[0], in[1]);
+      });
     case Kind::equal:
-      return map_block<2>(operands, output, [](In in) HWY_ATTR { return as_number(hn::Eq(in[0], in[1])); });
+      return map_block<2>(operands, output,
+                          [](In in) HWY_ATTR { return as_number(hn::Eq(in[0], in[1])); });
     case Kind::less:
-      return map_block<2>(operands, output, [](In in) HWY_ATTR { return as_number(hn::Lt(in[0], in[1])); });
+      return map_block<2>(operands, output,
+                          [](In in) HWY_ATTR { return as_number(hn::Lt(in[0], in[1])); });
     case Kind::less_or_equal:
-      return map_block<2>(operands, output, [](In in) HWY_ATTR { return as_number(hn::Le(in[0], in[1])); });
+      return map_block<2>(operands, output,
+                          [](In in) HWY_ATTR { return as_number(hn::Le(in[0], in[1])); });
     case Kind::select:
       return map_block<3>(operands, output, [](In in) HWY_ATTR {
         return hn::IfThenElse(hn::Eq(in[0], hn::Zero(tag)), in[2], in[1]);
@@ -134,9 +141,14 @@ void activate(const Activation& activation, int64_t first_channel, const Operand
     case Kind::gelu:
       return map_values(input, output, [](Vector x) HWY_ATTR { return gelu(x); });
     case Kind::gelu_tanh:
-      return map_values(input, output, [](Vector x) HWY_ATTR { return hn::Mul(x, sigmoid(hn::Mul(x, hn::MulAdd(hn::Mul(x, x), splat(0.0713548163F), splat(1.59576912F))))); });
+      return map_values(input, output, [](Vector x) HWY_ATTR {
+        return hn::Mul(x, sigmoid(hn::Mul(x, hn::MulAdd(hn::Mul(x, x), splat(0.0713548163F),
+                                                        splat(1.59576912F)))));
+      });
     case Kind::quick_gelu:
-      return map_values(input, output, [=](Vector x) HWY_ATTR { return hn::Mul(x, sigmoid(hn::Mul(x, splat(alpha)))); });
+      return map_values(input, output, [=](Vector x) HWY_ATTR {
+        return hn::Mul(x, sigmoid(hn::Mul(x, splat(alpha))));
+      });
     case Kind::elu:
       return map_values(input, output, [=](Vector x) HWY_ATTR { return elu(x, splat(alpha)); });
     case Kind::softplus:
@@ -170,9 +182,12 @@ void activate(const Activation& activation, int64_t first_channel, const Operand
     case Kind::is_nan:
       return map_values(input, output, [](Vector x) HWY_ATTR { return as_number(hn::IsNaN(x)); });
     case Kind::is_zero:
-      return map_values(input, output, [](Vector x) HWY_ATTR { return as_number(hn::Eq(x, hn::Zero(tag))); });
+      return map_values(input, output,
+                        [](Vector x) HWY_ATTR { return as_number(hn::Eq(x, hn::Zero(tag))); });
     case Kind::is_not_zero:
-      return map_values(input, output, [](Vector x) HWY_ATTR { return as_number(hn::Not(hn::Eq(x, hn::Zero(tag)))); });
+      return map_values(input, output, [](Vector x) HWY_ATTR {
+        return as_number(hn::Not(hn::Eq(x, hn::Zero(tag))));
+      });
   }
 }
 

@@ -19,7 +19,8 @@ HWY_INLINE Vector gelu(Vector x) {
 
 HWY_INLINE Vector error_function(Vector x) {
   const Vector size = hn::Abs(x);
-  const Vector far = hn::NegMulAdd(splat(2), normal_tail(hn::Mul(size, splat(1.41421356F))), splat(1));
+  const Vector far =
+      hn::NegMulAdd(splat(2), normal_tail(hn::Mul(size, splat(1.41421356F))), splat(1));
   // Near 0 that difference would lose its digits, so Taylor's series is used.
   const Vector square = hn::Mul(x, x);
   Vector series = splat(0.00522397763F);

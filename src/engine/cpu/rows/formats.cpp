@@ -16,12 +16,14 @@ constexpr int64_t word_bytes = 4;
 
 uint16_t nearest_bfloat(float value) {
   const auto bits = std::bit_cast<uint32_t>(value);
-  return static_cast<uint16_t>((std::isnan(value) ? bits | 0x400000 : bits + 0x7FFF + (bits >> 16 & 1)) >> 16);
+  return static_cast<uint16_t>(
+      (std::isnan(value) ? bits | 0x400000 : bits + 0x7FFF + (bits >> 16 & 1)) >> 16);
 }
 
 // Stores `convert(weight, column)` of each float, with neighbours along the depth in one word.
 template <typename Convert>
-void pack_pairs(const Format& format, const float* floats, std::byte* panel, const Convert& convert) {
+void pack_pairs(const Format& format, const float* floats, std::byte* panel,
+                const Convert& convert) {
   auto* pairs = reinterpret_cast<uint16_t*>(panel);
   for (int64_t step = 0; step < format.steps(); ++step, floats += 2 * format.width) {
     for (int64_t column = 0; column < format.width; ++column) {
@@ -64,7 +66,8 @@ void pack_bytes(const MatrixProduct& problem, const Format& format, const Weight
     for (int64_t input = 0; input < problem.depth; ++input) {
       const int64_t position = tap * format.padded_depth + input;
       const auto* const source = static_cast<const uint8_t*>(weights.data) + tap +
-                                 first_column * weights.output_stride + input * weights.input_stride;
+                                 first_column * weights.output_stride +
+                                 input * weights.input_stride;
       auto* const target = reinterpret_cast<int8_t*>(panel) +
                            position / format.step_depth * format.step_bytes +
                            position % format.step_depth;
@@ -92,10 +95,12 @@ void read_block(const Format& format, const Weights& weights, int64_t column, in
   };
   const int64_t index = column * format.steps() + block;
   result.scale = terms.scales[index];
-  result.zero = terms.zeros == nullptr
-                    ? 1 << (terms.bits - 1)
-                    : value_at(terms.zeros + column * divide_up(format.steps() * terms.bits, 8), block);
-  const auto* const packed = static_cast<const uint8_t*>(weights.data) + index * terms.size * terms.bits / 8;
+  result.zero =
+      terms.zeros == nullptr
+          ? 1 << (terms.bits - 1)
+          : value_at(terms.zeros + column * divide_up(format.steps() * terms.bits, 8), block);
+  const auto* const packed =
+      static_cast<const uint8_t*>(weights.data) + index * terms.size * terms.bits / 8;
   for (int64_t at = 0; at < terms.size; ++at) result.values[at] = value_at(packed, at);
 }
 
@@ -116,10 +121,12 @@ void round_block(const Format& format, const float* floats, BlockColumn& result)
   }
 }
 
-void write_block(const Format& format, const BlockColumn& source, int64_t column, std::byte* block) {
+void write_block(const Format& format, const BlockColumn& source, int64_t column,
+                 std::byte* block) {
   const int64_t lanes = format.width / block_vectors;
   if (format.blocks.has_short_scales) {
-    reinterpret_cast<uint16_t*>(block)[column % lanes * 2 + column / lanes] = nearest_bfloat(source.scale);
+    reinterpret_cast<uint16_t*>(block)[column % lanes * 2 + column / lanes] =
+        nearest_bfloat(source.scale);
     block += lanes * word_bytes;
   } else {
     reinterpret_cast<float*>(block)[column] = source.scale;
@@ -131,7 +138,8 @@ void write_block(const Format& format, const BlockColumn& source, int64_t column
     block += format.width * word_bytes;
   }
   block += column * word_bytes;
-  for (int64_t at = 0; at < format.step_depth; at += 32 / format.bits, block += format.width * word_bytes) {
+  for (int64_t at = 0; at < format.step_depth;
+       at += 32 / format.bits, block += format.width * word_bytes) {
     uint32_t low = 0;
     uint32_t high = 0;
     std::memcpy(&low, &source.values[at], word_bytes);
@@ -205,20 +213,24 @@ Format::Format(const MatrixProduct& problem, const cpu::Routines& routines)
 void pack_panel(const MatrixProduct& problem, const Format& format, const Weights& weights,
                 int64_t first_column, const cpu::Routines& routines, std::byte* panel) {
   const auto read = [&](float* to) {
-    read_float_panel(problem, weights, first_column, format.padded_depth, format.width, routines, to);
+    read_float_panel(problem, weights, first_column, format.padded_depth, format.width, routines,
+                     to);
   };
   if (problem.arithmetic == Arithmetic::f32) return read(reinterpret_cast<float*>(panel));
-  if (problem.arithmetic == Arithmetic::u8_s8) return pack_bytes(problem, format, weights, first_column, panel);
+  if (problem.arithmetic == Arithmetic::u8_s8)
+    return pack_bytes(problem, format, weights, first_column, panel);
   std::vector<float> floats(weights.is_integer() ? 0 : format.window_depth * format.width);
   if (!floats.empty()) read(floats.data());
-  if (problem.arithmetic == Arithmetic::s16) return pack_shorts(format, floats.data(), routines, panel);
+  if (problem.arithmetic == Arithmetic::s16)
+    return pack_shorts(format, floats.data(), routines, panel);
   if (!has_blocks(problem.arithmetic)) {
     return pack_pairs(format, floats.data(), panel,
                       [](float weight, int64_t /*column*/) { return nearest_bfloat(weight); });
   }
   BlockColumn part{.values = std::vector<uint8_t>(format.step_depth)};
   for (int64_t block = 0; block < format.steps(); ++block, panel += format.step_bytes) {
-    for (int64_t column = 0; column < std::min(format.width, problem.columns - first_column); ++column) {
+    for (int64_t column = 0; column < std::min(format.width, problem.columns - first_column);
+         ++column) {
       if (floats.empty()) {
         read_block(format, weights, first_column + column, block, part);
       } else {

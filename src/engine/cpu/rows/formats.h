@@ -29,7 +29,8 @@ struct Format {
   int64_t bits = 0;  // Of a weight in a block.
 
   bool has_float_rows = false;
-  // Null if the processor lacks this arithmetic. For floats, the tiles that read the panel as it is.
+  // Null if the processor lacks this arithmetic. For floats, the tiles that read the panel as it
+  // is.
   const Tiles* tiles = nullptr;
   // If it is not null, many float rows are multiplied by a panel that this has turned into floats.
   void (*expand)(const TileProduct& product, float* panel) = nullptr;
@@ -40,8 +41,8 @@ void pack_panel(const MatrixProduct& problem, const Format& format, const Weight
                 int64_t first_column, const cpu::Routines& routines, std::byte* panel);
 
 // What a row or a column is multiplied by to become 16-bit integers. Its norm is then below the
-// square root of 2^31, so that no sum of products can overflow. It is 0 for zeros, and NaN for a row
-// that is not finite.
+// square root of 2^31, so that no sum of products can overflow. It is 0 for zeros, and NaN for a
+// row that is not finite.
 float factor_for_shorts(RowSize size, int64_t count);
 
 // Whether bfloat16 holds each value exactly.

@@ -31,11 +31,13 @@ Heads::Heads(const Step& step, const cpu::Routines& routines)
 }
 
 bool Heads::share_keys(int64_t first, int64_t second) const {
-  return keys.offsets[first] == keys.offsets[second] && values.offsets[first] == values.offsets[second];
+  return keys.offsets[first] == keys.offsets[second] &&
+         values.offsets[first] == values.offsets[second];
 }
 
 int64_t Heads::scan_bytes() const {
-  return round_up(std::ssize(distinct_masks_) * mask_rows_ * int64_t{sizeof(Unmasked)}, cache_line_bytes);
+  return round_up(std::ssize(distinct_masks_) * mask_rows_ * int64_t{sizeof(Unmasked)},
+                  cache_line_bytes);
 }
 
 void Heads::scan_mask(RowStep::Inputs inputs, const Threads& threads) const {
@@ -46,7 +48,8 @@ void Heads::scan_mask(RowStep::Inputs inputs, const Threads& threads) const {
   const int64_t batch = divide_up(item_elements, key_count);
   threads.for_each(divide_up(rows, batch), [&](int64_t item) {
     for (int64_t row = item * batch; row < std::min(rows, (item + 1) * batch); ++row) {
-      const int64_t offset = distinct_masks_[row / mask_rows_] + row % mask_rows_ * mask->row_stride;
+      const int64_t offset =
+          distinct_masks_[row / mask_rows_] + row % mask_rows_ * mask->row_stride;
       found[row] = loops_.find_unmasked(static_cast<const float*>(inputs[3]) + offset, key_count);
     }
   });
@@ -63,6 +66,13 @@ Heads::Sight Heads::sight_of(int64_t head, const Threads& threads) const {
     sight.scanned = {found + mask_of_head_[head] * mask_rows_, static_cast<size_t>(mask_rows_)};
   }
   return sight;
+}
+
+void Heads::select_mask(const float* added, std::span<float> scores) const {
+  if (!work.mask_selects) return;
+  std::transform(scores.begin(), scores.end(), added, scores.begin(), [](float score, float own) {
+    return own <= Attend::absorbing_mask ? own : score;
+  });
 }
 
 float Heads::final_factor(float sum_of_weights) const {

@@ -1,4 +1,5 @@
-// What both attention kernels know about their heads: where they lie, and which keys each query sees.
+// What both attention kernels know about their heads: where they lie, and which keys each query
+// sees.
 #pragma once
 
 #include <algorithm>
@@ -37,7 +38,8 @@ class Heads {
       const Unmasked allowed{static_cast<int32_t>(first), static_cast<int32_t>(end), !has_mask};
       if (scanned.empty()) return allowed;
       const Unmasked& own = scanned[scanned.size() > 1 ? query : 0];
-      const Unmasked both{std::max(allowed.first, own.first), std::min(allowed.end, own.end), own.is_plain};
+      const Unmasked both{std::max(allowed.first, own.first), std::min(allowed.end, own.end),
+                          own.is_plain};
       // If all that it may see is masked, the masked keys share the weight.
       return both.first < both.end ? both : allowed;
     }
@@ -58,6 +60,9 @@ class Heads {
   int64_t scan_bytes() const;
   void scan_mask(RowStep::Inputs inputs, const Threads& threads) const;
   Sight sight_of(int64_t head, const Threads& threads) const;
+
+  // Puts back the parts of the mask that replace their scores, after it has been added to them.
+  void select_mask(const float* added, std::span<float> scores) const;
 
   // What a query's weighted sum of values is multiplied by. If that is 0, the result is zeros.
   float final_factor(float sum_of_weights) const;

@@ -10,8 +10,9 @@
 namespace layerprof::engine::cpu::rows {
 namespace {
 
-// Many models are trained in bfloat16 and exported in float32. Their weights, or the scales of their
-// quantised weights, then lose nothing in half the bytes, and a decode step has less to stream.
+// Many models are trained in bfloat16 and exported in float32. Their weights, or the scales of
+// their quantised weights, then lose nothing in half the bytes, and a decode step has less to
+// stream.
 MatrixProduct with_shortest_exact_storage(const Matrix& matrix) {
   MatrixProduct problem = matrix.problem;
   const Weights& weights = matrix.weights;
@@ -20,7 +21,8 @@ MatrixProduct with_shortest_exact_storage(const Matrix& matrix) {
     problem.has_short_scales = are_bfloats({weights.blocks.scales, count});
   } else if (problem.arithmetic == Arithmetic::f32 && problem.window.kernel == 1 &&
              problem.depth % 2 == 0 && weights.scale == 1 &&
-             are_bfloats({weights.floats(), static_cast<size_t>(problem.depth * problem.columns)})) {
+             are_bfloats(
+                 {weights.floats(), static_cast<size_t>(problem.depth * problem.columns)})) {
     problem.arithmetic = Arithmetic::f32_w16;
   }
   return problem;
@@ -41,23 +43,33 @@ std::byte* MatrixStore::take(int64_t bytes) {
   return slabs_.back().bytes() + std::exchange(used_bytes_, used_bytes_ + bytes);
 }
 
-void PackedMatrices::add(graph::NodeId node, const Matrix& matrix) {
+bool PackedMatrices::set(graph::NodeId node, const Matrix* matrix) {
+  if (matrix != nullptr && Format(matrix->problem, *machine_.routines).tiles == nullptr)
+    return false;
+  by_node_.erase(node);
+  if (matrix == nullptr) return true;
   PackedMatrix& packed = by_node_[node];
-  packed.problem = with_shortest_exact_storage(matrix);
+  packed.problem = with_shortest_exact_storage(*matrix);
   packed.problem.window.output = 1;
-  packed.bias = matrix.bias;
-  packed.bias.resize(round_up(std::ssize(matrix.bias), widest_panel));
+  packed.bias = matrix->bias;
+  packed.bias.resize(round_up(std::ssize(matrix->bias), widest_panel));
 
-  const std::byte*& known = by_name_[{matrix.name, packed.problem}];
-  if (known == nullptr || matrix.name.empty()) {
+  const std::byte*& known = by_name_[{matrix->name, packed.problem}];
+  if (known == nullptr) {
     const std::unique_ptr<Kernel> kernel =
         make_kernel(packed.problem, usual_choice(packed.problem, machine_), *machine_.routines);
     packed.bytes = kernel->packed_bytes();
     std::byte* const memory = store_.take(packed.bytes);
-    kernel->pack(matrix.weights, memory);
+    kernel->pack(matrix->weights, memory);
     known = memory;
   }
   packed.weights = known;
+  return true;
+}
+
+const PackedMatrix* PackedMatrices::find(graph::NodeId node) const {
+  const auto found = by_node_.find(node);
+  return found != by_node_.end() ? &found->second : nullptr;
 }
 
 }  // namespace layerprof::engine::cpu::rows

@@ -37,8 +37,10 @@ class PackedMatrices {
   // Both must outlive it.
   PackedMatrices(const Machine& machine, MatrixStore& store) : machine_(machine), store_(store) {}
 
-  void add(graph::NodeId node, const Matrix& matrix);
-  const PackedMatrix& of(graph::NodeId node) const { return by_node_.at(node); }
+  // As Compiler::set_matrix().
+  bool set(graph::NodeId node, const Matrix* matrix);
+  // Null if the node has none.
+  const PackedMatrix* find(graph::NodeId node) const;
 
  private:
   const Machine& machine_;

@@ -25,7 +25,8 @@ class PanelProduct final : public Kernel {
         blocks_(problem, choice, format.width, 1),
         // Integer sums are exact only if they stay in their registers.
         chunks_(format.has_float_rows
-                    ? std::min(divide_up(format.window_depth, choice.panel_block * depth_unit), format.steps())
+                    ? std::min(divide_up(format.window_depth, choice.panel_block * depth_unit),
+                               format.steps())
                     : 1),
         chunk_steps_(divide_up(format.steps(), chunks_)) {}
 
@@ -67,7 +68,8 @@ class PanelProduct final : public Kernel {
           rows_(kernel.problem_, format_, kernel.routines_, kernel.blocks_.most_rows(), scratch),
           edge_(scratch.take<float>(kernel.blocks_.most_rows() * format_.width)),
           expanded_(scratch.take<float>(
-              format_.expand != nullptr ? kernel.chunk_steps_ * format_.step_depth * format_.width : 0)) {}
+              format_.expand != nullptr ? kernel.chunk_steps_ * format_.step_depth * format_.width
+                                        : 0)) {}
 
     void prepare(const RowBlock& block) { rows_.prepare(operands_, block); }
 
@@ -79,11 +81,13 @@ class PanelProduct final : public Kernel {
 
    private:
     const std::byte* panel_at(int64_t panel) const {
-      return static_cast<const std::byte*>(operands_.packed_weights) + panel * format_.panel_bytes();
+      return static_cast<const std::byte*>(operands_.packed_weights) +
+             panel * format_.panel_bytes();
     }
 
     // Sets the weights of `product`, and what it fetches. Returns the tiles that suit them.
-    const Tiles& choose_weights(const RowBlock& block, int64_t vectors, TileProduct& product) const {
+    const Tiles& choose_weights(const RowBlock& block, int64_t vectors,
+                                TileProduct& product) const {
       const int64_t bytes = product.depth * format_.step_bytes;
       product.prefetch = reinterpret_cast<uintptr_t>(product.panel);
       const Tiles* tiles = format_.tiles;
@@ -94,7 +98,8 @@ class PanelProduct final : public Kernel {
         product.panel_bytes = format_.width * float_bytes;
         product.depth *= format_.step_depth;
       }
-      if (expands || kernel_.problem_.arithmetic == Arithmetic::f32) tiles = &loops_.floats[vectors - 1];
+      if (expands || kernel_.problem_.arithmetic == Arithmetic::f32)
+        tiles = &loops_.floats[vectors - 1];
       const int64_t tile_count = divide_up(block.count, tiles->tallest);
       product.prefetch += tile_count == 1 && !expands ? streaming_bytes : bytes;
       product.prefetch_step = divide_up(bytes, tile_count * product.depth);
@@ -117,12 +122,14 @@ class PanelProduct final : public Kernel {
       const int64_t strips = divide_up(block.count, tiles_in_strip * tiles.tallest);
       const int64_t tile_count = divide_up(block.count, tiles.tallest);
       for (int64_t strip = 0, row = 0; strip < strips; ++strip) {
-        const int64_t end = block.count * std::min((strip + 1) * tiles_in_strip, tile_count) / tile_count;
+        const int64_t end =
+            block.count * std::min((strip + 1) * tiles_in_strip, tile_count) / tile_count;
         const Results results(problem, operands_, block, row, column);
         // Tiles write whole vectors, which a panel at the edge has no room for.
-        const Block sums = columns == format_.width
-                               ? Block{results.output(), results.output_stride(), end - row, columns}
-                               : Block{&edge_[row * format_.width], format_.width, end - row, columns};
+        const Block sums =
+            columns == format_.width
+                ? Block{results.output(), results.output_stride(), end - row, columns}
+                : Block{&edge_[row * format_.width], format_.width, end - row, columns};
         product.output = sums.data;
         product.output_stride = sums.row_stride;
         product.start = first_step > 0 ? sums.data : bias_at(column);
@@ -150,7 +157,9 @@ class PanelProduct final : public Kernel {
                            bias_at(panel * format_.width)});
       } else if (kernel_.problem_.arithmetic == Arithmetic::u8_s8) {
         const auto* const terms = reinterpret_cast<const int32_t*>(trailer);
-        const auto own = [&](const float* all) { return all != nullptr ? all + panel * format_.width : all; };
+        const auto own = [&](const float* all) {
+          return all != nullptr ? all + panel * format_.width : all;
+        };
         loops_.correct_sums({sums, terms, static_cast<int32_t>(operands_.rows.range[1]),
                              terms + format_.width, rows_.sums() + row, own(operands_.rows.scales),
                              own(operands_.rows.shifts)});
@@ -200,7 +209,8 @@ Choice usual_panel_choice(const MatrixProduct& problem, const Machine& machine) 
   const int64_t chunk = machine.level2_bytes / 8 / (format.width * float_bytes);
   choice.panel_block = divide_up(std::min(chunk, format.window_depth), depth_unit);
   const int64_t fitting = machine.level2_bytes / 2 / (format.row_bytes * problem.window.stride);
-  share_among_threads(problem, std::clamp<int64_t>(fitting, 144, 384), format.width, machine, choice);
+  share_among_threads(problem, std::clamp<int64_t>(fitting, 144, 384), format.width, machine,
+                      choice);
   return choice;
 }
 

@@ -31,10 +31,12 @@ class PreparedRows {
     int64_t first;  // It may lie in the padding.
     int64_t count;
     float leak;
+    const ConvShape* image;
   };
 
   // Input row `index` of the block, with its leak applied.
   const float* row_of(const Source& source, int64_t index) const;
+  const float* gather_window(const ConvShape& shape, const float* images, int64_t pixel) const;
   std::byte* place_of(int64_t index) const { return rows_.data() + index * format_.row_bytes; }
   void apply_leak(const float* from, float leak, const Block& to) const;
 

@@ -74,21 +74,23 @@ void share_among_threads(const MatrixProduct& problem, int64_t most_rows, int64_
   const int64_t rows = divide_up(problem.window.output, problem.window.dilation);
   const int64_t runs = problem.batch * problem.window.dilation;
   int64_t steps = divide_up(rows, most_rows);
-  if (runs == 1 && rows >= fewest_own_rows * machine.threads) steps = round_up(steps, machine.threads);
+  if (runs == 1 && rows >= fewest_own_rows * machine.threads)
+    steps = round_up(steps, machine.threads);
   choice.row_block = divide_up(rows, steps);
   if (machine.threads == 1) return;
   const int64_t block_work = (choice.row_block + rows_that_a_fetch_costs) * problem.depth *
                              problem.window.kernel * problem.columns;
-  choice.channel_split = std::min({divide_up(items_for_thread * machine.threads, runs * steps),
-                                   divide_up(problem.columns, panel_width),
-                                   divide_up(block_work, least_item_work)});
+  choice.channel_split =
+      std::min({divide_up(items_for_thread * machine.threads, runs * steps),
+                divide_up(problem.columns, panel_width), divide_up(block_work, least_item_work)});
 }
 
-std::vector<Candidate> vary(const Choice& usual, const MatrixProduct& problem, bool has_depth_blocks,
-                            const Machine& machine) {
-  const double cycles = static_cast<double>(problem.output_rows()) *
-                        static_cast<double>(problem.depth * problem.window.kernel * problem.columns) /
-                        static_cast<double>(2 * machine.routines->lanes * machine.threads);
+std::vector<Candidate> vary(const Choice& usual, const MatrixProduct& problem,
+                            bool has_depth_blocks, const Machine& machine) {
+  const double cycles =
+      static_cast<double>(problem.output_rows()) *
+      static_cast<double>(problem.depth * problem.window.kernel * problem.columns) /
+      static_cast<double>(2 * machine.routines->lanes * machine.threads);
   std::vector<Candidate> candidates;
   const auto scaled = [](int64_t value, int power) {
     return std::max<int64_t>(power < 0 ? value >> -power : value << power, 1);
@@ -110,7 +112,8 @@ std::vector<Candidate> vary(const Choice& usual, const MatrixProduct& problem, b
 }
 
 void read_float_panel(const MatrixProduct& problem, const Weights& weights, int64_t first_column,
-                      int64_t padded_depth, int64_t width, const cpu::Routines& routines, float* panel) {
+                      int64_t padded_depth, int64_t width, const cpu::Routines& routines,
+                      float* panel) {
   const int64_t taps = problem.window.kernel;
   const int64_t columns = std::min(width, problem.columns - first_column);
   const std::span<float> all(panel, taps * padded_depth * width);
@@ -127,7 +130,8 @@ void read_float_panel(const MatrixProduct& problem, const Weights& weights, int6
 void copy_block(const cpu::Routines& routines, const float* from, int64_t row_stride,
                 int64_t column_stride, const Block& to) {
   if (column_stride <= 1) {
-    return routines.elementwise(Elementwise::Kind::identity, {{{from, row_stride, column_stride == 0}}}, to);
+    return routines.elementwise(Elementwise::Kind::identity,
+                                {{{from, row_stride, column_stride == 0}}}, to);
   }
   if (row_stride == 1) return routines.transpose(from, column_stride, to);
   for (int64_t row = 0; row < to.rows; ++row) {

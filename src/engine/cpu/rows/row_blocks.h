@@ -38,7 +38,8 @@ class RowBlocks {
         if (block.count <= 0) continue;
         if (std::exchange(prepared, *item / splits_) != *item / splits_) task.prepare(block);
         const int64_t split = *item % splits_;
-        for (int64_t panel = panels_ * split / splits_; panel < panels_ * (split + 1) / splits_; ++panel) {
+        for (int64_t panel = panels_ * split / splits_; panel < panels_ * (split + 1) / splits_;
+             ++panel) {
           task.compute(block, panel);
         }
       }
@@ -90,12 +91,13 @@ void share_among_threads(const MatrixProduct& problem, int64_t most_rows, int64_
                          const Machine& machine, Choice& choice);
 
 // `usual`, and then some choices around it.
-std::vector<Candidate> vary(const Choice& usual, const MatrixProduct& problem, bool has_depth_blocks,
-                            const Machine& machine);
+std::vector<Candidate> vary(const Choice& usual, const MatrixProduct& problem,
+                            bool has_depth_blocks, const Machine& machine);
 
 // A panel of float weights as [tap][padded depth][width], with zeros in the padding.
 void read_float_panel(const MatrixProduct& problem, const Weights& weights, int64_t first_column,
-                      int64_t padded_depth, int64_t width, const cpu::Routines& routines, float* panel);
+                      int64_t padded_depth, int64_t width, const cpu::Routines& routines,
+                      float* panel);
 
 // Copies a block from elements that have any strides.
 void copy_block(const cpu::Routines& routines, const float* from, int64_t row_stride,

@@ -56,7 +56,8 @@ struct SoftmaxStep final : StepOf<Softmax> {
     const int64_t count = work().count;
     for_each_row(threads, input_count() / count, count, [&](int64_t row) {
       float* const results = static_cast<float*>(output) + row * count;
-      const float factor = 1 / loops().exponentiate(floats(inputs[0]) + row * count, count, results).sum;
+      const float factor =
+          1 / loops().exponentiate(floats(inputs[0]) + row * count, count, results).sum;
       routines().elementwise(Elementwise::Kind::multiply, {{{results}, {&factor, 0, true}}},
                              {results, 0, 1, count});
     });
@@ -127,7 +128,8 @@ struct MomentsStep final : StepOf<ColumnMoments> {
       const double distance = sums[column] / static_cast<double>(rows);
       const double variance = squares[column] / static_cast<double>(rows) - distance * distance;
       output[column] = static_cast<float>(partial[column] + distance);
-      output[columns + column] = static_cast<float>(1 / std::sqrt(std::max(variance, 0.0) + work().epsilon));
+      output[columns + column] =
+          static_cast<float>(1 / std::sqrt(std::max(variance, 0.0) + work().epsilon));
     }
   }
 };
@@ -160,7 +162,8 @@ struct RotateStep final : StepOf<Rotate> {
         const float* const from = floats(inputs[0]) + offset(input.strides);
         float* const to = static_cast<float*>(output) + offset(step().output.strides);
         (work().is_interleaved ? rotate<true> : rotate<false>)(from, floats(inputs[1]) + table,
-                                                               floats(inputs[2]) + table, pairs, to);
+                                                               floats(inputs[2]) + table, pairs,
+                                                               to);
         std::copy(from + 2 * pairs, from + shape[3], to + 2 * pairs);
       }
     });
@@ -178,19 +181,22 @@ struct AppendStep final : StepOf<AppendToCache> {
     const int64_t size = added.shape[3];
     const int64_t capacity = step().output.shape[2];
     const bool is_in_place = inputs.size() > 1 && inputs[1] == output;
-    for_each_row(threads, added.shape[0] * heads, (is_in_place ? rows : capacity) * size, [&](int64_t head) {
-      float* const cache = static_cast<float*>(output) + head * capacity * size;
-      const int64_t kept = work().kept[head / heads];
-      if (!is_in_place) {
-        if (kept > 0) {
-          std::copy_n(floats(inputs[1]) + head * step().inputs[1].shape[2] * size, kept * size, cache);
-        }
-        std::fill(cache + (kept + rows) * size, cache + capacity * size, 0.0F);
-      }
-      copy_block(routines(),
-                 floats(inputs[0]) + head / heads * added.strides[0] + head % heads * added.strides[1],
-                 added.strides[2], 1, {cache + kept * size, size, rows, size});
-    });
+    for_each_row(
+        threads, added.shape[0] * heads, (is_in_place ? rows : capacity) * size, [&](int64_t head) {
+          float* const cache = static_cast<float*>(output) + head * capacity * size;
+          const int64_t kept = work().kept[head / heads];
+          if (!is_in_place) {
+            if (kept > 0) {
+              std::copy_n(floats(inputs[1]) + head * step().inputs[1].shape[2] * size, kept * size,
+                          cache);
+            }
+            std::fill(cache + (kept + rows) * size, cache + capacity * size, 0.0F);
+          }
+          copy_block(
+              routines(),
+              floats(inputs[0]) + head / heads * added.strides[0] + head % heads * added.strides[1],
+              added.strides[2], 1, {cache + kept * size, size, rows, size});
+        });
   }
 };
 
@@ -210,7 +216,8 @@ struct RangeStep final : StepOf<FindRange> {
     threads.for_each(parts, [&](int64_t part) {
       const int64_t first = part * 4 * item_elements;
       Range range{};
-      loops().find_range(floats(inputs[0]) + first, std::min(4 * item_elements, input_count() - first), range);
+      loops().find_range(floats(inputs[0]) + first,
+                         std::min(4 * item_elements, input_count() - first), range);
       ranges[part] = range;
     });
     float lowest = 0;
@@ -236,7 +243,8 @@ struct ConvertStep final : StepOf<ConvertType> {
       const int64_t first = item * 4 * item_elements;
       const From* const from = static_cast<const From*>(input) + first;
       std::transform(from, from + std::min(4 * item_elements, input_count() - first),
-                     static_cast<To*>(output) + first, [](From value) { return static_cast<To>(value); });
+                     static_cast<To*>(output) + first,
+                     [](From value) { return static_cast<To>(value); });
     });
   }
 
@@ -268,7 +276,9 @@ struct BatchesStep final : StepOf<MultiplyBatches> {
   int64_t columns = right.shape.back();
   int64_t width = loops().panel_vectors * routines().lanes;
 
-  int64_t scratch_bytes() const override { return (block_rows + chunk_depth) * width * float_bytes; }
+  int64_t scratch_bytes() const override {
+    return (block_rows + chunk_depth) * width * float_bytes;
+  }
 
   void run(Inputs inputs, void* output, const Threads& threads) const override {
     const int64_t panels = divide_up(columns, width);
@@ -285,15 +295,16 @@ struct BatchesStep final : StepOf<MultiplyBatches> {
           const int64_t stride = step().output.strides.end()[-2];
           multiply(floats(inputs[0]) + offsets[0][matrix] + row * left.strides.end()[-2],
                    floats(inputs[1]) + offsets[1][matrix] + column * right.strides.back(),
-                   {static_cast<float*>(output) + offsets[2][matrix] + row * stride + column, stride,
-                    std::min(block_rows, rows - row), std::min(width, columns - column)},
+                   {static_cast<float*>(output) + offsets[2][matrix] + row * stride + column,
+                    stride, std::min(block_rows, rows - row), std::min(width, columns - column)},
                    reinterpret_cast<float*>(worker.scratch()));
         }
       }
     });
   }
 
-  void multiply(const float* from_left, const float* from_right, const Block& output, float* scratch) const {
+  void multiply(const float* from_left, const float* from_right, const Block& output,
+                float* scratch) const {
     const int64_t vectors = divide_up(output.columns, routines().lanes);
     const int64_t stride = vectors * routines().lanes;
     const bool is_whole = output.columns == stride;
@@ -303,17 +314,18 @@ struct BatchesStep final : StepOf<MultiplyBatches> {
       if (!is_whole) std::fill_n(scratch, count * stride, 0.0F);
       copy_block(routines(), from_right + first * right.strides.end()[-2], right.strides.end()[-2],
                  right.strides.back(), {scratch, stride, count, output.columns});
-      TileProduct product{.rows = reinterpret_cast<const std::byte*>(from_left + first * left.strides.back()),
-                          .row_bytes = left.strides.end()[-2] * float_bytes,
-                          .word_bytes = left.strides.back() * float_bytes,
-                          .depth = count,
-                          .panel = reinterpret_cast<const std::byte*>(scratch),
-                          .panel_bytes = stride * float_bytes,
-                          .start = first > 0 ? sums.data : nullptr,
-                          .start_stride = sums.row_stride,
-                          .output = sums.data,
-                          .output_stride = sums.row_stride,
-                          .prefetch = reinterpret_cast<uintptr_t>(scratch)};
+      TileProduct product{
+          .rows = reinterpret_cast<const std::byte*>(from_left + first * left.strides.back()),
+          .row_bytes = left.strides.end()[-2] * float_bytes,
+          .word_bytes = left.strides.back() * float_bytes,
+          .depth = count,
+          .panel = reinterpret_cast<const std::byte*>(scratch),
+          .panel_bytes = stride * float_bytes,
+          .start = first > 0 ? sums.data : nullptr,
+          .start_stride = sums.row_stride,
+          .output = sums.data,
+          .output_stride = sums.row_stride,
+          .prefetch = reinterpret_cast<uintptr_t>(scratch)};
       loops().floats[vectors - 1].multiply(product, output.rows);
     }
     if (!is_whole) copy_block(routines(), sums.data, stride, 1, output);
@@ -323,7 +335,9 @@ struct BatchesStep final : StepOf<MultiplyBatches> {
 }  // namespace
 
 std::unique_ptr<RowStep> make_step(const Step& step, const Machine& machine) {
-  const auto does = [&]<typename Work>(const Work&) { return std::holds_alternative<Work>(step.work); };
+  const auto does = [&]<typename Work>(const Work&) {
+    return std::holds_alternative<Work>(step.work);
+  };
   if (does(Attend{})) return make_attention(step, machine);
   if (does(Softmax{})) return std::make_unique<SoftmaxStep>(step, machine);
   if (does(Normalise{})) return std::make_unique<NormaliseStep>(step, machine);

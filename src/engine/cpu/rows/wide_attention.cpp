@@ -36,7 +36,8 @@ class WideAttention final : public RowStep {
       while (const std::optional<int64_t> item = worker.next_item()) {
         if (*item + 1 < heads_.count() * blocks_) {
           const Queries next = queries_of(*item + 1);
-          fetch_rows(floats(inputs[0]), heads_.queries, next.head, next.first, next.count, heads_.depth);
+          fetch_rows(floats(inputs[0]), heads_.queries, next.head, next.first, next.count,
+                     heads_.depth);
         }
         attend(queries_of(*item), inputs, static_cast<float*>(output), scratch, threads);
       }
@@ -56,6 +57,7 @@ class WideAttention final : public RowStep {
     float* queries;
     float* results;
     float* scores;
+    float* mask;
     float* maxima;
     float* sums;
     float* factors;
@@ -93,8 +95,16 @@ class WideAttention final : public RowStep {
     const int64_t width = loops_.panel_vectors * routines_.lanes;
     Carver carver(memory);
     const auto rows = [&](int64_t count) { return carver.take<float>(count * width).data(); };
-    return {rows(heads_.depth), rows(heads_.value_size), rows(block_keys), rows(1), rows(1), rows(1),
-            carver.take<int32_t>(width).data(), carver.take<int32_t>(width).data(), carver.bytes()};
+    return {rows(heads_.depth),
+            rows(heads_.value_size),
+            rows(block_keys),
+            rows(block_keys),
+            rows(1),
+            rows(1),
+            rows(1),
+            carver.take<int32_t>(width).data(),
+            carver.take<int32_t>(width).data(),
+            carver.bytes()};
   }
 
   Seen find_seen(const Queries& block, const Scratch& scratch, const Threads& threads) const {
@@ -122,7 +132,8 @@ class WideAttention final : public RowStep {
                           {scratch.queries, 0, 1, count});
   }
 
-  void load_mask(const Queries& block, const float* mask, int64_t key, int64_t count, float* scores) const {
+  void load_mask(const Queries& block, const float* mask, int64_t key, int64_t count,
+                 float* scores) const {
     const Heads::Matrices& from = *heads_.mask;
     if (block.count < block.width) std::fill_n(scores, count * block.width, 0.0F);
     copy_block(routines_, mask + from.at(block.head, block.first) + key * from.column_stride,
@@ -136,26 +147,30 @@ class WideAttention final : public RowStep {
     std::fill_n(scratch.maxima, block.width, -std::numeric_limits<float>::infinity());
     std::fill_n(scratch.sums, block.width, 0.0F);
     const int64_t first = seen.by_any.first;
-    if (first >= seen.by_any.end) std::fill_n(scratch.results, heads_.value_size * block.width, 0.0F);
+    if (first >= seen.by_any.end)
+      std::fill_n(scratch.results, heads_.value_size * block.width, 0.0F);
 
     const Tiles& tiles = loops_.floats[block.width / routines_.lanes - 1];
     for (int64_t key = first; key < seen.by_any.end; key += block_keys) {
       const int64_t count = std::min(block_keys, seen.by_any.end - key);
       const float* const keys = floats(inputs[1]) + heads_.keys.at(block.head, key);
       const float* const values = floats(inputs[2]) + heads_.values.at(block.head, key);
-      if (!seen.by_any.is_plain) load_mask(block, floats(inputs[3]), key, count, scratch.scores);
+      if (!seen.by_any.is_plain) load_mask(block, floats(inputs[3]), key, count, scratch.mask);
       TileProduct scoring{.rows = bytes_at(keys),
                           .row_bytes = heads_.keys.row_stride * float_bytes,
                           .word_bytes = heads_.keys.column_stride * float_bytes,
                           .depth = heads_.depth,
                           .panel = bytes_at(scratch.queries),
                           .panel_bytes = block.width * float_bytes,
-                          .start = seen.by_any.is_plain ? nullptr : scratch.scores,
+                          .start = seen.by_any.is_plain ? nullptr : scratch.mask,
                           .start_stride = block.width,
                           .output = scratch.scores,
                           .output_stride = block.width,
                           .prefetch = reinterpret_cast<uintptr_t>(scratch.scores)};
       tiles.multiply(scoring, count);
+      if (!seen.by_any.is_plain) {
+        heads_.select_mask(scratch.mask, {scratch.scores, scratch.scores + count * block.width});
+      }
 
       // The first block of a head is the one that finds its keys and values far away.
       const int64_t coming = std::min(block_keys, seen.by_any.end - key - count);
@@ -194,9 +209,11 @@ class WideAttention final : public RowStep {
       scratch.factors[lane] = heads_.final_factor(scratch.sums[lane]);
     }
     const Block results{scratch.results, block.width, heads_.value_size, block.width};
-    routines_.elementwise(Elementwise::Kind::multiply, {{{results.data, block.width}, {scratch.factors}}}, results);
+    routines_.elementwise(Elementwise::Kind::multiply,
+                          {{{results.data, block.width}, {scratch.factors}}}, results);
     const int64_t stride = heads_.outputs.row_stride;
-    routines_.transpose(results.data, block.width, {output, stride, block.count, heads_.value_size});
+    routines_.transpose(results.data, block.width,
+                        {output, stride, block.count, heads_.value_size});
     for (int64_t lane = 0; lane < block.count; ++lane) {
       if (scratch.factors[lane] == 0) std::fill_n(output + lane * stride, heads_.value_size, 0.0F);
     }

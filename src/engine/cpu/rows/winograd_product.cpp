@@ -41,9 +41,11 @@ class WinogradProduct final : public Kernel {
         input_stride_(plane_stride((most_tiles_ + pieces_.count - 1) * problem.depth)),
         product_stride_(plane_stride(most_tiles_ * format_.width)) {}
 
-  // As [panel][plane][piece][input][column]. The last panel is only as many vectors wide as it needs.
+  // As [panel][plane][piece][input][column]. The last panel is only as many vectors wide as it
+  // needs.
   int64_t packed_bytes() const override {
-    return round_up(problem_.columns, routines_.lanes) * pieces_.planes * plane_depth() * float_bytes;
+    return round_up(problem_.columns, routines_.lanes) * pieces_.planes * plane_depth() *
+           float_bytes;
   }
 
   void pack(const Weights& weights, void* memory) const override {
@@ -52,7 +54,8 @@ class WinogradProduct final : public Kernel {
     auto* packed = static_cast<float*>(memory);
     for (int64_t column = 0; column < problem_.columns; column += format_.width) {
       const int64_t count = problem_.depth * width_at(column);
-      read_float_panel(problem_, weights, column, problem_.depth, width_at(column), routines_, filters.data());
+      read_float_panel(problem_, weights, column, problem_.depth, width_at(column), routines_,
+                       filters.data());
       for (int64_t part = 0; part < pieces_.planes * pieces_.count; ++part, packed += count) {
         const int64_t first = part % pieces_.count * pieces_.taps;
         const int64_t taps = std::min(pieces_.taps, problem_.window.kernel - first);
@@ -103,7 +106,8 @@ class WinogradProduct final : public Kernel {
           strip_(scratch.take<float>(tiles_in_strip * winograd_outputs * kernel.format_.width)),
           inputs_(scratch.take<float>(pieces_.planes * kernel.input_stride_)),
           products_(scratch.take<float>(pieces_.planes * kernel.product_stride_)),
-          plain_rows_(problem_, kernel.format_, kernel.routines_, kernel.blocks_.most_rows(), scratch),
+          plain_rows_(problem_, kernel.format_, kernel.routines_, kernel.blocks_.most_rows(),
+                      scratch),
           plain_filter_(scratch.take<float>(problem_.depth * kernel.format_.width)) {
       std::ranges::fill(zeros_, 0.0F);
     }
@@ -111,7 +115,8 @@ class WinogradProduct final : public Kernel {
     void prepare(const RowBlock& block) {
       const WindowAxis& window = problem_.window;
       is_finite_ = loops_.winograd_input[pieces_.taps - fewest_winograd_taps](
-          {.signal = static_cast<const float*>(operands_.input) + block.sequence * window.input * problem_.depth,
+          {.signal = static_cast<const float*>(operands_.input) +
+                     block.sequence * window.input * problem_.depth,
            .length = window.input,
            .channels = problem_.depth,
            .first = window.start(block.first),
@@ -141,12 +146,15 @@ class WinogradProduct final : public Kernel {
             {&products_[tile * width], kernel_.product_stride_, width, count, bias, strip_.data()});
         Results(problem_, operands_, block, row, column)
             .finish(kernel_.routines_,
-                    {strip_.data(), width, std::min(count * winograd_outputs, block.count - row), width});
+                    {strip_.data(), width, std::min(count * winograd_outputs, block.count - row),
+                     width});
       }
     }
 
    private:
-    const Tiles& tiles_of(int64_t width) const { return loops_.floats[width / kernel_.routines_.lanes - 1]; }
+    const Tiles& tiles_of(int64_t width) const {
+      return loops_.floats[width / kernel_.routines_.lanes - 1];
+    }
 
     void multiply_planes(const float* weights, int64_t width, int64_t rows) const {
       const Tiles& tiles = tiles_of(width);
@@ -167,7 +175,8 @@ class WinogradProduct final : public Kernel {
     }
 
     // A tap's weights are what the algorithm gives for an input of 1 at that tap.
-    void compute_directly(const RowBlock& block, int64_t column, const float* weights, const float* bias) {
+    void compute_directly(const RowBlock& block, int64_t column, const float* weights,
+                          const float* bias) {
       const WinogradMatrices matrices(pieces_.taps);
       const int64_t width = kernel_.width_at(column);
       const int64_t count = problem_.depth * width;
@@ -176,7 +185,8 @@ class WinogradProduct final : public Kernel {
         std::array<float, WinogradMatrices::most_planes> factors{};
         for (int64_t plane = 0; plane < pieces_.planes; ++plane) {
           planes[plane] = weights + (plane * pieces_.count + tap / pieces_.taps) * count;
-          factors[plane] = static_cast<float>(matrices.output[plane][0] * matrices.input[plane][tap % pieces_.taps]);
+          factors[plane] = static_cast<float>(matrices.output[plane][0] *
+                                              matrices.input[plane][tap % pieces_.taps]);
         }
         kernel_.routines_.weighted_sum(std::span(planes).first(pieces_.planes), factors.data(),
                                        plain_filter_.data(), count);

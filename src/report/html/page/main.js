@@ -64,6 +64,7 @@ async function start() {
   mountPhases();
   new ContextChart();
   new SweepChart();
+  new TradeOffChart();
   mountPairs();
   new Icicle();
   new Table();

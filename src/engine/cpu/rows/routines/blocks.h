@@ -64,7 +64,8 @@ struct DotBlocks {
       Words weights[block_vectors];
       LAYERPROF_UNROLL
       for (int vector = 0; vector < block_vectors; ++vector) {
-        Words packed = load_words(panel + (quad * Bits / 8 * block_vectors + vector) * vector_bytes);
+        Words packed =
+            load_words(panel + (quad * Bits / 8 * block_vectors + vector) * vector_bytes);
         if (Bits == 4 && quad % 2 == 1) packed = hn::ShiftRight<4>(packed);
         weights[vector] = Bits == 4 ? hn::And(packed, hn::Set(words, 0x0F0F0F0F)) : packed;
       }
@@ -217,8 +218,8 @@ struct BlockWeights {
         scales[vector] = block_scale(layout, panel, vector);
         zeros[vector] = hn::Mul(scales[vector], splat(1 << (Bits - 1)));
         if (!layout.has_zero_points) continue;
-        zeros[vector] =
-            hn::Add(zeros[vector], load_floats(panel + scale_bytes(layout) + vector * vector_bytes));
+        zeros[vector] = hn::Add(zeros[vector],
+                                load_floats(panel + scale_bytes(layout) + vector * vector_bytes));
       }
       panel += header_bytes(layout);
       for (const int64_t stop = position + layout.size; position < stop;

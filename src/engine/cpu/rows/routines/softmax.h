@@ -11,7 +11,8 @@ template <int Vectors>
 HWY_INLINE void weigh_vectors(const KeyBlock block) {
   Vector maxima[Vectors];
   LAYERPROF_UNROLL
-  for (int vector = 0; vector < Vectors; ++vector) maxima[vector] = load(block.maxima + vector * lanes);
+  for (int vector = 0; vector < Vectors; ++vector)
+    maxima[vector] = load(block.maxima + vector * lanes);
   for (int64_t key = 0; key < block.keys; ++key) {
     const Words position = hn::Set(words, static_cast<int32_t>(block.first_key + key));
     LAYERPROF_UNROLL
@@ -31,7 +32,8 @@ HWY_INLINE void weigh_vectors(const KeyBlock block) {
   LAYERPROF_UNROLL
   for (int vector = 0; vector < Vectors; ++vector) {
     const int64_t at = vector * lanes;
-    const Vector factor = softmax_weight(hn::Sub(load(block.maxima + at), shift_for(maxima[vector])));
+    const Vector factor =
+        softmax_weight(hn::Sub(load(block.maxima + at), shift_for(maxima[vector])));
     store(factor, block.factors + at);
     store(maxima[vector], block.maxima + at);
     maxima[vector] = shift_for(maxima[vector]);
@@ -68,7 +70,8 @@ HWY_INLINE Vector products_of_keys(const float* query, int64_t depth, const floa
     for (int64_t at = 0; at < depth; at += lanes) {
       const Vector part = load(query + at);
       LAYERPROF_UNROLL
-      for (int key = 0; key < 4; ++key) sums[key] = hn::MulAdd(part, load(keys[key] + at), sums[key]);
+      for (int key = 0; key < 4; ++key)
+        sums[key] = hn::MulAdd(part, load(keys[key] + at), sums[key]);
     }
     const Vector low =
         hn::Add(hn::ConcatEven(tag, sums[1], sums[0]), hn::ConcatOdd(tag, sums[1], sums[0]));
@@ -106,7 +109,8 @@ HWY_INLINE Vector load_scores(const float* row, int64_t at, int64_t count) {
 
 HWY_INLINE Vector row_maximum(const float* row, int64_t count) {
   Vector maximum = splat(minus_infinity);
-  for (int64_t at = 0; at < count; at += lanes) maximum = hn::Max(load_scores(row, at, count), maximum);
+  for (int64_t at = 0; at < count; at += lanes)
+    maximum = hn::Max(load_scores(row, at, count), maximum);
   return hn::MaxOfLanes(tag, maximum);
 }
 
@@ -136,7 +140,8 @@ Unmasked find_unmasked(const float* mask, int64_t count) {
     if (hn::AllFalse(tag, counts)) continue;
     if (first == count) first = at + static_cast<int64_t>(hn::FindKnownFirstTrue(tag, counts));
     end = at + static_cast<int64_t>(hn::FindKnownLastTrue(tag, counts)) + 1;
-    zeros += static_cast<int64_t>(hn::CountTrue(tag, hn::And(counts, hn::Eq(values, hn::Zero(tag)))));
+    zeros +=
+        static_cast<int64_t>(hn::CountTrue(tag, hn::And(counts, hn::Eq(values, hn::Zero(tag)))));
   }
   return {static_cast<int32_t>(first), static_cast<int32_t>(end), zeros == end - first};
 }

@@ -94,7 +94,8 @@ HWY_INLINE void start_sums(const TileProduct& product, Vector (&sums)[Rows][Vect
     const Vector factor = factors != nullptr ? load(factors + vector * lanes) : splat(1);
     LAYERPROF_UNROLL
     for (int row = 0; row < Rows; ++row) {
-      sums[row][vector] = hn::Mul(load(start + row * product.start_stride + vector * lanes), factor);
+      sums[row][vector] =
+          hn::Mul(load(start + row * product.start_stride + vector * lanes), factor);
     }
   }
 }
@@ -142,7 +143,8 @@ void multiply_tiles(TileProduct& product, int64_t tiles) {
     for (int64_t left = product.depth; left > 0; --left) {
       Sum weights[Vectors];
       LAYERPROF_UNROLL
-      for (int vector = 0; vector < Vectors; ++vector) weights[vector] = Terms::weights(panel, vector);
+      for (int vector = 0; vector < Vectors; ++vector)
+        weights[vector] = Terms::weights(panel, vector);
       fetch_far(prefetch);
       LAYERPROF_UNROLL
       for (int row = 0; row < Rows; ++row) {

@@ -24,7 +24,8 @@ bool winograd_input(const SignalTiles& arguments) {
         inputs[row] = hn::IfThenElse(hn::Lt(value, hn::Zero(tag)), hn::Mul(value, slope), value);
       }
       const auto terms = [&](int plane, int first) HWY_ATTR {
-        Vector sum = hn::Mul(inputs[first], splat(static_cast<float>(matrices.input[plane][first])));
+        Vector sum =
+            hn::Mul(inputs[first], splat(static_cast<float>(matrices.input[plane][first])));
         LAYERPROF_UNROLL
         for (int row = first + 2; row < planes; row += 2) {
           const auto factor = static_cast<float>(matrices.input[plane][row]);
@@ -63,7 +64,8 @@ void winograd_output(const ProductTiles& arguments) {
       const float* const products = work.planes + tile * work.width + at;
       const Vector bias = work.bias != nullptr ? load(work.bias + at) : hn::Zero(tag);
       Vector outputs[] = {bias, bias, bias, bias};
-      if (planes % 2 == 0) outputs[0] = hn::Add(bias, load(products + (planes - 2) * work.plane_stride));
+      if (planes % 2 == 0)
+        outputs[0] = hn::Add(bias, load(products + (planes - 2) * work.plane_stride));
       outputs[3] = hn::Add(bias, load(products + (planes - 1) * work.plane_stride));
       LAYERPROF_UNROLL
       for (int plane = 0; plane < 2 * matrices.pairs; plane += 2) {
