@@ -21,7 +21,7 @@ RUN_CPP_TESTS = rm -rf build/$(1)/test-reports \
   && $(LIST_CPP_SKIPS)
 
 .PHONY: demo build test test-quick test-cpp test-python lint format check-all gpu-check wheel bench
-.PHONY: fuzz clean test-other-pytorch test-slow analyze sanitize pack-wheel browser
+.PHONY: fuzz clean test-other-pytorch test-slow test-arm analyze sanitize pack-wheel browser
 .PHONY: build-env test-env lint-env bench-env configure cuda-doubles install-for-tests
 .NOTPARALLEL:
 
@@ -63,6 +63,13 @@ test-other-pytorch: pack-wheel
 	    $(foreach name,compile counts interface layers names script,tests/python/test_torch_$(name).py); \
 	done
 
+test-arm: build-env
+	@python3 tools/make_env.py tests/environments/arm-tools.yml .env/arm-tools
+	@python3 tools/make_env.py tests/environments/arm.yml .env/arm --platform linux-aarch64
+	$(CMAKE) --preset arm
+	$(call BUILD,arm) --target layerprof_ort_plugin
+	tests/arm/run.sh
+
 lint: configure lint-env test-env
 	$(call BUILD,release) --target cuda_headers
 	$(TEST_BIN)/ruff format --check .
@@ -77,7 +84,7 @@ format: lint-env test-env
 	python3 tools/lint_cpp.py --format
 
 check-all: GPU_KERNELS = all
-check-all: lint test test-other-pytorch test-slow analyze sanitize
+check-all: lint test test-other-pytorch test-slow test-arm analyze sanitize
 
 analyze: configure lint-env
 	python3 tools/lint_cpp.py --analyze

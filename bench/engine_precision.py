@@ -1,4 +1,4 @@
-"""Tune pretrained models within an error, and time them beside ONNX Runtime in float32, its own int8,
+"""Tune pretrained models within an error. Time them beside ONNX Runtime in float32, its own int8,
 and OpenVINO's bfloat16.
 
     python bench/engine_precision.py [bert resnet-50 ...] [--threads 1 2] [--avx2]

@@ -1,4 +1,4 @@
-"""Opens a pretrained model in ONNX Runtime, in the plugin and in OpenVINO, with the same threads."""
+"""Opens a pretrained model in ONNX Runtime, the plugin and OpenVINO, with the same threads."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ def model_file(name: str, file: str = "model.onnx") -> Path:
 def open_session(
     path: Path, threads: int, *, plugin: bool, keeps_spinning: bool = False, **options: Any
 ) -> Any:
-    """Unless it `keeps_spinning`, its idle threads leave the cores to the other sessions at once."""
+    """Unless it `keeps_spinning`, its idle threads leave the cores to other sessions at once."""
     settings = onnxruntime.SessionOptions()
     settings.intra_op_num_threads = threads
     settings.log_severity_level = 3

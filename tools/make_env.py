@@ -32,21 +32,27 @@ def make_installer_importable(folder: Path) -> None:
     importlib.invalidate_caches()
 
 
-async def install_conda_packages(channels: list[str], specs: list[str], prefix: Path) -> None:
+async def install_conda_packages(
+    channels: list[str], specs: list[str], prefix: Path, platform: str | None
+) -> None:
     import rattler
 
-    records = await rattler.solve(channels, specs, virtual_packages=rattler.VirtualPackage.detect())
-    await rattler.install(records, prefix, show_progress=sys.stderr.isatty())
+    target = rattler.Platform(platform) if platform else rattler.Platform.current()
+    system = rattler.VirtualPackage.detect()
+    records = await rattler.solve(
+        channels, specs, platforms=[target, rattler.Platform("noarch")], virtual_packages=system
+    )
+    await rattler.install(records, prefix, platform=target, show_progress=sys.stderr.isatty())
 
 
-def install(environment_file: Path, prefix: Path) -> None:
+def install(environment_file: Path, prefix: Path, platform: str | None) -> None:
     import yaml
 
     environment = yaml.safe_load(environment_file.read_text())
     entries = environment["dependencies"]
     conda_specs = [entry for entry in entries if isinstance(entry, str)]
     pip_specs = [spec for entry in entries if isinstance(entry, dict) for spec in entry["pip"]]
-    asyncio.run(install_conda_packages(environment["channels"], conda_specs, prefix))
+    asyncio.run(install_conda_packages(environment["channels"], conda_specs, prefix, platform))
     if pip_specs:
         pip = [str(prefix / "bin" / "python"), "-I", "-m", "pip", "install", "--quiet"]
         subprocess.run([*pip, *pip_specs], check=True, stdout=sys.stderr)
@@ -56,6 +62,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description="Make a conda environment without conda.")
     parser.add_argument("environment_file", type=Path)
     parser.add_argument("prefix", type=Path)
+    parser.add_argument("--platform", help="another machine's, such as linux-aarch64")
     arguments = parser.parse_args()
     prefix: Path = arguments.prefix.resolve()
     os.environ["PIP_ROOT_USER_ACTION"] = "ignore"  # We never install into the system's Python.
@@ -71,7 +78,7 @@ def main() -> None:
         print(f"Installing {arguments.environment_file} into {prefix}", file=sys.stderr, flush=True)
         version = f"{sys.version_info.major}.{sys.version_info.minor}"
         make_installer_importable(prefix.parent / f"installer-{version}")
-        install(arguments.environment_file, prefix)
+        install(arguments.environment_file, prefix, arguments.platform)
         stamp.write_text(wanted)
 
 

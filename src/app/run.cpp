@@ -61,11 +61,11 @@ profile::Case describe_case(const collect::Model& model, const Pass& pass, bool 
 collect::Model load_model(const RunRequest& request) {
   collect::Model model =
       request.model ? load_protected_model(*request.model, request.outputs) : collect::demo_model();
-  if (!model.non_tensor_inputs().empty()) {
+  if (!model.nested_inputs().empty()) {
     throw Error(
-        fmt::format("input '{}' of {} is a sequence or a map, and layerprof feeds only "
-                    "tensors; export the model with a tensor there",
-                    model.non_tensor_inputs().front(), model.name()));
+        fmt::format("input '{}' of {} has sequences or maps inside one another, which layerprof "
+                    "cannot feed; export the model with a tensor, or one sequence or map, there",
+                    model.nested_inputs().front(), model.name()));
   }
   return model;
 }

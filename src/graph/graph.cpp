@@ -90,6 +90,18 @@ NodeId Graph::add_node(Node node) {
   return node_count() - 1;
 }
 
+std::vector<std::string> find_vocabulary(const Graph& graph, TensorId map) {
+  for (const Node& node : graph.nodes) {
+    if (node.op != "DictVectorizer" || node.input(0) != map) continue;
+    auto keys = node.attribute<std::vector<std::string>>("string_vocabulary", {});
+    for (const int64_t key : node.attribute<std::vector<int64_t>>("int64_vocabulary", {})) {
+      keys.push_back(std::to_string(key));
+    }
+    return keys;
+  }
+  return {};
+}
+
 std::vector<std::vector<NodeId>> find_consumers(const Graph& graph) {
   std::vector<std::vector<NodeId>> consumers(graph.tensors.size());
   for (NodeId id = 0; id < graph.node_count(); ++id) {

@@ -53,6 +53,10 @@ double element_count(const Shape& shape);
 // "1x3x224x224"; "?" for an unknown size; "scalar" for rank 0.
 std::string format_shape(const Shape& shape);
 
+// A graph's input may hold several tensors, or a value for each of several keys. It is then
+// described as one tensor, whose first axis counts the items.
+enum class Container : uint8_t { none, sequence, map_by_number, map_by_text };
+
 struct Tensor {
   std::string name;
   ElementType type = ElementType::unknown;
@@ -67,6 +71,7 @@ struct Tensor {
   // may each have a tensor of one name.
   std::string body;
   TensorId becomes = no_tensor;  // For a result of an If's branch, the If's output.
+  Container container = Container::none;
 
   bool has_concrete_shape() const { return shape && is_concrete(*shape); }
   std::optional<double> size_bytes() const;
@@ -115,6 +120,9 @@ struct Graph {
   NodeId node_count() const { return static_cast<NodeId>(nodes.size()); }
   TensorId tensor_count() const { return static_cast<TensorId>(tensors.size()); }
 };
+
+// The keys that a DictVectorizer looks up in a map, in its order, as texts. Empty if none reads it.
+std::vector<std::string> find_vocabulary(const Graph& graph, TensorId map);
 
 // For each tensor, the nodes that read it, in order and each once.
 std::vector<std::vector<NodeId>> find_consumers(const Graph& graph);

@@ -10,4 +10,9 @@ layerprof_library(platform
     cleanup.cpp control_group.cpp environment.cpp files.cpp fmt_library.cpp memory.cpp
     nvidia_driver.cpp overwrites.cpp processor.cpp text.cpp time_scale.cpp unicode.cpp
   USES fmt_headers
-  PRIVATE Threads::Threads utf8proc::utf8proc ${unistring_library} ${CMAKE_DL_LIBS})
+  PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
+if(LAYERPROF_FOR_ARM)  # These libraries are for this machine, and the plugin uses neither.
+  target_include_directories(layerprof_platform SYSTEM PRIVATE "${LAYERPROF_ENV}/include")
+else()
+  target_link_libraries(layerprof_platform PRIVATE utf8proc::utf8proc ${unistring_library})
+endif()

@@ -4,6 +4,7 @@
 
 #include <fmt/format.h>
 #include <uniconv.h>
+#include <unistr.h>
 #include <utf8proc.h>
 
 #include <cassert>
@@ -47,6 +48,14 @@ std::string to_valid_utf8(std::string_view text) {
     }
   }
   return valid;
+}
+
+std::optional<std::string> utf32_to_utf8(std::span<const uint32_t> characters) {
+  size_t length = 0;
+  const std::unique_ptr<uint8_t, decltype(&std::free)> text(
+      u32_to_u8(characters.data(), characters.size(), nullptr, &length), std::free);
+  if (!text) return std::nullopt;
+  return std::string(reinterpret_cast<const char*>(text.get()), length);
 }
 
 std::string decode_text(std::string_view bytes) {

@@ -126,6 +126,8 @@ def test_wrong_data(tmp_path):
         np.save("x.npy", np.array(values))
         assert "do not fit input 'x'" in refusal("run", model, "--input", "x.npy")
     np.save("x.npy", np.array(["words"]))
+    assert "holds string values that do not fit" in refusal("run", model, "--input", "x.npy")
+    np.save("x.npy", np.array(["words", 1], dtype=object))
     assert "save plain numbers" in refusal("run", model, "--input", "x.npy")
     np.save("x.npy", np.arange(100))
     assert "two shapes" in refusal("run", model, "--input", "x.npy", "--shape", "3", status=2)

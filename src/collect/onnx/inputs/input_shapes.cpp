@@ -20,6 +20,9 @@ using Sizes = std::map<std::string, int64_t>;
 
 constexpr int64_t default_image_side = 224;
 constexpr int64_t default_length = 128;
+constexpr int64_t default_items = 4;
+
+bool holds_items(const Tensor& input) { return input.container != graph::Container::none; }
 
 bool is_dynamic(const Tensor& input, size_t axis) { return (*input.shape)[axis] < 0; }
 
@@ -53,9 +56,10 @@ bool is_length_name(const std::string& symbol) {
 // The first axis, unless the axes' names say otherwise, as in a time-major recurrent network.
 std::optional<size_t> batch_axis(const Tensor& input) {
   if (!input.shape || input.shape->empty()) return std::nullopt;
-  const auto named = std::ranges::find_if(input.symbols, is_batch_name);
+  const auto named = std::find_if(input.symbols.begin() + (holds_items(input) ? 1 : 0),
+                                  input.symbols.end(), is_batch_name);
   if (named != input.symbols.end()) return named - input.symbols.begin();
-  if (is_length_name(input.symbols.front())) return std::nullopt;
+  if (is_length_name(input.symbols.front()) || holds_items(input)) return std::nullopt;
   return 0;
 }
 
@@ -120,10 +124,10 @@ class Planner {
       if (planned.shapes.contains(input.name) || input.type == graph::ElementType::unknown)
         continue;
       if (!input.shape) {
-        throw UsageError(
-            fmt::format("the model does not say what shape its input '{0}' has; give "
-                        "one with --shape {0}=SHAPE",
-                        input.name));
+        throw UsageError(fmt::format(
+            "the model does not say what shape its input '{0}' has; give "
+            "one with --shape {0}=SHAPE{1}",
+            input.name, holds_items(input) ? ", in which the first size counts its tensors" : ""));
       }
       Shape shape = *input.shape;
       for (size_t axis = 0; axis < shape.size(); ++axis) {
@@ -143,6 +147,7 @@ class Planner {
 
  private:
   int64_t default_size(const Tensor& input, size_t axis) const {
+    if (axis == 0 && holds_items(input)) return default_items;
     if (axis == 1 && input.shape->size() > 2) {
       if (const auto channels = channels_expected(graph_, input)) return *channels;
     }

@@ -120,6 +120,21 @@ Generator choose_generator(const Graph& graph, TensorId id, const Shapes& shapes
   return constant(1);  // Valid as an index, a count and a divisor.
 }
 
+// Notes whether the data is to be fed as a sequence or a map, and gives a map its keys.
+void mark_items(const Graph& graph, const Tensor& input, TensorData& data) {
+  data.container = input.container;
+  if (input.container == graph::Container::none) return;
+  if (data.shape.empty()) {
+    throw Error(fmt::format("input '{}' holds several items, so its data needs an axis for them",
+                            input.name));
+  }
+  if (input.container == graph::Container::sequence) return;
+  data.keys = graph::find_vocabulary(graph, static_cast<TensorId>(&input - graph.tensors.data()));
+  for (size_t key = data.keys.size(); key < data.size(); ++key) {
+    data.keys.push_back(std::to_string(key));
+  }
+}
+
 }  // namespace
 
 TensorData convert(TensorData data, const Tensor& input, const std::string& file) {
@@ -130,11 +145,13 @@ TensorData convert(TensorData data, const Tensor& input, const std::string& file
                     "them before saving",
                     file, graph::type_name(data.type), input.name, graph::type_name(input.type)));
   };
-  if (!is_numeric(input.type)) throw refuse();
+  if (!is_numeric(input.type) || !is_numeric(data.type)) throw refuse();
   const bool is_signed = graph::type_name(input.type).starts_with("int");
   const int bits = input.type == ElementType::boolean ? 1 : graph::bit_width(input.type);
   const long double limit = std::ldexp(1.0L, is_signed ? bits - 1 : bits);
   TensorData converted = TensorData::zeros(input.type, data.shape);
+  converted.container = data.container;
+  converted.keys = data.keys;
   for (size_t index = 0, count = data.size(); index < count; ++index) {
     const long double value = data.get(index);
     const bool is_whole_and_in_range =
@@ -169,7 +186,9 @@ Inputs read_inputs(const Graph& graph, const std::vector<InputFile>& files) {
             "input '{}' is given data twice; say which file is for which as --input NAME=FILE",
             input.name));
       }
-      inputs[input.name] = convert(std::move(arrays[place].data), input, file.path.string());
+      TensorData& data = inputs[input.name] =
+          convert(std::move(arrays[place].data), input, file.path.string());
+      mark_items(graph, input, data);
     }
   }
   return inputs;
@@ -181,7 +200,8 @@ Inputs generate_inputs(const Graph& graph, const Shapes& shapes, Inputs given) {
     const Tensor& input = graph.tensors[id];
     if (given.contains(input.name) || !shapes.contains(input.name)) continue;
     TensorData& data = given[input.name] = TensorData::zeros(input.type, shapes.at(input.name));
-    if (input.type == ElementType::string) data.bytes = "text";
+    mark_items(graph, input, data);
+    if (input.type == ElementType::string) data.texts.assign(data.size(), "text");
     if (!is_numeric(input.type)) continue;  // Zero is a valid value of every other type.
     const Generator generator = choose_generator(graph, id, shapes, random);
     for (size_t index = 0, count = data.size(); index < count; ++index) {

@@ -7,10 +7,12 @@
 
 #include <algorithm>
 #include <memory>
+#include <utility>
 
 #include "platform/error.h"
 #include "platform/files.h"
 #include "platform/text.h"
+#include "platform/unicode.h"
 
 namespace layerprof::collect {
 namespace {
@@ -36,6 +38,9 @@ graph::ElementType element_type(std::string_view description) {
   static const std::map<char, std::string_view> kinds = {
       {'f', "float"}, {'i', "int"}, {'u', "uint"}};
   if (description == "|b1") return graph::ElementType::boolean;
+  if (description.size() > 2 && (description[1] == 'U' || description[1] == 'S')) {
+    return graph::ElementType::string;
+  }
   if (description.size() != 3 || !kinds.contains(description[1])) return {};
   return graph::type_from_name(
       fmt::format("{}{}", kinds.at(description[1]), 8 * (description[2] - '0')));
@@ -56,6 +61,23 @@ std::string to_row_major(std::string_view column_major, const graph::Shape& shap
   return rows;
 }
 
+// Each text fills `width` bytes, with zeros after its end. Its characters are bytes, or UTF-32.
+std::vector<std::string> to_texts(std::string_view bytes, size_t width, bool is_utf32,
+                                  const std::string& name) {
+  std::vector<std::string> texts;
+  std::vector<uint32_t> characters(width / sizeof(uint32_t));
+  for (; !bytes.empty(); bytes.remove_prefix(width)) {
+    std::optional<std::string> text(bytes.substr(0, width));
+    if (is_utf32) {
+      bytes.copy(reinterpret_cast<char*>(characters.data()), width);
+      text = utf32_to_utf8(characters);
+    }
+    if (!text) refuse_damaged(name);
+    texts.push_back(text->substr(0, text->find('\0')));
+  }
+  return texts;
+}
+
 TensorData parse_npy(std::string_view file, const std::string& name) {
   constexpr size_t length_at = 8;
   if (!file.starts_with(npy_signature) || file.size() < length_at + 4) refuse_damaged(name);
@@ -69,15 +91,21 @@ TensorData parse_npy(std::string_view file, const std::string& name) {
 
   const std::string_view description = header_value(header, "'descr':", '\'', '\'');
   TensorData tensor{.type = element_type(description)};
-  if (!is_numeric(tensor.type)) {
-    throw Error(fmt::format("{} holds elements of type '{}'; save plain numbers or booleans", name,
-                            description));
+  const bool has_texts = tensor.type == graph::ElementType::string;
+  if (!is_numeric(tensor.type) && !has_texts) {
+    throw Error(
+        fmt::format("{} holds elements of type '{}'; save plain numbers or booleans, or "
+                    "texts as numpy.array(texts, dtype=str)",
+                    name, description));
   }
   for (const std::string_view word : split(header_value(header, "'shape':", '(', ')'), ',')) {
     if (!trim(word).empty()) tensor.shape.push_back(parse_number<int64_t>(trim(word)).value_or(-1));
   }
-  const auto width = static_cast<size_t>(graph::bit_width(tensor.type) / 8);
-  if (!graph::is_concrete(tensor.shape) ||
+  const bool is_utf32 = description[1] == 'U';
+  const size_t count = parse_number<uint32_t>(description.substr(2)).value_or(0);
+  const size_t word = has_texts ? (is_utf32 ? sizeof(uint32_t) : 1) : count;
+  const size_t width = has_texts ? count * word : word;
+  if (width == 0 || !graph::is_concrete(tensor.shape) ||
       graph::element_count(tensor.shape) * static_cast<double>(width) !=
           static_cast<double>(values.size())) {
     refuse_damaged(name);
@@ -86,9 +114,12 @@ TensorData parse_npy(std::string_view file, const std::string& name) {
                      ? to_row_major(values, tensor.shape, width)
                      : std::string(values);
   if (description.starts_with('>')) {
-    for (size_t start = 0; start < tensor.bytes.size(); start += width) {
-      std::reverse(&tensor.bytes[start], &tensor.bytes[start + width]);
+    for (size_t start = 0; start < tensor.bytes.size(); start += word) {
+      std::reverse(&tensor.bytes[start], &tensor.bytes[start + word]);
     }
+  }
+  if (has_texts && !tensor.bytes.empty()) {
+    tensor.texts = to_texts(std::exchange(tensor.bytes, {}), width, is_utf32, name);
   }
   return tensor;
 }

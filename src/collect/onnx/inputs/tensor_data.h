@@ -3,6 +3,7 @@
 
 #include <map>
 #include <string>
+#include <vector>
 
 #include "graph/graph.h"
 
@@ -11,7 +12,11 @@ namespace layerprof::collect {
 struct TensorData {
   graph::ElementType type = graph::ElementType::unknown;
   graph::Shape shape;
-  std::string bytes;  // Row-major. For strings, the one text that every element has.
+  std::string bytes;               // Row-major.
+  std::vector<std::string> texts;  // In place of `bytes`, if the elements are strings.
+  // If the model wants a sequence or a map, the first axis counts its items.
+  graph::Container container = graph::Container::none;
+  std::vector<std::string> keys;  // A map's, one for each item.
 
   // Filled with zeros. The type must be numeric, and the tensor must fit in memory.
   static TensorData zeros(graph::ElementType type, graph::Shape shape);

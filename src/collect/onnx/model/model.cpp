@@ -8,6 +8,7 @@
 #include <climits>
 #include <cstring>
 #include <fstream>
+#include <span>
 
 #include "collect/onnx/model/external_data.h"
 #include "collect/onnx/model/proto_graph.h"
@@ -124,9 +125,8 @@ Model::Model(std::string name, ModelSource source, std::shared_ptr<onnx::ModelPr
   forget_shapes(*skeleton_->mutable_graph());
   graph_ = to_graph(*skeleton_);
   for (const onnx::ValueInfoProto& input : skeleton_->graph().input()) {
-    if (input.type().has_sequence_type() || input.type().has_map_type()) {
-      non_tensor_inputs_.push_back(input.name());
-    }
+    const onnx::TypeProto* const item = item_type_of(input);
+    if (item != nullptr && !item->has_tensor_type()) nested_inputs_.push_back(input.name());
   }
 }
 
@@ -153,10 +153,17 @@ graph::Graph Model::infer_shapes(const std::map<std::string, graph::Shape>& inpu
   onnx::ModelProto proto = *skeleton_;
   for (onnx::ValueInfoProto& input : *proto.mutable_graph()->mutable_input()) {
     const auto given = input_shapes.find(input.name());
-    if (given == input_shapes.end() || !input.type().has_tensor_type()) continue;
-    onnx::TensorShapeProto& shape = *input.mutable_type()->mutable_tensor_type()->mutable_shape();
+    if (given == input_shapes.end()) continue;
+    onnx::TypeProto* type = input.mutable_type();
+    std::span<const int64_t> sizes = given->second;
+    if (type->has_sequence_type() && !sizes.empty()) {
+      type = type->mutable_sequence_type()->mutable_elem_type();
+      sizes = sizes.subspan(1);
+    }
+    if (!type->has_tensor_type()) continue;
+    onnx::TensorShapeProto& shape = *type->mutable_tensor_type()->mutable_shape();
     shape.clear_dim();
-    for (const int64_t size : given->second) shape.add_dim()->set_dim_value(size);
+    for (const int64_t size : sizes) shape.add_dim()->set_dim_value(size);
   }
   try {
     const onnx::ShapeInferenceOptions follow_shape_arithmetic(false, 0, true);

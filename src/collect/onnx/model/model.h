@@ -56,8 +56,8 @@ class Model {
 
   const std::vector<DataFile>& data_files() const { return data_files_; }
   int64_t external_data_bytes() const;
-  // Names of inputs that are sequences or maps.
-  const std::vector<std::string>& non_tensor_inputs() const { return non_tensor_inputs_; }
+  // Names of inputs that are sequences of sequences or of maps, or maps whose values are such.
+  const std::vector<std::string>& nested_inputs() const { return nested_inputs_; }
 
  private:
   Model(std::string name, ModelSource source, std::shared_ptr<onnx::ModelProto> proto);
@@ -68,7 +68,7 @@ class Model {
   std::shared_ptr<onnx::ModelProto> skeleton_;  // Without its weights.
   graph::Graph graph_;
   std::vector<DataFile> data_files_;
-  std::vector<std::string> non_tensor_inputs_;
+  std::vector<std::string> nested_inputs_;
 };
 
 // The graph of a model that ONNX Runtime saved, with its names as they are.

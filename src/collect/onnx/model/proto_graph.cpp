@@ -7,6 +7,7 @@
 namespace layerprof::collect {
 namespace {
 
+using graph::Container;
 using graph::ElementType;
 using graph::TensorId;
 
@@ -49,9 +50,12 @@ onnx::TensorProto constant_value(const onnx::AttributeProto& attribute) {
   return tensor;
 }
 
-void describe_value(const onnx::ValueInfoProto& info, graph::Tensor& tensor) {
-  const onnx::TypeProto& type =
-      info.type().has_optional_type() ? info.type().optional_type().elem_type() : info.type();
+// An optional value is always given, so it is described as its content is.
+const onnx::TypeProto& type_of(const onnx::ValueInfoProto& info) {
+  return info.type().has_optional_type() ? info.type().optional_type().elem_type() : info.type();
+}
+
+void describe_value(const onnx::TypeProto& type, graph::Tensor& tensor) {
   if (tensor.is_constant || !type.has_tensor_type()) return;
   tensor.type = static_cast<ElementType>(type.tensor_type().elem_type());
   if (!type.tensor_type().has_shape()) return;
@@ -122,7 +126,9 @@ class Converter {
     add_graph(model.graph(), main);
     for (const onnx::ValueInfoProto& input : model.graph().input()) {
       const TensorId id = define(input.name(), main);
-      if (id != graph::no_tensor && !graph_.tensors[id].is_constant) graph_.inputs.push_back(id);
+      if (id == graph::no_tensor || graph_.tensors[id].is_constant) continue;
+      graph_.inputs.push_back(id);
+      describe_container(input, id);
     }
     for (const onnx::ValueInfoProto& output : model.graph().output()) {
       if (!output.name().empty()) graph_.outputs.push_back(define(output.name(), main));
@@ -140,6 +146,26 @@ class Converter {
 
   static bool is_standard(const std::string& domain) {
     return domain.empty() || domain == "ai.onnx";
+  }
+
+  void describe_container(const onnx::ValueInfoProto& input, TensorId id) {
+    const onnx::TypeProto* const item = item_type_of(input);
+    if (item == nullptr) return;
+    graph::Tensor& tensor = graph_.tensors[id];
+    describe_value(*item, tensor);
+    int64_t items = graph::unknown_size;
+    if (type_of(input).has_map_type()) {
+      const bool has_texts = type_of(input).map_type().key_type() == onnx::TensorProto::STRING;
+      tensor.container = has_texts ? Container::map_by_text : Container::map_by_number;
+      tensor.shape.emplace();  // ONNX Runtime's maps hold single values.
+      tensor.symbols.clear();
+      if (const int64_t keys = std::ssize(graph::find_vocabulary(graph_, id))) items = keys;
+    } else {
+      tensor.container = Container::sequence;
+    }
+    if (!tensor.shape) return;
+    tensor.shape->insert(tensor.shape->begin(), items);
+    tensor.symbols.insert(tensor.symbols.begin(), items < 0 ? tensor.name + ".items" : "");
   }
 
   TensorId define(const std::string& name, Scope& scope) {
@@ -174,12 +200,13 @@ class Converter {
       tensor.shape = graph::Shape(sparse.dims().begin(), sparse.dims().end());
     }
     for (const auto& input : proto.input())
-      describe_value(input, tensor_named(input.name(), scope));
+      describe_value(type_of(input), tensor_named(input.name(), scope));
     for (const int index : runnable_order(proto)) add_node(proto.node(index), scope);
     for (const auto* infos : {&proto.value_info(), &proto.output()}) {
       for (const onnx::ValueInfoProto& info : *infos) {
         const auto found = scope.tensors.find(info.name());
-        if (found != scope.tensors.end()) describe_value(info, graph_.tensors[found->second]);
+        if (found != scope.tensors.end())
+          describe_value(type_of(info), graph_.tensors[found->second]);
       }
     }
   }
@@ -223,6 +250,12 @@ class Converter {
 };
 
 }  // namespace
+
+const onnx::TypeProto* item_type_of(const onnx::ValueInfoProto& value) {
+  const onnx::TypeProto& type = type_of(value);
+  if (type.has_sequence_type()) return &type.sequence_type().elem_type();
+  return type.has_map_type() ? &type.map_type().value_type() : nullptr;
+}
 
 bool is_small_constant(const onnx::TensorProto& tensor) {
   const graph::Shape shape(tensor.dims().begin(), tensor.dims().end());

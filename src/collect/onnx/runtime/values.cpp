@@ -3,8 +3,11 @@
 #include <onnxruntime_c_api.h>
 
 #include <algorithm>
+#include <span>
 #include <utility>
 #include <vector>
+
+#include "platform/text.h"
 
 namespace layerprof::collect {
 namespace {
@@ -37,9 +40,7 @@ std::optional<TensorView> view_of(const Runtime& runtime, OrtValue* value) {
   return view;
 }
 
-}  // namespace
-
-Value to_value(const Runtime& runtime, TensorData data) {
+Value to_tensor(const Runtime& runtime, TensorData data) {
   const OrtApi& api = runtime.api();
   OrtAllocator* const allocator = &runtime.default_allocator();
   const auto type = static_cast<ONNXTensorElementDataType>(data.type);
@@ -54,9 +55,57 @@ Value to_value(const Runtime& runtime, TensorData data) {
   runtime.check(
       api.CreateTensorAsOrtValue(allocator, data.shape.data(), data.shape.size(), type, &value));
   Value owned(value, api.ReleaseValue);
-  const std::vector<const char*> texts(data.size(), data.bytes.c_str());
+  std::vector<const char*> texts;
+  texts.reserve(data.texts.size());
+  for (const std::string& text : data.texts) texts.push_back(text.c_str());
   runtime.check(api.FillStringTensor(value, texts.data(), texts.size()));
   return owned;
+}
+
+// The tensor at one place along the first axis.
+TensorData item_of(const TensorData& data, size_t place) {
+  TensorData item = TensorData::zeros(data.type, {data.shape.begin() + 1, data.shape.end()});
+  data.bytes.copy(item.bytes.data(), item.bytes.size(), place * item.bytes.size());
+  if (data.type == graph::ElementType::string) {
+    const auto texts = std::span(data.texts).subspan(place * item.size(), item.size());
+    item.texts.assign(texts.begin(), texts.end());
+  }
+  return item;
+}
+
+TensorData keys_of(const TensorData& map) {
+  if (map.container == graph::Container::map_by_text) {
+    return {.type = graph::ElementType::string, .shape = {std::ssize(map.keys)}, .texts = map.keys};
+  }
+  TensorData keys = TensorData::zeros(graph::ElementType::int64, {std::ssize(map.keys)});
+  for (size_t index = 0; index < map.keys.size(); ++index) {
+    keys.set(index, parse_number<int64_t>(map.keys[index]).value_or(0));
+  }
+  return keys;
+}
+
+}  // namespace
+
+Value to_value(const Runtime& runtime, TensorData data) {
+  if (data.container == graph::Container::none) return to_tensor(runtime, std::move(data));
+  const bool is_sequence = data.container == graph::Container::sequence;
+  std::vector<Value> parts;
+  if (is_sequence) {
+    for (int64_t place = 0; place < data.shape.front(); ++place) {
+      parts.push_back(to_tensor(runtime, item_of(data, static_cast<size_t>(place))));
+    }
+  } else {
+    parts.push_back(to_tensor(runtime, keys_of(data)));
+    parts.push_back(to_tensor(runtime, std::move(data)));
+  }
+  std::vector<const OrtValue*> pointers;
+  pointers.reserve(parts.size());
+  for (const Value& part : parts) pointers.push_back(part.get());
+  OrtValue* value = nullptr;
+  runtime.check(runtime.api().CreateValue(
+      pointers.data(), pointers.size(), is_sequence ? ONNX_TYPE_SEQUENCE : ONNX_TYPE_MAP, &value));
+  // A sequence shares its tensors' memory.
+  return {value, [parts, release = runtime.api().ReleaseValue](OrtValue* done) { release(done); }};
 }
 
 Values to_values(const Runtime& runtime, Inputs inputs) {
