@@ -7,6 +7,7 @@
 #include <map>
 #include <sstream>
 
+#include "analyze/tables/roofline.h"
 #include "analyze/timeline/tally.h"
 #include "analyze/timeline/working_set.h"
 #include "measure/ceilings.h"
@@ -116,7 +117,7 @@ double usual_share_of_ceiling(const Profile& profile, const profile::Ceilings& c
     const double calls = tally.sites[id].calls.mean();
     const double ms = tally.sites[id].total_ms.mean();
     if (ms <= shortest_call_ms * calls || !is_bound_by_ceiling(profile, site)) continue;
-    const double peak = site.is_integer ? ceilings.int8_gops : ceilings.gflops;
+    const double peak = analyze::gflops_for(ceilings, site);
     time_by_share.emplace(calls * *site.work.flops / (ms * peak * flops_per_ms_at_one_gflops), ms);
     total_ms += ms;
   }

@@ -141,8 +141,7 @@ class Tuner {
   std::vector<Profile> conclude(std::vector<Profile> profiles, std::vector<ShapeRecord>& records) {
     const bool uses_engine = !groups_.empty() && !records.front().tuning.vetoed;
     const std::filesystem::path plan = confirmation_.backend_options.plan;
-    // A program that tuned with the first release may expect the file, so only --max-error omits
-    // it.
+    // Programs written for the first release may expect the file, so only --max-error omits it.
     if (!uses_engine && request_.max_error && !had_plan_) {
       std::filesystem::remove(plan);
       for (ShapeRecord& record : records) record.tuning.plan.clear();
@@ -413,8 +412,8 @@ class Tuner {
         profile.context.lost["candidates_with_wrong_results"] = record.rejected;
       if (index == 0)
         std::ranges::copy(plan_->warnings, std::back_inserter(profile.context.warnings));
-      if (request_
-              .max_error) {  // The outputs are meant to differ, and the report says by how much.
+      // The outputs are meant to differ, and the report says by how much.
+      if (request_.max_error) {
         std::erase_if(profile.context.warnings, [](const profile::Warning& warning) {
           return warning.kind == profile::WarningKind::outputs_differ;
         });

@@ -181,8 +181,8 @@ tune::ChosenPrecisions tune_precisions(const PrecisionJob& job,
   if (chosen.error <= job.max_error) return chosen;
   throw Error(fmt::format(
       "nothing meets --max-error {:g}: even in the model's own precision, the engine's outputs "
-      "differ "
-      "from the runtime's by {:.1e}. Raise the limit; if that figure is large, the model amplifies "
+      "differ from the runtime's by {:.1e}. Raise the limit; if that figure is large, the model "
+      "amplifies "
       "rounding or draws random numbers",
       job.max_error, chosen.error));
 }

@@ -71,8 +71,8 @@ void tune_settings(const SettingsJob& job, profile::Recipe& recipe) {
       recipe.settings_gain *= gain;
       best = changed;
       std::swap(sessions[0], sessions[1]);
-    } catch (
-        const collect::RuntimeError&) {  // NOLINT(bugprone-empty-catch): it is not faster, then.
+    } catch (const collect::RuntimeError&) {  // NOLINT(bugprone-empty-catch)
+      // A setting with which the model fails is not the fastest.
     }
   }
   recipe.threads = best.threads;

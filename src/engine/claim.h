@@ -21,7 +21,7 @@ inline constexpr int64_t longest_gpu_window = 32;
 // The groups that the engine takes, each in the graph's order. No path leaves a group and comes
 // back to it, so a group can replace its nodes. Constants of up to `small_constant_elements` must
 // have their data.
-std::vector<std::vector<graph::NodeId>> find_groups(const graph::Graph& graph, ClaimRule rule,
+std::vector<std::vector<graph::NodeId>> find_groups(const graph::Graph& given, ClaimRule rule,
                                                     DeviceKind device = DeviceKind::cpu);
 
 inline constexpr int64_t small_constant_elements = 64;

@@ -227,6 +227,7 @@ class ChainFinder {
     chain.merge_products();
     // The latest product, so that none is delayed past another.
     std::vector<std::pair<size_t, size_t>> by_writer;
+    by_writer.reserve(chain.inputs.size());
     for (size_t input = 0; input < chain.inputs.size(); ++input) {
       by_writer.emplace_back(writers_[chain.inputs[input].buffer], input);
     }

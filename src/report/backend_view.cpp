@@ -1,9 +1,11 @@
 #include "report/backend_view.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <map>
+#include <set>
 
 #include "analyze/leading_clock.h"
 #include "analyze/tables/roofline.h"
@@ -112,6 +114,7 @@ class BackendView {
     Figure tuning_s;
     Figure saved_ms;
     Figure error_share;
+    std::set<std::string_view> lower_precisions;
     const LeadingClock clock(results_.back());
     const auto [begin, end] = steps_.equal_range(path);
     for (auto step = begin; step != end; ++step) {
@@ -121,10 +124,13 @@ class BackendView {
       analyze::accumulate(tuning_s, step->second->tuning_s);
       analyze::accumulate(saved_ms, step->second->saved_ms);
       analyze::accumulate(error_share, step->second->error_share);
+      if (step->second->error_share) lower_precisions.insert(step->second->precision);
     }
     std::vector<std::string>& cells = table_.rows.back().cells;
     if (has_error_budget()) {
       if (slowest != nullptr) cells.end()[-5] = slowest->precision;
+      if (!lower_precisions.empty())
+        cells.end()[-5] = fmt::to_string(fmt::join(lower_precisions, ","));
       cells.end()[-4] = time_(saved_ms);
       if (error_share) cells.end()[-3] = format_percent(error_share, 1);
       return;

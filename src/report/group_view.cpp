@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <cmath>
+#include <map>
 
 #include "analyze/tables/groups.h"
 #include "platform/time_scale.h"
@@ -50,7 +51,16 @@ bool wants_groups(const analyze::Result& result, const Options& options) {
 
 analyze::Result with_groups_as_layers(const analyze::Result& result) {
   analyze::Result grouped = result;
-  grouped.layers = without_bare_lists(analyze::group_layers(result));
+  analyze::GroupTree tree = analyze::group_layers(result);
+  std::map<std::string_view, const std::string*> group_of;
+  for (size_t id = 0; id < result.layers.size(); ++id) {
+    group_of[result.layers[id].path] = &tree.rows[tree.row_of_layer[id]].path;
+  }
+  for (analyze::NodeRow& node : grouped.nodes) {
+    const auto group = node.layer ? group_of.find(*node.layer) : group_of.end();
+    if (group != group_of.end()) node.layer = *group->second;
+  }
+  grouped.layers = without_bare_lists(std::move(tree));
   grouped.groups.clear();
   grouped.layer_ops.clear();  // They refer to the layers by number.
   return grouped;

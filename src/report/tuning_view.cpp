@@ -80,6 +80,7 @@ std::vector<std::string> describe_error_budget(const profile::Tuning& tuning) {
 }
 
 std::vector<std::string> python_lines(const profile::Recipe& recipe) {
+  constexpr size_t longest_line = 100;
   std::vector<std::string> lines = {
       "options = onnxruntime.SessionOptions()",
       fmt::format("options.intra_op_num_threads = {}", recipe.threads)};
@@ -95,14 +96,18 @@ std::vector<std::string> python_lines(const profile::Recipe& recipe) {
     lines.emplace_back(
         "options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC");
   }
-  std::string arguments = quoted_text(recipe.model) + ", options";
-  if (!recipe.plan.empty()) arguments += ", plan=" + quoted_text(recipe.plan);
-  if (!recipe.device.empty()) arguments += ", device=" + quoted_text(recipe.device);
-  if (!recipe.precision.empty()) arguments += ", precision=" + quoted_text(recipe.precision);
-  lines.push_back(fmt::format(
-      "session = {}({})",
-      recipe.plan.empty() ? "onnxruntime.InferenceSession" : "layerprof.inference_session",
-      arguments));
+  std::vector<std::string> arguments = {quoted_text(recipe.model), "options"};
+  if (!recipe.plan.empty()) arguments.push_back("plan=" + quoted_text(recipe.plan));
+  if (!recipe.device.empty()) arguments.push_back("device=" + quoted_text(recipe.device));
+  if (!recipe.precision.empty()) arguments.push_back("precision=" + quoted_text(recipe.precision));
+  const std::string call =
+      fmt::format("session = {}(", recipe.plan.empty() ? "onnxruntime.InferenceSession"
+                                                       : "layerprof.inference_session");
+  lines.push_back(fmt::format("{}{})", call, fmt::join(arguments, ", ")));
+  if (lines.back().size() <= longest_line) return lines;
+  lines.back() = call;
+  for (const std::string& argument : arguments) lines.push_back(fmt::format("    {},", argument));
+  lines.emplace_back(")");
   return lines;
 }
 

@@ -110,7 +110,8 @@ class Search {
     for (Option& option : options) {
       const std::pair key(option.layer, option.arithmetic);
       if (!known_.contains(key)) {
-        if ((result_.ran_out_of_time = result_.ran_out_of_time || limits_.is_time_up())) continue;
+        if (limits_.is_time_up()) result_.ran_out_of_time = true;
+        if (result_.ran_out_of_time) continue;
         known_[key] = bench_.error({{option.layer, option.arithmetic}}, Samples::probe);
         on_progress_(fmt::format("measuring each layer's error: {} of {}",
                                  &option - options.data() + 1, options.size()));

@@ -82,7 +82,7 @@ struct Attention {
   std::vector<double> expected(int64_t item, int64_t group, int64_t head, int64_t query) {
     const int64_t end = work.is_causal ? work.sequences[item].first_query + query + 1 : count;
     const int64_t first = work.window > 0 ? std::max<int64_t>(end - work.window, 0) : 0;
-    std::vector<double> scores(end, -INFINITY);
+    std::vector<double> scores(end, -HUGE_VAL);
     for (int64_t key = first; key < end; ++key) {
       double sum = 0;
       for (int64_t at = 0; at < shape[4]; ++at) {

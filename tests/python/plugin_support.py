@@ -52,10 +52,11 @@ class Network:
         self.nodes[-1].output.extend(f"{first}{index}" for index in range(1, count))
         return list(self.nodes[-1].output)
 
-    def fed(self, value):
+    def fed(self, value, is_dynamic=False):
         """An input, for which `feeds` holds this value."""
         value = np.asarray(value)
-        name = self.input(*value.shape, dtype=value.dtype)
+        shape = [None] * value.ndim if is_dynamic else value.shape
+        name = self.input(*shape, dtype=value.dtype)
         self.feeds[name] = value
         return name
 

@@ -268,7 +268,7 @@ def padding_of(net, batch, keys):
     lengths = net.random.integers(1, keys + 1, batch).astype(np.int32)
     kind = net.pick("none", "lengths", "matrix")
     matrix = (np.arange(keys) < lengths[:, None]).astype(np.int32)
-    return "" if kind == "none" else net.fed(lengths if kind == "lengths" else matrix)
+    return "" if kind == "none" else net.fed(lengths if kind == "lengths" else matrix, True)
 
 
 def test_multi_head_attention_agrees_with_the_runtime():
@@ -616,7 +616,7 @@ def test_attention_with_packed_weights_takes_the_runtimes_other_forms_of_padding
 
     def build(net):
         inputs = net.fed(net.floats(2, 6, 16)), net.floats(16, 48, scale=0.2), net.floats(48)
-        mask = net.fed(np.array(masks[form], np.int32))
+        mask = net.fed(np.array(masks[form], np.int32), is_dynamic=True)
         return net.add("Attention", *inputs, mask, num_heads=2, domain=MICROSOFT)
 
     check_seeds(build, 1)

@@ -87,7 +87,9 @@ def test_it_says_when_nothing_ran_on_the_gpu(tmp_path):
 
 def test_tuning_prints_the_processors_table_and_keeps_a_section_for_each_device(mixed_model):
     def tune(*flags):
-        return output_of("tune", mixed_model, "--trials", "4", *QUICK, *flags, env=simulated())
+        return output_of(
+            "tune", mixed_model, "--trials=4", "--threads=2", *QUICK, *flags, env=simulated()
+        )
 
     def columns(text):
         (heading,) = (line for line in text.splitlines() if line.startswith("Layer "))

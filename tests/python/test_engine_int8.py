@@ -195,7 +195,7 @@ def test_what_the_runtimes_quantiser_writes_runs_in_integers_throughout(
 def test_a_quantised_operator_that_we_lack_is_left_whole_and_bytes_cross_over(tmp_path):
     net = Network()
     features = net.conv(net.input(1, 8, 12, 12), 8, 8)
-    mixed = net.add("MatMul", features, net.floats(12, 12, scale=0.3))
+    mixed = net.add("MatMul", net.floats(12, 12, scale=0.3), features)
     model = onnx.shape_inference.infer_shapes(net.model(net.conv(mixed, 8, 8)))
     path, feeds = quantise(model, tmp_path, (1, 8, 12, 12), activation_type=U8)
     session = plugin_session(path)

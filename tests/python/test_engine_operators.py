@@ -112,8 +112,8 @@ def test_the_standards_node_tests_pass_for_all_that_we_claim(device):
             np.testing.assert_allclose(actual, expected, rtol, atol, err_msg=case.name)
         passed[op] += 1
     # A GPU takes only a mean over an image's height and width, of which the standard has no case.
-    # Nor has it one of Equal on floats. The random tests have both.
-    assert set(passed) == claimed - {"Equal" if device == "cpu" else "ReduceMean"}
+    # Nor has it one of Equal or Trilu on floats. Other tests here have them.
+    assert set(passed) == claimed - ({"Equal", "Trilu"} if device == "cpu" else {"ReduceMean"})
     assert passed.total() >= (300 if device == "cpu" else 150)
 
 
@@ -237,6 +237,15 @@ def random_part(net, image, shape):
         part = net.add(kind, column, np.array([net.pick(1, 2), *shape]))
     then = net.pick("Identity", "Sigmoid", "Mul", "Flatten")
     return net.add(then, *[part] * (2 if then == "Mul" else 1))
+
+
+def test_a_triangle_agrees_with_the_runtime():
+    def build(net):
+        shape = [net.between(1, 20) for _ in range(net.between(2, 4))]
+        shift = net.pick([], [np.array(net.between(-25, 25))])
+        return net.add("Trilu", net.fed(net.floats(*shape)), *shift, upper=net.pick(0, 1))
+
+    check_seeds(build, 30, tolerance=0)
 
 
 def random_sum(net, image, shape):

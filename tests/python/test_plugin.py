@@ -121,8 +121,8 @@ def test_nodes_that_we_leave_may_lie_anywhere_in_a_graph():
         values = [net.input("batch", 6, 7, 7)]
         for _ in range(14):
             first, second = (str(name) for name in net.random.choice(values[-4:], 2))
-            op = net.random.choice(["Conv", "Conv", "Add", "Mul", "Relu", "Tanh", "Sin", "Max"])
-            inputs = [first, second] if op in ("Add", "Mul", "Max") else [first]
+            op = net.random.choice(["Conv", "Conv", "Add", "Mul", "Relu", "Tanh", "Atan", "Mean"])
+            inputs = [first, second] if op in ("Add", "Mul", "Mean") else [first]
             values.append(net.conv(first, 6, 6) if op == "Conv" else net.add(str(op), *inputs))
         model = net.model(*dict.fromkeys([values[-1], *map(str, net.random.choice(values[1:], 3))]))
         session = plugin_session(model)
@@ -195,7 +195,7 @@ def test_a_shape_that_does_not_fit_is_an_error_and_the_session_lives_on():
     [
         (FOREIGN_PLAN.read_bytes(), "was tuned for 2 threads on Example processor"),
         (FOREIGN_PLAN.read_bytes()[:90], "is damaged"),
-        (b"layerprof plan 3\n", "has format version 3"),
+        (b"layerprof plan 99\n", "has format version 99"),
         (bytes(range(256)), "is not a layerprof plan"),
     ],
     ids=["foreign", "cut", "newer", "garbage"],

@@ -152,6 +152,17 @@ def test_where_nothing_helps_no_plan_is_written():
     assert not Path("net.plan").exists()
 
 
+def test_repeated_blocks_show_their_precisions_in_one_row():
+    model = perceptron(layers=12)
+    for index, node in enumerate(model.graph.node):
+        node.name = f"/blocks.{index // 3}/dense/{node.op_type}"
+    onnx.save(model, "net.onnx")
+    report = tune(4e-3)
+    (row,) = (line for line in str(report).splitlines() if line.startswith("blocks.*.dense"))
+    assert "int16" in row
+    assert row.endswith("100.0%")
+
+
 def spoil(name, **arrays):
     return lambda: np.savez(f"samples/{name}.npz", **arrays)
 
@@ -229,7 +240,7 @@ def test_two_models_are_lined_up_with_the_layer_in_which_they_part():
     assert second["divergence"]["layer"] == "MatMul3"
     assert "The error first grows in MatMul3" in str(report)
     assert "as fast as net.onnx" in str(report)
-    assert "Tanh8" in {change["path"] for change in report.to_dict()["changes"]}
+    assert "MatMul6" in {change["path"] for change in report.to_dict()["changes"]}
 
 
 def test_the_gate_trips_on_a_model_that_is_surely_slower():

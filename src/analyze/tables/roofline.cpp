@@ -28,6 +28,12 @@ double gbytes_per_s_for(const profile::Ceilings& ceilings, double working_set_by
   return (level == ceilings.bandwidths.end() ? ceilings.bandwidths.back() : *level).gbytes_per_s;
 }
 
+double gflops_for(const profile::Ceilings& ceilings, const profile::Site& site) {
+  if (site.is_integer) return ceilings.int8_gops;
+  // A vector holds twice as many values of 16 bits as floats.
+  return ceilings.gflops * (site.precision && site.precision->multiplied_bits == 16 ? 2 : 1);
+}
+
 void WorkSum::add(const profile::Profile& profile, const profile::Site& site, double calls,
                   double self_ms, std::optional<Precision> on_gpu) {
   accumulate(bytes_, site.work.bytes, calls);
@@ -42,9 +48,7 @@ void WorkSum::add(const profile::Profile& profile, const profile::Site& site, do
         site.work.bytes.value_or(0) / hardware.gpu_peaks->gbytes_per_s / nanoseconds_per_ms, calls);
   }
   if (on_gpu || !hardware.ceilings) return;
-  double gflops = site.is_integer ? hardware.ceilings->int8_gops : hardware.ceilings->gflops;
-  // A vector holds twice as many values of 16 bits as floats.
-  if (site.precision && site.precision->multiplied_bits == 16) gflops *= 2;
+  const double gflops = gflops_for(*hardware.ceilings, site);
   add_least_time(*site.work.flops / gflops / nanoseconds_per_ms, traffic_ms(hardware, site.work),
                  calls);
 }

@@ -10,6 +10,9 @@ namespace layerprof::analyze {
 // The bandwidth of the fastest level of memory that holds this many bytes.
 double gbytes_per_s_for(const profile::Ceilings& ceilings, double working_set_bytes);
 
+// The processor's peak for the type in which the site multiplies.
+double gflops_for(const profile::Ceilings& ceilings, const profile::Site& site);
+
 // Adds up the work of the sites that make a row.
 class WorkSum {
  public:
