@@ -133,11 +133,12 @@ bench: install-for-tests bench-env browser
 	$(BENCH_BIN)/python bench/engine_workloads.py
 	$(BENCH_BIN)/python bench/engine_transformers.py
 	$(BENCH_BIN)/python bench/engine_speech.py
-	$(BENCH_BIN)/python bench/engine_precision.py
+	$(BENCH_BIN)/python bench/engine_memory.py
+	$(BENCH_BIN)/python bench/engine_precision.py --threads 2
 	@# Again as a processor with AVX2 alone would run them, if this one has more.
 	set -e; if grep -q vnni /proc/cpuinfo && grep -q cpuid_fault /proc/cpuinfo; then \
 	  $(BENCH_BIN)/python bench/engine_transformers.py --avx2; \
-	  $(BENCH_BIN)/python bench/engine_precision.py --avx2; fi
+	  $(BENCH_BIN)/python bench/engine_precision.py --threads 2 --avx2; fi
 
 fuzz: build-env
 	@python3 tools/make_env.py tests/fuzz/environment.yml .env/fuzz

@@ -21,7 +21,6 @@ import numpy as np
 import peers
 import skimage
 import turns
-from onnxruntime import quantization
 
 import layerprof
 
@@ -61,30 +60,6 @@ def real_inputs(batch: int, length: int) -> list[peers.Feeds]:
     ]
 
 
-class Calibration(quantization.CalibrationDataReader):  # type: ignore[misc]
-    def __init__(self, samples: list[peers.Feeds]) -> None:
-        self.samples = iter(samples)
-
-    def get_next(self) -> peers.Feeds | None:
-        return next(self.samples, None)
-
-
-def quantised(path: Path, samples: list[peers.Feeds]) -> Path:
-    """As the runtime's manual advises: dynamic for transformers, and static for convolutions."""
-    target = peers.ROOT / "build" / "bench" / f"{path.parent.name}.int8.onnx"
-    target.parent.mkdir(parents=True, exist_ok=True)
-    if target.exists():
-        return target
-    if path.parent.name in ("resnet-50", "mobilenet-v2"):
-        unsigned = quantization.QuantType.QUInt8
-        quantization.quantize_static(
-            path, target, Calibration(samples), per_channel=True, activation_type=unsigned
-        )
-    else:
-        quantization.quantize_dynamic(path, target, ["MatMul"], per_channel=True)
-    return target
-
-
 def measure(case: str, threads: int, arguments: argparse.Namespace, folder: Path) -> None:
     model, limit, batch, length = CASES[case]
     path, plan = peers.model_file(model), folder / "model.plan"
@@ -101,9 +76,10 @@ def measure(case: str, threads: int, arguments: argparse.Namespace, folder: Path
         "tuned": peers.open_onnx(path, threads, plugin=True, plan=plan),
     }
     if not arguments.no_peers:
-        runners["int8"] = peers.open_onnx(
-            quantised(path, samples[:TUNING_SAMPLES]), threads, plugin=False
-        )
+        # As the runtime's manual advises: dynamic for transformers, and static for convolutions.
+        form = "static" if model in ("resnet-50", "mobilenet-v2") else "dynamic"
+        int8 = peers.quantised(path, f"{form}-per-channel", samples[:TUNING_SAMPLES])
+        runners["int8"] = peers.open_onnx(int8, threads, plugin=False)
         peer = None if arguments.avx2 else peers.open_openvino(path, threads, unseen[0], "bf16")
         if peer:
             runners["openvino"] = peer

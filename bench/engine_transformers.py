@@ -11,6 +11,7 @@ import argparse
 import functools
 import statistics
 import time
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -30,6 +31,17 @@ ENCODERS = {
     "vit": ("vit", 1, 0),
     "minilm-int8": ("minilm-int8", 8, 256),
     "minilm-int8-short": ("minilm-int8", 1, 16),
+    "minilm-per-tensor": ("minilm-per-tensor", 8, 256),
+    "minilm-per-channel": ("minilm-per-channel", 8, 256),
+    "minilm-per-channel-short": ("minilm-per-channel", 1, 16),
+    "minilm-qdq": ("minilm-qdq", 8, 256),
+    "minilm-qdq-short": ("minilm-qdq", 1, 16),
+}
+# The published int8 model has weights of 7 bits. These use all 8.
+QUANTISED_HERE = {
+    "minilm-per-tensor": "dynamic",
+    "minilm-per-channel": "dynamic-per-channel",
+    "minilm-qdq": "static",
 }
 # For each case: the model, and the length of its prompt.
 DECODERS = {
@@ -41,6 +53,14 @@ DECODERS = {
 }
 CASES = (*ENCODERS, "minilm-lengths", *DECODERS)
 DECODE_STEPS = 32
+
+
+def encoder_file(model: str) -> Path:
+    if model in QUANTISED_HERE:
+        source = peers.model_file("minilm")
+        samples = [encoder_feeds("minilm", 2, 128)]
+        return peers.quantised(source, QUANTISED_HERE[model], samples)
+    return peers.model_file(model, "encoder_model.onnx" if "whisper" in model else "model.onnx")
 
 
 def encoder_feeds(model: str, batch: int, length: int) -> peers.Feeds:
@@ -67,7 +87,7 @@ def print_times(case: str, threads: int, times: dict[str, list[float]], error: s
 
 def measure_encoder(case: str, threads: int, arguments: argparse.Namespace) -> None:
     model, batch, length = ENCODERS[case]
-    path = peers.model_file(model, "encoder_model.onnx" if "whisper" in model else "model.onnx")
+    path = encoder_file(model)
     feeds = encoder_feeds(model, batch, length)
     runners = {
         "runtime": peers.open_onnx(path, threads, plugin=False),
@@ -77,8 +97,8 @@ def measure_encoder(case: str, threads: int, arguments: argparse.Namespace) -> N
         runners["openvino"] = peer
     ours, theirs = runners["plugin"](feeds), runners["runtime"](feeds)
     error = f"{peers.relative_error(ours, theirs):.0e}"
-    if model.endswith("-int8"):
-        source = peers.model_file(model.removesuffix("-int8"))
+    if model.startswith("minilm-"):
+        source = peers.model_file("minilm")
         exact = peers.open_onnx(source, threads, plugin=False)(feeds)
         error = " / ".join(f"{peers.relative_error(one, exact):.3f}" for one in (theirs, ours))
     calls = {name: functools.partial(runner, feeds) for name, runner in runners.items()}

@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 import onnxruntime
+from onnxruntime import quantization
 
 import layerprof
 
@@ -29,6 +30,38 @@ TEXT = ROOT / "docs"  # Real English, for the models that read text.
 
 def model_file(name: str, file: str = "model.onnx") -> Path:
     return pretrained.export(name) / file
+
+
+class Calibration(quantization.CalibrationDataReader):  # type: ignore[misc]
+    def __init__(self, samples: list[Feeds]) -> None:
+        self.samples = iter(samples)
+
+    def get_next(self) -> Feeds | None:
+        return next(self.samples, None)
+
+
+def quantised(path: Path, form: str, samples: list[Feeds]) -> Path:
+    """The model in int8. `form` is "dynamic" or "static", perhaps followed by "-per-channel"."""
+    target = ROOT / "build" / "bench" / f"{path.parent.name}.{form}.onnx"
+    target.parent.mkdir(parents=True, exist_ok=True)
+    if target.exists():
+        return target
+    per_channel = form.endswith("-per-channel")
+    # A mask's huge values would ruin the range of any other operator of a model that reads text.
+    operators = ["MatMul"] if form.startswith("dynamic") or "input_ids" in samples[0] else None
+    if form.startswith("static"):
+        unsigned = quantization.QuantType.QUInt8
+        quantization.quantize_static(
+            path,
+            target,
+            Calibration(samples),
+            per_channel=per_channel,
+            activation_type=unsigned,
+            op_types_to_quantize=operators,
+        )
+    else:
+        quantization.quantize_dynamic(path, target, operators, per_channel=per_channel)
+    return target
 
 
 def open_session(

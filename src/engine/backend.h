@@ -137,6 +137,10 @@ class Backend {
   virtual PlanTarget target() const = 0;
   // The default size of a band, or nothing if the device gains nothing from bands.
   virtual std::optional<int64_t> band_bytes() const = 0;
+  // Whether exact sums with this row-major matrix take longer than ONNX Runtime's, which saturate.
+  virtual bool is_slow_for(std::span<const int8_t> /*weights*/, int64_t /*columns*/) const {
+    return false;
+  }
   // `settings` must outlive the compiler.
   virtual std::unique_ptr<Compiler> make_compiler(const Settings& settings) = 0;
 };

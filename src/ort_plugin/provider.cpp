@@ -8,6 +8,7 @@
 #include "engine/shared_engines.h"
 #include "ort_plugin/group.h"
 #include "ort_plugin/read_graph.h"
+#include "platform/memory.h"
 
 namespace layerprof::ort_plugin {
 namespace {
@@ -28,6 +29,32 @@ std::unique_ptr<engine::Backend> make_backend(const Options& options) {
   engine::GpuRequest request = *options.gpu;
   request.threads = machine.threads;
   return engine::open_gpu(own_folder, request);
+}
+
+// Marks them as nodes that cannot be claimed.
+void leave_slow_products(const Runtime& runtime, const engine::Backend& backend,
+                         RuntimeGraph& outline) {
+  for (graph::NodeId id = 0; id < outline.graph.node_count(); ++id) {
+    graph::Node& node = outline.graph.nodes[id];
+    if (node.op != "MatMulInteger" || node.input(1) == graph::no_tensor) continue;
+    const graph::Tensor& weights = outline.graph.tensors[node.input(1)];
+    if (!weights.is_constant || weights.type != graph::ElementType::int8 ||
+        !weights.has_concrete_shape() || weights.shape->size() != 2) {
+      continue;
+    }
+    const std::span<const int8_t> bytes = read_bytes(runtime, outline.nodes[id], 1);
+    if (!bytes.empty() && backend.is_slow_for(bytes, weights.shape->back())) {
+      node.has_opaque_data = true;
+    }
+  }
+}
+
+// By the time that it makes its kernels, the runtime has freed the weights that we packed. They
+// would stay in the process's heap, and double its memory.
+OrtStatus* release_original_weights(OrtNodeComputeInfo*, OrtNodeComputeContext*, void** state) {
+  *state = nullptr;
+  release_freed_memory();
+  return nullptr;
 }
 
 }  // namespace
@@ -95,7 +122,10 @@ void Provider::claim(const OrtGraph* graph, OrtEpGraphSupportInfo* claims) const
     const std::string_view op = ort_.get<const char*>(ort_->Node_GetOperatorType, parent);
     if (op != "If" || options_.gpu) return;
   }
-  const RuntimeGraph outline = read_outline(ort_, graph);
+  RuntimeGraph outline = read_outline(ort_, graph);
+  if (options_.claim_rule != engine::ClaimRule::everything) {
+    leave_slow_products(ort_, *backend_, outline);
+  }
   const auto device = options_.gpu ? engine::DeviceKind::gpu : engine::DeviceKind::cpu;
   for (const std::vector<graph::NodeId>& group :
        engine::find_groups(outline.graph, options_.claim_rule, device)) {
@@ -115,6 +145,7 @@ void Provider::compile(const OrtGraph** graphs, const OrtNode** fused_nodes, siz
                        OrtNodeComputeInfo** groups) {
   std::vector<std::unique_ptr<Group>> compiled;
   compiled.reserve(count);
+  release_freed_memory();  // Packed weights lie outside the heap, so they cannot use its holes.
   engine::SharedEngines engines(settings_, *backend_);
   for (size_t index = 0; index < count; ++index) {
     const GroupGraph group = read_group(ort_, graphs[index], fused_nodes[index]);
@@ -130,6 +161,7 @@ void Provider::compile(const OrtGraph** graphs, const OrtNode** fused_nodes, siz
         "tune --max-error` finds this model's");
   }
   for (size_t index = 0; index < count; ++index) groups[index] = compiled[index].release();
+  if (count > 0) groups[0]->CreateState = release_original_weights;
 }
 
 }  // namespace layerprof::ort_plugin

@@ -225,6 +225,14 @@ RuntimeGraph read_outline(const Runtime& runtime, const OrtGraph* source) {
   return outline;
 }
 
+std::span<const int8_t> read_bytes(const Runtime& runtime, const OrtNode* node, size_t input) {
+  const auto* const constant = runtime.get<const OrtValue*>(
+      runtime->ValueInfo_GetInitializerValue, GraphReader(runtime, true).inputs_of(node).at(input));
+  if (constant == nullptr) return {};
+  return {static_cast<const int8_t*>(runtime.get<const void*>(runtime->GetTensorData, constant)),
+          runtime.get<size_t>(runtime->GetTensorSizeInBytes, constant)};
+}
+
 GroupGraph read_group(const Runtime& runtime, const OrtGraph* source, const OrtNode* fused_node) {
   GraphReader reader(runtime, true);
   graph::Graph graph = reader.read(source).graph;

@@ -1,6 +1,7 @@
 // Converts ONNX Runtime's graph to ours.
 #pragma once
 
+#include <span>
 #include <vector>
 
 #include "engine/lent_constants.h"
@@ -22,6 +23,9 @@ struct GroupGraph {
 // For deciding what to claim: only small constants get their data. What a node's bodies read from
 // outside is listed among the node's inputs.
 RuntimeGraph read_outline(const Runtime& runtime, const OrtGraph* source);
+
+// The values of a node's input, which must be a constant of signed bytes.
+std::span<const int8_t> read_bytes(const Runtime& runtime, const OrtNode* node, size_t input);
 
 // A claimed group with all its constants, and the inputs and outputs of the node that replaces it.
 GroupGraph read_group(const Runtime& runtime, const OrtGraph* source, const OrtNode* fused_node);

@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <bit>
 
+#include "engine/cpu/backend.h"
 #include "engine/cpu/candidates.h"
 #include "engine/cpu/formula_loop.h"
+#include "engine/cpu/rows/formats.h"
 #include "engine/cpu/rows/products.h"
 #include "engine/row_support.h"
 
@@ -50,11 +52,15 @@ struct Product {
           (static_cast<float>(random.pick({0, 255, random.between(0, 255)})) - range[1]) * range[0];
     const int32_t lowest = random.one_in(2) ? 0 : -128;
     weights.type = lowest == 0 ? graph::ElementType::uint8 : graph::ElementType::int8;
+    // Small weights with a few large ones take another path on some processors.
+    const bool are_small = random.one_in(2);
     for (int64_t column = 0; column < problem.columns; ++column) {
       const auto zero = static_cast<int32_t>(lowest + random.pick({128, random.between(0, 255)}));
       weights.integer.zeros.push_back(zero);
       for (int64_t at = 0; at < weights.output_stride; ++at) {
-        const int64_t value = lowest + random.pick({0, 255, random.between(0, 255)});
+        const int64_t value = lowest + (are_small && !random.one_in(150)
+                                            ? random.pick({64, 192, random.between(64, 192)})
+                                            : random.pick({0, 255, random.between(0, 255)}));
         bytes.push_back(static_cast<uint8_t>(value));
         exact[bytes.size() - 1] = static_cast<float>(value - zero) / range[0];
       }
@@ -133,7 +139,8 @@ struct Product {
   }
 
   // Empty if the processor lacks the arithmetic.
-  std::vector<float> compute(const Routines& routines, Random& random) const {
+  std::vector<float> compute(const Routines& routines, Random& random) {
+    problem.has_small_pairs = rows::has_small_pairs(problem, weights, routines);
     const Machine machine = test::machines_with(routines)[random.between(0, 2)];
     const std::vector<Candidate> candidates = propose_candidates(problem, machine);
     if (candidates.empty()) return {};
@@ -255,6 +262,19 @@ TEST(MatrixProduct, NoRowOverflowsSixteenBitSums) {
         }
       }
     }
+  }
+}
+
+TEST(MatrixProduct, BytesAreSlowOnlyWhereManyPairsWouldSaturate) {
+  for (const Routines& routines : test::all_row_routines()) {
+    const std::unique_ptr<engine::Backend> backend = make_backend(test::machines_with(routines)[0]);
+    constexpr int64_t columns = 20;
+    std::vector<int8_t> weights(256 * columns, 64);
+    weights[5] = 127;
+    EXPECT_FALSE(backend->is_slow_for(weights, columns));
+    std::ranges::fill(weights, 65);
+    const bool can_saturate = routines.rows->name == "avx2" || routines.rows->name == "avx512";
+    EXPECT_EQ(backend->is_slow_for(weights, columns), can_saturate) << routines.rows->name;
   }
 }
 

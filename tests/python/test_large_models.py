@@ -160,3 +160,20 @@ def check_deep_tree(saved):
     assert max(map(len, whole.splitlines())) <= 100
     assert "No sure change" in output_of("compare", saved, saved)
     return chain
+
+
+def test_a_session_with_the_plugin_holds_one_copy_of_the_weights(tmp_path):
+    net = Network()
+    rows = net.input("rows", 512)
+    for _ in range(100):
+        rows = net.linear(rows, 512, 512)
+    onnx.save(net.model(rows), tmp_path / "a.onnx")
+    script = """
+import os, sys, onnxruntime, layerprof
+def resident():
+    return int(open("/proc/self/statm").read().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+before = resident()
+session = layerprof.inference_session(sys.argv[1])
+print(resident() - before)"""
+    growth = int(subprocess.check_output([sys.executable, "-c", script, tmp_path / "a.onnx"]))
+    assert 1 < growth / (100 * 512 * 512 * 4) < 1.4

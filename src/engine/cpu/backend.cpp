@@ -1,6 +1,7 @@
 #include "engine/cpu/backend.h"
 
 #include "engine/cpu/executable.h"
+#include "engine/cpu/rows/formats.h"
 
 namespace layerprof::engine::cpu {
 namespace {
@@ -50,6 +51,16 @@ class CpuBackend final : public Backend {
   }
 
   std::optional<int64_t> band_bytes() const override { return host_.machine.band_bytes(); }
+
+  bool is_slow_for(std::span<const int8_t> bytes, int64_t columns) const override {
+    const Routines& routines = *host_.machine.routines;
+    if (routines.rows->small_bytes.tallest == 0) return false;
+    Weights weights{bytes.data(), 1, columns};
+    weights.type = graph::ElementType::int8;
+    weights.integer.zeros.resize(columns);
+    const MatrixProduct problem{Arithmetic::u8_s8, 1, std::ssize(bytes) / columns, columns};
+    return !rows::has_small_pairs(problem, weights, routines);
+  }
 
   std::unique_ptr<Compiler> make_compiler(const Settings& settings) override {
     host_.workspaces.add_group();

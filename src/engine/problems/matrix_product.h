@@ -50,9 +50,10 @@ struct MatrixProduct {
   // Each output row reads this window of input rows. It has a stride or a dilation, not both.
   WindowAxis window;
   int64_t block = 0;
-  // How blocks are stored. The same choices suit all of these, so the key leaves them out.
+  // How the weights are stored. The same choices suit all of these, so the key leaves them out.
   bool has_zero_points = false;
   bool has_short_scales = false;  // bfloat16 holds each scale exactly.
+  bool has_small_pairs = false;   // Few pairs of neighbouring bytes add up to more than 128.
 
   int64_t output_rows() const { return batch * window.output; }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cassert>
 #include <cmath>
 #include <cstring>
 #include <limits>
@@ -53,8 +54,29 @@ void pack_shorts(const Format& format, const float* floats, const cpu::Routines&
   });
 }
 
-// The trailer has each column's sum and zero point, once its weights have been made signed.
-void pack_bytes(const MatrixProduct& problem, const Format& format, const Weights& weights,
+// Shrinks the pairs of weights that are too large, and lists what it took off. Returns false if the
+// list has no room for them all.
+bool set_excesses_aside(const Format& format, std::byte* panel) {
+  constexpr int largest_pair = 128;  // Times 255, it still fits 16 bits.
+  auto* const list = reinterpret_cast<Excess*>(panel + format.panel_bytes()) - format.most_excesses;
+  auto* const weights = reinterpret_cast<int8_t*>(panel);
+  int64_t count = 0;
+  for (int64_t at = 1; at < format.steps() * format.step_bytes; at += 2) {
+    const int sum = weights[at - 1] + weights[at];
+    const int amount = sum - std::clamp(sum, -largest_pair, largest_pair);
+    if (amount == 0) continue;
+    if (count == format.most_excesses) return false;
+    weights[at] = static_cast<int8_t>(weights[at] - amount);
+    list[count++] = {static_cast<int32_t>(at / format.step_bytes * word_bytes + at % word_bytes),
+                     static_cast<int16_t>(at % format.step_bytes / word_bytes),
+                     static_cast<int16_t>(amount)};
+  }
+  return true;
+}
+
+// The trailer has each column's sum and zero point, once its weights have been made signed. Returns
+// false if the format is for small pairs, and these are not.
+bool pack_bytes(const MatrixProduct& problem, const Format& format, const Weights& weights,
                 int64_t first_column, std::byte* panel) {
   const int32_t shift = weights.type == graph::ElementType::uint8 ? 128 : 0;
   const int64_t columns = std::min(format.width, problem.columns - first_column);
@@ -78,6 +100,7 @@ void pack_bytes(const MatrixProduct& problem, const Format& format, const Weight
       }
     }
   }
+  return format.most_excesses == 0 || set_excesses_aside(format, panel);
 }
 
 // One column's part of one block.
@@ -184,10 +207,16 @@ Format::Format(const MatrixProduct& problem, const cpu::Routines& routines)
       break;
     case Arithmetic::u8_s8:
       step_depth = loops.bytes_in_word;
-      step_bytes = width * step_depth;
-      trailer_bytes = 2 * width * word_bytes;
-      value_bytes = word_bytes / step_depth;
       tiles = &loops.bytes;
+      if (problem.has_small_pairs && loops.small_bytes.tallest > 0) {
+        step_depth = word_bytes;
+        tiles = &loops.small_bytes;
+        // Each costs a scalar multiplication for each row. With more, widening is as fast.
+        most_excesses = round_up(divide_up(problem.depth * problem.window.kernel, 32), 8);
+      }
+      step_bytes = width * step_depth;
+      trailer_bytes = 2 * width * word_bytes + most_excesses * int64_t{sizeof(Excess)};
+      value_bytes = word_bytes / step_depth;
       break;
     case Arithmetic::s16:
       trailer_bytes = width * word_bytes;
@@ -217,8 +246,11 @@ void pack_panel(const MatrixProduct& problem, const Format& format, const Weight
                      to);
   };
   if (problem.arithmetic == Arithmetic::f32) return read(reinterpret_cast<float*>(panel));
-  if (problem.arithmetic == Arithmetic::u8_s8)
-    return pack_bytes(problem, format, weights, first_column, panel);
+  if (problem.arithmetic == Arithmetic::u8_s8) {
+    [[maybe_unused]] const bool fits = pack_bytes(problem, format, weights, first_column, panel);
+    assert(fits);
+    return;
+  }
   std::vector<float> floats(weights.is_integer() ? 0 : format.window_depth * format.width);
   if (!floats.empty()) read(floats.data());
   if (problem.arithmetic == Arithmetic::s16)
@@ -239,6 +271,17 @@ void pack_panel(const MatrixProduct& problem, const Format& format, const Weight
       write_block(format, part, column, panel);
     }
   }
+}
+
+bool has_small_pairs(MatrixProduct problem, const Weights& weights, const cpu::Routines& routines) {
+  problem.has_small_pairs = true;
+  const Format format(problem, routines);
+  if (format.most_excesses == 0) return false;
+  for (int64_t column = 0; column < problem.columns; column += format.width) {
+    std::vector<std::byte> panel(format.panel_bytes());
+    if (!pack_bytes(problem, format, weights, column, panel.data())) return false;
+  }
+  return true;
 }
 
 float factor_for_shorts(RowSize size, int64_t count) {

@@ -10,6 +10,13 @@
 
 namespace layerprof::engine::cpu::rows {
 
+// What was taken off a weight, so that it and its neighbour cannot saturate a 16-bit sum.
+struct Excess {
+  int32_t position;  // Along the window's depth.
+  int16_t column;    // In the panel.
+  int16_t amount;    // 0 ends a list.
+};
+
 // A panel is a run of steps, and then perhaps some numbers for each column. A step is one word for
 // each column, or one block.
 struct Format {
@@ -24,7 +31,8 @@ struct Format {
   int64_t window_depth;  // Of all the rows of a window.
   int64_t step_bytes;
   int64_t trailer_bytes = 0;
-  int64_t row_bytes;  // Of a row once it has been prepared.
+  int64_t most_excesses = 0;  // The room for them, with which the trailer ends.
+  int64_t row_bytes;          // Of a row once it has been prepared.
   BlockLayout blocks;
   int64_t bits = 0;  // Of a weight in a block.
 
@@ -39,6 +47,9 @@ struct Format {
 // Float weights are rounded, if the arithmetic calls for it. `panel` starts as zeros.
 void pack_panel(const MatrixProduct& problem, const Format& format, const Weights& weights,
                 int64_t first_column, const cpu::Routines& routines, std::byte* panel);
+
+// Whether a matrix of bytes suits `Routines::small_bytes`: each panel has room for its excesses.
+bool has_small_pairs(MatrixProduct problem, const Weights& weights, const cpu::Routines& routines);
 
 // What a row or a column is multiplied by to become 16-bit integers. Its norm is then below the
 // square root of 2^31, so that no sum of products can overflow. It is 0 for zeros, and NaN for a

@@ -50,6 +50,8 @@ bool PackedMatrices::set(graph::NodeId node, const Matrix* matrix) {
   if (matrix == nullptr) return true;
   PackedMatrix& packed = by_node_[node];
   packed.problem = with_shortest_exact_storage(*matrix);
+  packed.problem.has_small_pairs =
+      has_small_pairs(packed.problem, matrix->weights, *machine_.routines);
   packed.problem.window.output = 1;
   packed.bias = matrix->bias;
   packed.bias.resize(round_up(std::ssize(matrix->bias), widest_panel));

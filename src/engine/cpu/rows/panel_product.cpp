@@ -1,6 +1,7 @@
 // A MatrixProduct, one panel of weights at a time. The panels lie in memory in the order in which
 // they are used, so a single row streams through them once.
 #include <algorithm>
+#include <bit>
 
 #include "engine/cpu/rows/prepared_rows.h"
 #include "engine/cpu/rows/products.h"
@@ -150,12 +151,25 @@ class PanelProduct final : public Kernel {
       return operands_.bias != nullptr ? operands_.bias + column : nullptr;
     }
 
+    void add_excesses(const Block& sums, int64_t first_row, int64_t panel) const {
+      const auto* const end = reinterpret_cast<const Excess*>(panel_at(panel + 1));
+      for (const Excess excess : std::span(end - format_.most_excesses, end)) {
+        if (excess.amount == 0) break;
+        for (int64_t row = 0; row < sums.rows; ++row) {
+          const auto input = std::to_integer<int>(rows_.window(first_row + row)[excess.position]);
+          float& sum = sums.data[row * sums.row_stride + excess.column];
+          sum = std::bit_cast<float>(std::bit_cast<uint32_t>(sum) + input * excess.amount);
+        }
+      }
+    }
+
     void convert_sums(const Block& sums, int64_t row, int64_t panel) const {
       const std::byte* const trailer = panel_at(panel + 1) - format_.trailer_bytes;
       if (kernel_.problem_.arithmetic == Arithmetic::s16) {
         loops_.scale_sums({sums, rows_.scales() + row, reinterpret_cast<const float*>(trailer),
                            bias_at(panel * format_.width)});
       } else if (kernel_.problem_.arithmetic == Arithmetic::u8_s8) {
+        add_excesses(sums, row, panel);
         const auto* const terms = reinterpret_cast<const int32_t*>(trailer);
         const auto own = [&](const float* all) {
           return all != nullptr ? all + panel * format_.width : all;

@@ -86,9 +86,10 @@ void PreparedRows::prepare_floats(const Source& source) {
 }
 
 void PreparedRows::prepare_bytes(const Source& source, const float* range, int64_t outputs) {
+  const auto quantise = routines_.rows->quantise_bytes[format_.step_depth == 4 ? 1 : 0];
   for (int64_t index = 0; index < source.count; ++index) {
-    sums_[index] = routines_.rows->quantise_bytes(row_of(source, index), problem_.depth, range[0],
-                                                  static_cast<int32_t>(range[1]), place_of(index));
+    sums_[index] = quantise(row_of(source, index), problem_.depth, range[0],
+                            static_cast<int32_t>(range[1]), place_of(index));
   }
   for (int64_t output = 0; output < outputs; ++output) {
     const int32_t* const first = &sums_[output * problem_.window.stride];

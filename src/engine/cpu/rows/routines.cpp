@@ -42,13 +42,17 @@ constexpr Routines routines = {
     .pairs = panel_tiles<IntegerTerms<PairProduct>>(),
     .bytes = panel_tiles<WidenedBytes>(),
     .bytes_in_word = 2,
+#if HWY_ARCH_X86_64 && HWY_TARGET <= HWY_AVX2
+    // Their products need two more registers.
+    .small_bytes = panel_tiles<IntegerTerms<SaturatingQuadProduct>, panel_rows - 1>(),
+#endif
     .blocks = {block_tiles<PairedBlocks<4>>(), block_tiles<PairedBlocks<8>>()},
     .short_weights = decoding_tiles<ShortWeights>(),
     .block_weights = {decoding_tiles<BlockWeights<4>>(), decoding_tiles<BlockWeights<8>>()},
     .expand_short_weights = expand<ShortWeights>,
     .expand_block_weights = {expand<BlockWeights<4>>, expand<BlockWeights<8>>},
     .quantise_blocks = quantise_blocks,
-    .quantise_bytes = quantise_bytes<int16_t>,
+    .quantise_bytes = {quantise_bytes<int16_t>, quantise_bytes<uint8_t>},
     .quantise_shorts = quantise_shorts,
     .round_to_bfloats = round_to_bfloats,
     .measure_row = measure_row,
@@ -72,7 +76,7 @@ constexpr Routines add_dot_products(Routines with) {
   with.pairs = panel_tiles<IntegerTerms<PairDotProduct>>();
   with.bytes = panel_tiles<IntegerTerms<QuadDotProduct>>();
   with.bytes_in_word = 4;
-  with.quantise_bytes = quantise_bytes<uint8_t>;
+  with.small_bytes = {};
   with.blocks = {block_tiles<DotBlocks<4>>(), block_tiles<DotBlocks<8>>()};
   return with;
 }

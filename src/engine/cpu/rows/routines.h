@@ -165,6 +165,9 @@ struct Routines {
   // of 16-bit values, and the panel has two bytes for each.
   Tiles bytes;
   int64_t bytes_in_word;
+  // Where `bytes` has to widen, these multiply four bytes at a time. They are exact only if no two
+  // neighbouring weights add up to more than 128, or less than -128. Empty elsewhere.
+  Tiles small_bytes;
   std::array<Tiles, 2> blocks;  // Quantised rows by weights of 4 and of 8 bits.
 
   // Float rows by weights that are decoded in registers, which pays only for a few rows. For more,
@@ -177,9 +180,11 @@ struct Routines {
   // These write whole vectors. What lies past `count` is as for inputs of 0.
   void (*quantise_blocks)(const float* row, int64_t count, int64_t block, int32_t half_range,
                           std::byte* output);
-  // As QuantizeLinear does. It returns the sum of the bytes, less their zero point.
-  int32_t (*quantise_bytes)(const float* row, int64_t count, float scale, int32_t zero,
-                            std::byte* output);
+  // As QuantizeLinear does, into 16 bits and into 8. They return the sum of the bytes, less their
+  // zero point.
+  using QuantiseBytes = int32_t (*)(const float* row, int64_t count, float scale, int32_t zero,
+                                    std::byte* output);
+  std::array<QuantiseBytes, 2> quantise_bytes;
   void (*quantise_shorts)(const float* row, int64_t count, float factor, std::byte* output);
   void (*round_to_bfloats)(const float* row, int64_t count, std::byte* output);
   RowSize (*measure_row)(const float* row, int64_t count);

@@ -171,9 +171,9 @@ constexpr Tiles tiles_up_to(const Make& make) {
   }(std::make_integer_sequence<int, Tallest>());
 }
 
-template <typename Terms>
+template <typename Terms, int Tallest = panel_rows>
 constexpr Tiles panel_tiles() {
-  return tiles_up_to<panel_rows>(
+  return tiles_up_to<Tallest>(
       [](auto rows) { return multiply_tiles<Terms, decltype(rows)::value, panel_vectors>; });
 }
 
