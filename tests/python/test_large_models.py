@@ -7,7 +7,9 @@ import subprocess
 import sys
 
 import large_models
+import onnx
 import pytest
+from plugin_support import Network
 from program import assert_adds_up, layers_of, output_of, results_of
 
 import layerprof

@@ -226,7 +226,9 @@ def test_an_interrupted_search_keeps_the_errors_that_it_measured(tmp_path, monke
 
 
 def test_two_models_are_lined_up_with_the_layer_in_which_they_part():
-    quantization.quantize_dynamic("net.onnx", "int8.onnx", nodes_to_quantize=["MatMul3"])
+    quantization.quantize_dynamic(
+        "net.onnx", "int8.onnx", nodes_to_quantize=["MatMul3"], reduce_range=True
+    )
     np.save("x.npy", rows(0))
     report = layerprof.run(["net.onnx", "int8.onnx"], inputs="x.npy", threads=1, runs=3)
     first, second = report.to_dict()["results"]
