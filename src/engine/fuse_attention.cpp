@@ -6,13 +6,13 @@
 #include <algorithm>
 #include <optional>
 
+#include "engine/buffer_uses.h"
 #include "engine/program.h"
 
 namespace layerprof::engine {
 namespace {
 
 using Kind = Elementwise::Kind;
-constexpr size_t no_step = SIZE_MAX;
 
 bool is_operation(const Step& step, Kind kind, Activation::Kind function = Activation::Kind::none) {
   const auto* const work = std::get_if<Elementwise>(&step.work);
@@ -37,15 +37,7 @@ View swap_last_axes(View view) {
 class AttentionFinder {
  public:
   explicit AttentionFinder(Program& program)
-      : program_(program),
-        writers_(program.buffers.size(), no_step),
-        readers_(program.buffers.size()),
-        is_merged_(program.steps.size()) {
-    for (size_t index = 0; index < program.steps.size(); ++index) {
-      writers_[program.steps[index].output.buffer] = index;
-      for (const View& input : program.steps[index].inputs) ++readers_[input.buffer];
-    }
-  }
+      : program_(program), uses_(program), is_merged_(program.steps.size()) {}
 
   void run() {
     for (size_t index = 0; index < program_.steps.size(); ++index) {
@@ -67,12 +59,12 @@ class AttentionFinder {
 
   // The step that writes the view's buffer, if that is read just so many times.
   Step* writer_of(const View& view, int readers = 1) const {
-    if (view.buffer >= std::ssize(writers_) || writers_[view.buffer] == no_step ||
-        readers_[view.buffer] != readers || view.encoding != Encoding() ||
+    if (view.buffer >= std::ssize(uses_.writers) || uses_.writers[view.buffer] == no_step ||
+        uses_.readers[view.buffer] != readers || view.encoding != Encoding() ||
         program_.buffers[view.buffer].storage != Buffer::Storage::arena) {
       return nullptr;
     }
-    return &program_.steps[writers_[view.buffer]];
+    return &program_.steps[uses_.writers[view.buffer]];
   }
 
   // The same, if the view is all of that step's output, and both are row-major.
@@ -225,8 +217,7 @@ class AttentionFinder {
   }
 
   Program& program_;
-  std::vector<size_t> writers_;  // By buffer, for those that there were at first.
-  std::vector<int> readers_;
+  BufferUses uses_;
   std::vector<bool> is_merged_;  // By step.
 };
 

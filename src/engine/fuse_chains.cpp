@@ -3,6 +3,7 @@
 #include <optional>
 #include <utility>
 
+#include "engine/buffer_uses.h"
 #include "engine/program.h"
 
 namespace layerprof::engine {
@@ -10,7 +11,6 @@ namespace {
 
 using Kind = Elementwise::Kind;
 using Value = Formula::Value;
-constexpr size_t no_step = SIZE_MAX;
 
 bool is_float_arithmetic(const Step& step) {
   const auto is_float = [](const View& view) { return view.encoding == Encoding(); };
@@ -124,15 +124,7 @@ void take_scaling(Chain& chain, const std::vector<View>& inputs, Multiply& work)
 class ChainFinder {
  public:
   explicit ChainFinder(Program& program)
-      : program_(program),
-        writers_(program.buffers.size(), no_step),
-        readers_(program.buffers.size()),
-        is_merged_(program.steps.size()) {
-    for (size_t index = 0; index < program.steps.size(); ++index) {
-      writers_[program.steps[index].output.buffer] = index;
-      for (const View& input : program.steps[index].inputs) ++readers_[input.buffer];
-    }
-  }
+      : program_(program), uses_(program), is_merged_(program.steps.size()) {}
 
   // From the last step backwards, so that each chain is as long as it can be.
   void run() {
@@ -148,7 +140,7 @@ class ChainFinder {
   size_t index_of(const Step& step) const { return &step - program_.steps.data(); }
 
   Step* writer_of(const View& view) const {
-    const size_t writer = writers_[view.buffer];
+    const size_t writer = uses_.writers[view.buffer];
     const bool is_inner = program_.buffers[view.buffer].storage == Buffer::Storage::arena;
     return writer != no_step && is_inner ? &program_.steps[writer] : nullptr;
   }
@@ -160,7 +152,7 @@ class ChainFinder {
     const bool is_private =
         writer != nullptr && laid_out_alike(view, result) &&
         count_elements(view.shape) == count_elements(writer->output.shape) &&
-        chain.count_uses({true, static_cast<uint8_t>(input)}) == readers_[view.buffer];
+        chain.count_uses({true, static_cast<uint8_t>(input)}) == uses_.readers[view.buffer];
     return is_private ? writer : nullptr;
   }
 
@@ -229,7 +221,7 @@ class ChainFinder {
     std::vector<std::pair<size_t, size_t>> by_writer;
     by_writer.reserve(chain.inputs.size());
     for (size_t input = 0; input < chain.inputs.size(); ++input) {
-      by_writer.emplace_back(writers_[chain.inputs[input].buffer], input);
+      by_writer.emplace_back(uses_.writers[chain.inputs[input].buffer], input);
     }
     std::ranges::sort(by_writer, std::greater<>());
     for (const auto& [writer, input] : by_writer) {
@@ -254,7 +246,7 @@ class ChainFinder {
       if (is_merged_[index_of(step)] || readers.empty() || !is_float_arithmetic(step) ||
           std::get<Elementwise>(step.work).kind != Kind::identity ||
           step.activation.kind != Activation::Kind::leaky || writer_of(step.output) == nullptr ||
-          std::ssize(readers) != readers_[step.output.buffer] ||
+          std::ssize(readers) != uses_.readers[step.output.buffer] ||
           !laid_out_alike(step.inputs[0], step.output)) {
         continue;
       }
@@ -268,8 +260,7 @@ class ChainFinder {
   }
 
   Program& program_;
-  std::vector<size_t> writers_;  // By buffer.
-  std::vector<int> readers_;
+  BufferUses uses_;
   std::vector<bool> is_merged_;  // By step.
 };
 

@@ -50,7 +50,10 @@ def help_of(*command):
 
 
 def flags_in_script(path):
-    return {"--help", *re.findall(r'"(--[a-z][a-z0-9-]*)"', path.read_text())}
+    text = path.read_text()
+    if "peers.parse_arguments" in text:
+        text += path.with_name("peers.py").read_text()
+    return {"--help", *re.findall(r'"(--[a-z][a-z0-9-]*)"', text)}
 
 
 @functools.cache
