@@ -10,7 +10,8 @@ layerprof_library(engine
     activation.cpp backend.cpp bands.cpp choice.cpp claim.cpp engine.cpp formula.cpp fuse.cpp
     fuse_attention.cpp fuse_chains.cpp gpu.cpp layer_matrices.cpp memory_plan.cpp plan.cpp problem.cpp
     shared_engines.cpp stages.cpp tabulate.cpp view.cpp window.cpp
-    rewrite/dynamic_quantisation.cpp rewrite/patterns.cpp rewrite/rewrite.cpp
+    rewrite/dynamic_quantisation.cpp rewrite/patterns.cpp rewrite/quantised_operators.cpp
+    rewrite/rewrite.cpp
     operators/arithmetic.cpp operators/attention.cpp operators/builder.cpp operators/gemm.cpp
     operators/heads.cpp operators/matrices.cpp operators/matrix_products.cpp operators/movement.cpp
     operators/normalisation.cpp operators/operators.cpp operators/padding.cpp operators/products.cpp

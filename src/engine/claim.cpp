@@ -12,6 +12,7 @@
 #include "engine/operators/operators.h"
 #include "engine/operators/quantisation.h"
 #include "engine/plan.h"
+#include "engine/rewrite/quantised_operators.h"
 #include "engine/rewrite/rewrite.h"
 #include "engine/stages.h"
 
@@ -261,10 +262,8 @@ bool leave_split_integers(const Graph& given, const Graph& rewritten,
   return is_split;
 }
 
-}  // namespace
-
-std::vector<std::vector<NodeId>> find_groups(const Graph& given, ClaimRule rule,
-                                             DeviceKind device) {
+std::vector<std::vector<NodeId>> find_plain_groups(const Graph& given, ClaimRule rule,
+                                                   DeviceKind device) {
   Graph graph = given;
   if (device == DeviceKind::cpu) rewrite(graph, true);
   const std::vector<bool> shape_derived = find_shape_derived(graph);
@@ -279,6 +278,37 @@ std::vector<std::vector<NodeId>> find_groups(const Graph& given, ClaimRule rule,
   std::vector<std::vector<NodeId>> groups = group_nodes(graph, runnable, rule, device);
   if (!leave_split_integers(given, graph, groups, runnable)) return groups;
   return group_nodes(graph, runnable, rule, device);
+}
+
+// A node can be taken only if all that it was expanded to lies in one group. This marks the others
+// in `graph` as nodes that cannot be claimed, and returns whether there were any.
+bool leave_split_nodes(const std::vector<NodeId>& origins,
+                       const std::vector<std::vector<NodeId>>& groups, Graph& graph) {
+  std::vector<size_t> group_of(origins.size(), groups.size());
+  for (size_t group = 0; group < groups.size(); ++group) {
+    for (const NodeId id : groups[group]) group_of[id] = group;
+  }
+  bool is_any_split = false;
+  for (size_t id = 1; id < origins.size(); ++id) {
+    if (origins[id] != origins[id - 1] || group_of[id] == group_of[id - 1]) continue;
+    graph.nodes[origins[id]].has_opaque_data = true;
+    is_any_split = true;
+  }
+  return is_any_split;
+}
+
+}  // namespace
+
+std::vector<std::vector<NodeId>> find_groups(const Graph& given, ClaimRule rule,
+                                             DeviceKind device) {
+  if (device != DeviceKind::cpu) return find_plain_groups(given, rule, device);
+  for (Graph graph = given;;) {
+    const ExpandedGraph expanded = expand_quantised_operators(graph);
+    std::vector<std::vector<NodeId>> groups = find_plain_groups(expanded.graph, rule, device);
+    if (leave_split_nodes(expanded.origins, groups, graph)) continue;
+    for (std::vector<NodeId>& group : groups) group = origins_of(group, expanded.origins);
+    return groups;
+  }
 }
 
 bool is_beyond_some_runtimes(const Node& node) { return node.op == "DeformConv"; }

@@ -1,6 +1,7 @@
 #include "ort_plugin/group.h"
 
 #include "engine/claim.h"
+#include "engine/rewrite/quantised_operators.h"
 
 namespace layerprof::ort_plugin {
 
@@ -39,8 +40,10 @@ class Group::Call final : public engine::Caller {
   void take_times(std::span<const engine::StepLabel> steps, std::span<const engine::StepTime> times,
                   const engine::BandProblem& bands) override {
     std::vector<StepRecord> records(steps.size());
+    std::vector<std::vector<graph::NodeId>> sources(steps.size());
     for (size_t index = 0; index < steps.size(); ++index) {
       const engine::StepLabel& step = steps[index];
+      sources[index] = engine::origins_of(step.sources, group_.origins_);
       records[index] = {.op = step.op.c_str(),
                         .kernel = step.kernel.c_str(),
                         .problem = step.problem ? &*step.problem : nullptr,
@@ -48,8 +51,8 @@ class Group::Call final : public engine::Caller {
                                   static_cast<int32_t>(step.input_type)},
                         .output = {step.output_shape.data(), step.output_shape.size(),
                                    static_cast<int32_t>(step.output_type)},
-                        .sources = step.sources.data(),
-                        .source_count = step.sources.size(),
+                        .sources = sources[index].data(),
+                        .source_count = sources[index].size(),
                         .start_ns = times[index].start_ns,
                         .end_ns = times[index].end_ns,
                         .place = step.place,
@@ -88,11 +91,13 @@ class Group::Call final : public engine::Caller {
 };
 
 Group::Group(Runtime runtime, std::string name, const graph::Graph& graph,
-             std::shared_ptr<engine::Engine> engine, const Sink& sink, const ActiveRuns& runs)
+             std::vector<graph::NodeId> origins, std::shared_ptr<engine::Engine> engine,
+             const Sink& sink, const ActiveRuns& runs)
     : OrtNodeComputeInfo{},
       ort_(runtime),
       name_(std::move(name)),
       key_(engine::group_key(graph)),
+      origins_(std::move(origins)),
       engine_(std::move(engine)),
       sink_(sink),
       runs_(runs) {

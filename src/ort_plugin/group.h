@@ -15,9 +15,11 @@ namespace layerprof::ort_plugin {
 
 class Group : public OrtNodeComputeInfo {
  public:
-  // `engine` computes `graph`, which is read only for its names.
+  // `engine` computes `graph`, which is read only for its names. `origins` gives, for each of the
+  // engine's nodes, the one of `graph` that it comes from.
   Group(Runtime runtime, std::string name, const graph::Graph& graph,
-        std::shared_ptr<engine::Engine> engine, const Sink& sink, const ActiveRuns& runs);
+        std::vector<graph::NodeId> origins, std::shared_ptr<engine::Engine> engine,
+        const Sink& sink, const ActiveRuns& runs);
 
  private:
   class Call;
@@ -25,6 +27,7 @@ class Group : public OrtNodeComputeInfo {
   Runtime ort_;
   std::string name_;
   std::string key_;
+  std::vector<graph::NodeId> origins_;
   std::shared_ptr<engine::Engine> engine_;
   Sink sink_;
   const ActiveRuns& runs_;

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "engine/cpu/backend.h"
+#include "engine/rewrite/quantised_operators.h"
 #include "engine/shared_engines.h"
 #include "ort_plugin/group.h"
 #include "ort_plugin/read_graph.h"
@@ -149,11 +150,12 @@ void Provider::compile(const OrtGraph** graphs, const OrtNode** fused_nodes, siz
   engine::SharedEngines engines(settings_, *backend_);
   for (size_t index = 0; index < count; ++index) {
     const GroupGraph group = read_group(ort_, graphs[index], fused_nodes[index]);
-    std::shared_ptr<engine::Engine> engine = engines.find_or_make(group.graph, group.lent);
+    engine::ExpandedGraph expanded = engine::expand_quantised_operators(group.graph, group.lent);
+    std::shared_ptr<engine::Engine> engine = engines.find_or_make(expanded.graph, group.lent);
     if (engine->matrices().has_lower_precision()) are_precisions_explained_ = true;
-    compiled.push_back(
-        std::make_unique<Group>(ort_, ort_.get<const char*>(ort_->Node_GetName, fused_nodes[index]),
-                                group.graph, std::move(engine), options_.sink, runs_));
+    compiled.push_back(std::make_unique<Group>(
+        ort_, ort_.get<const char*>(ort_->Node_GetName, fused_nodes[index]), group.graph,
+        std::move(expanded.origins), std::move(engine), options_.sink, runs_));
   }
   if (!settings_.plan.precisions.empty() && !std::exchange(are_precisions_explained_, true)) {
     warn(

@@ -7,6 +7,8 @@ from pathlib import Path
 import numpy as np
 import onnx
 import onnxruntime
+import pytest
+import skips
 from onnx import helper, numpy_helper
 
 import layerprof
@@ -149,6 +151,8 @@ def engine_session(model, may_leave=(), **options):
 
 def engine_steps(model, feeds, **provider_options):
     """The operator and the kernel of each step that the engine runs."""
+    if skips.REASONS[skips.ONLY_PLUGIN]:
+        pytest.skip(skips.ONLY_PLUGIN)
     with tempfile.TemporaryDirectory() as name:
         path, inputs = Path(name) / "model.onnx", Path(name) / "inputs.npz"
         onnx.save(model, path)
@@ -196,7 +200,8 @@ def relative_error(actual, expected):
 
 def assert_agrees(session, reference, feeds, tolerance=1e-4):
     for actual, expected in zip(session.run(None, feeds), reference.run(None, feeds), strict=True):
-        assert relative_error(actual, expected) <= tolerance
+        error = relative_error(actual, expected)
+        assert error <= tolerance, f"the error is {error:.1e}"
 
 
 def plan_text(*lines):

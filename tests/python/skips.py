@@ -9,6 +9,7 @@ lists the skips in a folder of GoogleTest's JSON reports. skip_plugin.py does th
 """
 
 import json
+import platform
 import sys
 from collections import defaultdict
 from pathlib import Path
@@ -25,6 +26,7 @@ OLD_KINETO = "before PyTorch 2.7, Kineto records only one thread"
 NO_MODEL_HUB = "Hugging Face cannot be reached"
 NO_MOUNT = "this user may not mount a file system"
 NO_CHILD_LIST = "this kernel does not list a process's children"
+ONLY_PLUGIN = "only the plugin is built for Arm"
 
 # Each reason, and whether it can be true here. Most can only be found out by the test itself.
 REASONS = {
@@ -37,6 +39,7 @@ REASONS = {
     NO_MODEL_HUB: True,
     NO_MOUNT: True,
     NO_CHILD_LIST: True,
+    ONLY_PLUGIN: platform.machine() == "aarch64",
 }
 
 

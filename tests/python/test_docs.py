@@ -51,7 +51,7 @@ def help_of(*command):
 
 def flags_in_script(path):
     text = path.read_text()
-    if "peers.parse_arguments" in text:
+    if re.search(r"(?m)^import peers$", text):
         text += path.with_name("peers.py").read_text()
     return {"--help", *re.findall(r'"(--[a-z][a-z0-9-]*)"', text)}
 

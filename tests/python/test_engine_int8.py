@@ -192,6 +192,58 @@ def test_what_the_runtimes_quantiser_writes_runs_in_integers_throughout(
     assert not any(result["lost"].values())
 
 
+@pytest.mark.parametrize(
+    ("types", "per_channel"), [((U8, S8), True), ((U8, U8), False), ((S8, S8), True)]
+)
+def test_a_model_of_qlinear_operators_is_one_group_with_the_runtimes_bits(
+    types, per_channel, tmp_path
+):
+    settings = {"activation_type": types[0], "weight_type": types[1], "per_channel": per_channel}
+    settings |= {"quant_format": quantization.QuantFormat.QOperator, "reduce_range": True}
+    path, feeds = quantise(small_network(), tmp_path, (2, 3, 34, 30), **settings)
+    (expected,) = runtime_session(path).run(None, feeds)
+    session = plugin_session(path)
+    (group,), left = assignment(session)
+    assert {"QLinearConv", "QLinearAdd", "QLinearGlobalAveragePool", "QGemm"} <= set(group)
+    assert left == []
+    np.testing.assert_array_equal(session.run(None, feeds)[0], expected)
+
+    theirs, ours = layerprof.run(path, backends=["ort", "native"], **QUICK).to_dict()["results"]
+    assert ours["layers"][0]["flops"] == theirs["layers"][0]["flops"]
+    kernels = [node["kernel"] for node in ours["nodes"] if node["op"] in ("Conv", "Gemm")]
+    assert [kernel[:2] for kernel in kernels] == ["u8"] * 6
+    program.assert_adds_up(ours)
+    assert not any(ours["lost"].values())
+
+
+def test_random_qlinear_graphs_agree_with_the_runtime_whatever_is_left_to_it(tmp_path):
+    for seed in range(25):
+        net = Network(seed)
+        values = [net.input(1, 8, 9, 9)]
+        for _ in range(5):
+            first, second = net.conv(values[-1], 8, 8, net.pick(1, 3)), net.pick(*values)
+            op = net.pick("Add", "Mul", "Sigmoid", "LeakyRelu", "AveragePool", "MatMul", "Conv")
+            if op == "Conv":  # The engine has none in three dimensions.
+                volume = net.add("Unsqueeze", first, [2])
+                volume = net.add(op, volume, net.floats(8, 8, 1, 1, 1, scale=0.3))
+                values.append(net.add("Squeeze", volume, [2]))
+            elif op == "AveragePool":
+                values.append(net.add(op, first, kernel_shape=[3, 3], pads=[1] * 4))
+            else:
+                others = {"Add": [second], "Mul": [second], "MatMul": [net.floats(9, 9, scale=0.3)]}
+                values.append(net.add(op, first, *others.get(op, [])))
+        model = onnx.shape_inference.infer_shapes(net.model(values[-1]))
+        form = quantization.QuantFormat.QOperator
+        path, feeds = quantise(
+            model, tmp_path, (1, 8, 9, 9), quant_format=form, activation_type=U8, reduce_range=True
+        )
+        session = plugin_session(path, claim="everything")
+        assert any("QLinearConv" in group for group in assignment(session)[0])
+        actual, expected = (one.run(None, feeds)[0] for one in (session, runtime_session(path)))
+        # A tie that rounds the other way moves a few values by a step or two of 255.
+        assert np.abs(actual - expected).max() <= 0.03 * np.ptp(expected), seed
+
+
 def test_a_quantised_operator_that_we_lack_is_left_whole_and_bytes_cross_over(tmp_path):
     net = Network()
     features = net.conv(net.input(1, 8, 12, 12), 8, 8)

@@ -70,7 +70,8 @@ void StepRecorder::record(const ort_plugin::GroupRun& run) {
     std::vector<std::string> results;
     for (const int32_t source : std::span(step.sources, step.source_count)) {
       const ort_plugin::NodeRecord& node = run.nodes[source];
-      if (name.empty() && std::string_view(node.op) == step.op) name = node.name;
+      // A QLinearConv, for one, runs as a Conv.
+      if (name.empty() && std::string_view(node.op).ends_with(step.op)) name = node.name;
       results.emplace_back(node.output);
     }
     // The step is a pattern that none of its nodes is named after.

@@ -40,7 +40,12 @@ HWY_NOINLINE void store_part(Vector value, float* to, int64_t count) {
   hn::StoreN(value, tag, to, count);
 }
 
-// With the operands in this order, x86 passes a NaN through. Arm does so in either order.
+// It passes a NaN through. On x86 that depends on the order of the operands, and on Arm, Highway's
+// Min and Max would drop it.
 HWY_INLINE Vector clamp(Vector value, Vector low, Vector high) {
+#if HWY_TARGET & HWY_ALL_NEON
+  return Vector(vminq_f32(high.raw, vmaxq_f32(low.raw, value.raw)));
+#else
   return hn::Min(high, hn::Max(low, value));
+#endif
 }
