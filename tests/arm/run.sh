@@ -20,4 +20,4 @@ if [ $# = 0 ]; then
 fi
 export QEMU_CPU=${QEMU_CPU:-neoverse-n1} PYTHONPATH=$packages
 exec .env/arm-tools/bin/qemu-execve-aarch64 -L .env/arm-tools/aarch64-conda-linux-gnu/sysroot \
-  .env/arm/bin/python3.13 -m pytest -q -p no:cacheprovider -k "not cuda and not pytorch" "$@"
+  .env/arm/bin/python3.13 -m pytest -q --tb=short -p no:cacheprovider -k "not cuda and not pytorch" "$@"

@@ -7,7 +7,6 @@ from pathlib import Path
 import numpy as np
 import onnx
 import onnxruntime
-import pytest
 import skips
 from onnx import helper, numpy_helper
 
@@ -15,6 +14,7 @@ import layerprof
 
 PROVIDER = "LayerprofExecutionProvider"
 MICROSOFT = "com.microsoft"
+IS_ARM = platform.machine() == "aarch64"
 # Provider options that reach different code. Tests take them in turn, by their seeds.
 VARIANTS = [{}, {"threads": 1}, {"fuse": 0}]
 if platform.machine() == "x86_64":
@@ -151,7 +151,9 @@ def engine_session(model, may_leave=(), **options):
 
 def engine_steps(model, feeds, **provider_options):
     """The operator and the kernel of each step that the engine runs."""
-    if skips.REASONS[skips.ONLY_PLUGIN]:
+    if IS_ARM:
+        import pytest
+
         pytest.skip(skips.ONLY_PLUGIN)
     with tempfile.TemporaryDirectory() as name:
         path, inputs = Path(name) / "model.onnx", Path(name) / "inputs.npz"

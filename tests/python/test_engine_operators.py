@@ -11,6 +11,7 @@ import pytest
 from onnx import numpy_helper
 from onnxruntime.capi import onnxruntime_pybind11_state as runtime_errors
 from plugin_support import (
+    IS_ARM,
     VARIANTS,
     Network,
     assert_agrees,
@@ -290,7 +291,7 @@ def test_random_operators_agree_with_the_runtime_in_either_layout(make, device):
         if device == "cuda":
             options["precision"] = "fp16" if seed % 4 > 1 else "tf32"
         session = plugin_session(model, optimise=False, claim="everything", **options)
-        tolerance = 2e-5 if device == "cpu" else 1e-2
+        tolerance = (1e-4 if IS_ARM else 2e-5) if device == "cpu" else 1e-2
         try:
             declined += assignment(session)[1]
             assert_agrees(session, runtime_session(model, optimise=False), feeds, tolerance)

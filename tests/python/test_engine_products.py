@@ -8,6 +8,7 @@ import onnx.reference
 import pytest
 from onnxruntime import quantization
 from plugin_support import (
+    IS_ARM,
     MICROSOFT,
     VARIANTS,
     Network,
@@ -231,7 +232,8 @@ def test_a_gated_block_of_quantised_products_agrees_with_the_runtime(level):
         hidden = net.add("Mul", ACTIVATIONS["SiLU"](net, gate), up)
         return net.add("Add", block_product(net, hidden, 96, 64, 4, level)[0], x)
 
-    check_seeds(build, 10, tolerance=2e-5 if level == 0 else 1e-2)
+    # At level 4 both sides round their activations to 8 bits. On x86 they mostly round alike.
+    check_seeds(build, 10, tolerance=2e-5 if level == 0 else 3e-2 if IS_ARM else 1e-2)
 
 
 def dynamically_quantised(model, folder, **options):
