@@ -236,15 +236,21 @@ std::vector<std::vector<NodeId>> group_nodes(const Graph& graph, std::vector<boo
   return groups;
 }
 
+// For each node, the index of its group, or the number of groups if it is in none.
+std::vector<size_t> group_of_each(size_t nodes, const std::vector<std::vector<NodeId>>& groups) {
+  std::vector<size_t> group_of(nodes, groups.size());
+  for (size_t group = 0; group < groups.size(); ++group) {
+    for (const NodeId id : groups[group]) group_of[id] = group;
+  }
+  return group_of;
+}
+
 // Rewriting makes floats of some integer tensors. That holds only inside one group. If such a
 // tensor would enter or leave one, this leaves all their nodes to the runtime, and returns true.
 bool leave_split_integers(const Graph& given, const Graph& rewritten,
                           const std::vector<std::vector<NodeId>>& groups,
                           std::vector<bool>& runnable) {
-  std::vector<size_t> group_of(given.nodes.size(), groups.size());
-  for (size_t group = 0; group < groups.size(); ++group) {
-    for (const NodeId id : groups[group]) group_of[id] = group;
-  }
+  const std::vector<size_t> group_of = group_of_each(given.nodes.size(), groups);
   std::vector<NodeId> involved;
   bool is_split = false;
   for (NodeId id = 0; id < given.node_count(); ++id) {
@@ -284,10 +290,7 @@ std::vector<std::vector<NodeId>> find_plain_groups(const Graph& given, ClaimRule
 // in `graph` as nodes that cannot be claimed, and returns whether there were any.
 bool leave_split_nodes(const std::vector<NodeId>& origins,
                        const std::vector<std::vector<NodeId>>& groups, Graph& graph) {
-  std::vector<size_t> group_of(origins.size(), groups.size());
-  for (size_t group = 0; group < groups.size(); ++group) {
-    for (const NodeId id : groups[group]) group_of[id] = group;
-  }
+  const std::vector<size_t> group_of = group_of_each(origins.size(), groups);
   bool is_any_split = false;
   for (size_t id = 1; id < origins.size(); ++id) {
     if (origins[id] != origins[id - 1] || group_of[id] == group_of[id - 1]) continue;

@@ -6,8 +6,8 @@
 #include <algorithm>
 #include <optional>
 
-#include "engine/buffer_uses.h"
 #include "engine/program.h"
+#include "engine/uses.h"
 
 namespace layerprof::engine {
 namespace {
@@ -59,12 +59,12 @@ class AttentionFinder {
 
   // The step that writes the view's buffer, if that is read just so many times.
   Step* writer_of(const View& view, int readers = 1) const {
-    if (view.buffer >= std::ssize(uses_.writers) || uses_.writers[view.buffer] == no_step ||
-        uses_.readers[view.buffer] != readers || view.encoding != Encoding() ||
+    if (uses_.producer_of(view.buffer) == nullptr || uses_.readers_of(view.buffer) != readers ||
+        view.encoding != Encoding() ||
         program_.buffers[view.buffer].storage != Buffer::Storage::arena) {
       return nullptr;
     }
-    return &program_.steps[uses_.writers[view.buffer]];
+    return uses_.producer_of(view.buffer);
   }
 
   // The same, if the view is all of that step's output, and both are row-major.
@@ -217,7 +217,7 @@ class AttentionFinder {
   }
 
   Program& program_;
-  BufferUses uses_;
+  Uses uses_;
   std::vector<bool> is_merged_;  // By step.
 };
 

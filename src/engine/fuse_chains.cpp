@@ -3,8 +3,8 @@
 #include <optional>
 #include <utility>
 
-#include "engine/buffer_uses.h"
 #include "engine/program.h"
+#include "engine/uses.h"
 
 namespace layerprof::engine {
 namespace {
@@ -140,9 +140,8 @@ class ChainFinder {
   size_t index_of(const Step& step) const { return &step - program_.steps.data(); }
 
   Step* writer_of(const View& view) const {
-    const size_t writer = uses_.writers[view.buffer];
     const bool is_inner = program_.buffers[view.buffer].storage == Buffer::Storage::arena;
-    return writer != no_step && is_inner ? &program_.steps[writer] : nullptr;
+    return is_inner ? uses_.producer_of(view.buffer) : nullptr;
   }
 
   // The step whose whole output is this input, element for element, if only the chain reads it.
@@ -152,7 +151,7 @@ class ChainFinder {
     const bool is_private =
         writer != nullptr && laid_out_alike(view, result) &&
         count_elements(view.shape) == count_elements(writer->output.shape) &&
-        chain.count_uses({true, static_cast<uint8_t>(input)}) == uses_.readers[view.buffer];
+        chain.count_uses({true, static_cast<uint8_t>(input)}) == uses_.readers_of(view.buffer);
     return is_private ? writer : nullptr;
   }
 
@@ -218,10 +217,11 @@ class ChainFinder {
     const bool is_longer = chain.formula.operations.size() > 1;
     chain.merge_products();
     // The latest product, so that none is delayed past another.
-    std::vector<std::pair<size_t, size_t>> by_writer;
+    std::vector<std::pair<const Step*, size_t>> by_writer;
     by_writer.reserve(chain.inputs.size());
     for (size_t input = 0; input < chain.inputs.size(); ++input) {
-      by_writer.emplace_back(uses_.writers[chain.inputs[input].buffer], input);
+      if (const Step* const writer = writer_of(chain.inputs[input]))
+        by_writer.emplace_back(writer, input);
     }
     std::ranges::sort(by_writer, std::greater<>());
     for (const auto& [writer, input] : by_writer) {
@@ -246,7 +246,7 @@ class ChainFinder {
       if (is_merged_[index_of(step)] || readers.empty() || !is_float_arithmetic(step) ||
           std::get<Elementwise>(step.work).kind != Kind::identity ||
           step.activation.kind != Activation::Kind::leaky || writer_of(step.output) == nullptr ||
-          std::ssize(readers) != uses_.readers[step.output.buffer] ||
+          std::ssize(readers) != uses_.readers_of(step.output.buffer) ||
           !laid_out_alike(step.inputs[0], step.output)) {
         continue;
       }
@@ -260,7 +260,7 @@ class ChainFinder {
   }
 
   Program& program_;
-  BufferUses uses_;
+  Uses uses_;
   std::vector<bool> is_merged_;  // By step.
 };
 

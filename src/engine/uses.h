@@ -20,6 +20,13 @@ class Uses {
     }
   }
 
+  // Null if no step writes the buffer, or if it was added later.
+  Step* producer_of(BufferId buffer) const {
+    return buffer < std::ssize(producers_) ? producers_[buffer] : nullptr;
+  }
+
+  int readers_of(BufferId buffer) const { return readers_[buffer]; }
+
   // The step whose whole output is this input, if nothing else reads that output.
   Step* private_producer(const View& input) const {
     Step* const producer = producers_[input.buffer];

@@ -27,7 +27,7 @@ NodeRow describe_node(const Profile& profile, const Site& site,
     row.precision = profile.strings[site.precision->name];
     row.error_share = site.precision->error_share;
     if (const auto saved = site.precision->saved_time)
-      row.saved_ms = static_cast<double>(*saved) / 1e6;
+      row.saved_ms = static_cast<double>(*saved) / nanoseconds_per_ms;
   }
   if (site.tuning_time) row.tuning_s = static_cast<double>(*site.tuning_time) / 1e9;
   for (const SpannedLayer& layer : spanned) row.layers.push_back(path_of(layer.layer));

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "engine/element_types.h"
 #include "engine/operators/operators.h"
 
 namespace layerprof::engine {
@@ -35,8 +36,6 @@ constexpr Form forms[] = {
     {"QLinearGlobalAveragePool", microsoft_domain, "GlobalAveragePool", 1, 3},
 };
 
-bool is_bytes(ElementType type) { return type == ElementType::uint8 || type == ElementType::int8; }
-
 class Expander {
  public:
   Expander(const Graph& given, const LentConstants& lent) : given_(given), lent_(lent) {
@@ -63,7 +62,8 @@ class Expander {
  private:
   bool has_one_result_in_bytes(const Node& node) const {
     return !node.has_opaque_data && node.outputs.size() == 1 && node.outputs[0] != no_tensor &&
-           node.input(0) != no_tensor && is_bytes(given_.tensors[node.outputs[0]].type);
+           node.input(0) != no_tensor &&
+           is_used_as(given_.tensors[node.outputs[0]].type, ElementUse::quantised);
   }
 
   // How many scales an input holds; 0 unless it is a constant of floats.
