@@ -8,8 +8,8 @@ layerprof_library(engine
     # First, since they take the longest to compile.
     cpu/routines.cpp cpu/rows/routines.cpp cpu/int8/routines.cpp
     activation.cpp backend.cpp bands.cpp choice.cpp claim.cpp engine.cpp formula.cpp fuse.cpp
-    fuse_attention.cpp fuse_chains.cpp gpu.cpp layer_matrices.cpp memory_plan.cpp plan.cpp problem.cpp
-    shared_engines.cpp stages.cpp tabulate.cpp view.cpp window.cpp
+    fuse_attention.cpp fuse_chains.cpp gpu.cpp layer_matrices.cpp lent_constants.cpp memory_plan.cpp
+    plan.cpp problem.cpp shared_engines.cpp stages.cpp tabulate.cpp view.cpp window.cpp
     rewrite/dynamic_quantisation.cpp rewrite/patterns.cpp rewrite/quantised_operators.cpp
     rewrite/rewrite.cpp
     operators/arithmetic.cpp operators/attention.cpp operators/builder.cpp operators/gemm.cpp

@@ -47,8 +47,8 @@ void Engine::take_constants(const LentConstants& lent) {
       }
     }
   }
-  for (const auto& [id, bytes] : lent) {
-    if (is_kept[id]) graph_.tensors[id].data = bytes;
+  for (graph::TensorId id = 0; id < graph_.tensor_count(); ++id) {
+    if (is_kept[id] && lent.contains(id)) graph_.tensors[id].data = lent.copy(id);
   }
   decode_constants(graph_);
   matrices_.emplace(graph_, lent, settings_, *compiler_);

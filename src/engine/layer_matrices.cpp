@@ -48,6 +48,7 @@ LayerMatrices::LayerMatrices(const graph::Graph& graph, const LentConstants& len
     if (!has_matrix(node) && !(needs_keys && has_image_filters(graph, node))) continue;
     layers_[id] = {};
     if (needs_keys) all_weights += fingerprint_weights(bytes_of(graph, lent, node.input(1)));
+    lent.free_read_copies();
   }
   for (auto& [id, layer] : layers_) {
     const std::string& result = graph.tensors[graph.nodes[id].outputs[0]].name;
@@ -89,6 +90,7 @@ void LayerMatrices::update(const LentConstants& lent) {
     const bool is_of_image = !has_matrix(node);
     if (is_of_image) compiler_.set_matrix(id, nullptr);
     if (is_of_image && !wanted) continue;
+    lent.free_read_copies();  // Those of the last matrix, which has been packed.
     const Matrix own = read_matrix(graph_, node, lent);
     Matrix lowered = own;
     if (wanted && lower_precision(lowered, *wanted, is_of_image) &&

@@ -91,14 +91,12 @@ class Group::Call final : public engine::Caller {
 };
 
 Group::Group(Runtime runtime, std::string name, const graph::Graph& graph,
-             std::vector<graph::NodeId> origins, std::shared_ptr<engine::Engine> engine,
-             const Sink& sink, const ActiveRuns& runs)
+             std::function<void()> finish, const Sink& sink, const ActiveRuns& runs)
     : OrtNodeComputeInfo{},
       ort_(runtime),
       name_(std::move(name)),
       key_(engine::group_key(graph)),
-      origins_(std::move(origins)),
-      engine_(std::move(engine)),
+      finish_(std::move(finish)),
       sink_(sink),
       runs_(runs) {
   const auto keep = [&](const std::string& text) { return texts_.emplace_back(text).c_str(); };
@@ -107,15 +105,21 @@ Group::Group(Runtime runtime, std::string name, const graph::Graph& graph,
   }
 
   ort_version_supported = ORT_API_VERSION;
-  CreateState = [](OrtNodeComputeInfo*, OrtNodeComputeContext*, void** state) -> OrtStatus* {
+  CreateState = [](OrtNodeComputeInfo* self, OrtNodeComputeContext*, void** state) {
+    const Group& group = *static_cast<Group*>(self);
     *state = nullptr;
-    return nullptr;
+    return group.ort_.guard(group.finish_, group.sink_);
   };
   ReleaseState = [](OrtNodeComputeInfo*, void*) {};
   Compute = [](OrtNodeComputeInfo* self, void*, OrtKernelContext* context) {
     Group& group = *static_cast<Group*>(self);
     return group.ort_.guard([&] { Call(group, context).run(); }, group.sink_);
   };
+}
+
+void Group::set_engine(std::shared_ptr<engine::Engine> engine, std::vector<graph::NodeId> origins) {
+  engine_ = std::move(engine);
+  origins_ = std::move(origins);
 }
 
 }  // namespace layerprof::ort_plugin

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <deque>
+#include <functional>
 #include <memory>
 #include <string>
 #include <vector>
@@ -15,11 +16,13 @@ namespace layerprof::ort_plugin {
 
 class Group : public OrtNodeComputeInfo {
  public:
-  // `engine` computes `graph`, which is read only for its names. `origins` gives, for each of the
-  // engine's nodes, the one of `graph` that it comes from.
-  Group(Runtime runtime, std::string name, const graph::Graph& graph,
-        std::vector<graph::NodeId> origins, std::shared_ptr<engine::Engine> engine,
+  // `graph` is read only for its names. `finish` is called when the runtime makes its kernel for
+  // the group. By the time that it returns, set_engine() must have been called.
+  Group(Runtime runtime, std::string name, const graph::Graph& graph, std::function<void()> finish,
         const Sink& sink, const ActiveRuns& runs);
+
+  // `origins` gives, for each of the engine's nodes, the one of the group that it comes from.
+  void set_engine(std::shared_ptr<engine::Engine> engine, std::vector<graph::NodeId> origins);
 
  private:
   class Call;
@@ -27,6 +30,7 @@ class Group : public OrtNodeComputeInfo {
   Runtime ort_;
   std::string name_;
   std::string key_;
+  std::function<void()> finish_;
   std::vector<graph::NodeId> origins_;
   std::shared_ptr<engine::Engine> engine_;
   Sink sink_;

@@ -7,8 +7,8 @@
 #include "engine/cpu/backend.h"
 #include "engine/rewrite/quantised_operators.h"
 #include "engine/shared_engines.h"
-#include "ort_plugin/group.h"
 #include "ort_plugin/read_graph.h"
+#include "ort_plugin/stored_weights.h"
 #include "platform/memory.h"
 
 namespace layerprof::ort_plugin {
@@ -50,12 +50,42 @@ void leave_slow_products(const Runtime& runtime, const engine::Backend& backend,
   }
 }
 
-// By the time that it makes its kernels, the runtime has freed the weights that we packed. They
-// would stay in the process's heap, and double its memory.
-OrtStatus* release_original_weights(OrtNodeComputeInfo*, OrtNodeComputeContext*, void** state) {
-  *state = nullptr;
-  release_freed_memory();
-  return nullptr;
+std::vector<engine::LentConstants> lend_from_memory(std::span<const GroupGraph> groups) {
+  std::vector<engine::LentConstants> lent(groups.size());
+  for (size_t index = 0; index < groups.size(); ++index) {
+    for (const LargeConstant& constant : groups[index].large_constants) {
+      lent[index].lend(constant.id, constant.bytes);
+    }
+  }
+  return lent;
+}
+
+// The groups' constants, in a form that outlives the runtime's copy. Those that the model's files
+// lack are copied. There is no result if they are the larger part, since little would be saved.
+std::optional<std::vector<engine::LentConstants>> lend_from_files(
+    std::span<const GroupGraph> groups, const std::filesystem::path& model) {
+  StoredWeights stored(model);
+  std::vector<engine::LentConstants> lent(groups.size());
+  size_t found_bytes = 0;
+  size_t all_bytes = 0;
+  for (size_t index = 0; index < groups.size(); ++index) {
+    for (const LargeConstant& constant : groups[index].large_constants) {
+      if (constant.external) stored.add(*constant.external, constant.bytes.size());
+      all_bytes += constant.bytes.size();
+      if (engine::LentConstants::Reader reader = stored.find(constant.bytes)) {
+        lent[index].lend(constant.id, std::move(reader));
+        found_bytes += constant.bytes.size();
+      }
+    }
+  }
+  if (2 * found_bytes <= all_bytes) return std::nullopt;
+  for (size_t index = 0; index < groups.size(); ++index) {
+    for (const LargeConstant& constant : groups[index].large_constants) {
+      if (lent[index].contains(constant.id)) continue;
+      lent[index].lend(constant.id, [copy = std::string(constant.bytes)] { return copy; });
+    }
+  }
+  return lent;
 }
 
 }  // namespace
@@ -144,26 +174,61 @@ void Provider::claim(const OrtGraph* graph, OrtEpGraphSupportInfo* claims) const
 
 void Provider::compile(const OrtGraph** graphs, const OrtNode** fused_nodes, size_t count,
                        OrtNodeComputeInfo** groups) {
-  std::vector<std::unique_ptr<Group>> compiled;
-  compiled.reserve(count);
+  if (count == 0) return;
   release_freed_memory();  // Packed weights lie outside the heap, so they cannot use its holes.
-  engine::SharedEngines engines(settings_, *backend_);
+  std::vector<GroupGraph> read;
+  read.reserve(count);
   for (size_t index = 0; index < count; ++index) {
-    const GroupGraph group = read_group(ort_, graphs[index], fused_nodes[index]);
-    engine::ExpandedGraph expanded = engine::expand_quantised_operators(group.graph, group.lent);
-    std::shared_ptr<engine::Engine> engine = engines.find_or_make(expanded.graph, group.lent);
-    if (engine->matrices().has_lower_precision()) are_precisions_explained_ = true;
+    read.push_back(read_group(ort_, graphs[index], fused_nodes[index]));
+  }
+  // On a GPU, failures are likely. The runtime passes their messages on only from here.
+  const auto* const model = ort_.get<const char*>(ort_->Graph_GetModelPath, graphs[0]);
+  auto lent = options_.gpu || model == nullptr ? std::nullopt : lend_from_files(read, model);
+  const bool can_wait = lent.has_value();
+  if (!can_wait) lent = lend_from_memory(read);
+
+  std::vector<std::unique_ptr<Group>> compiled;
+  Batch batch;
+  for (size_t index = 0; index < count; ++index) {
     compiled.push_back(std::make_unique<Group>(
-        ort_, ort_.get<const char*>(ort_->Node_GetName, fused_nodes[index]), group.graph,
-        std::move(expanded.origins), std::move(engine), options_.sink, runs_));
+        ort_, ort_.get<const char*>(ort_->Node_GetName, fused_nodes[index]), read[index].graph,
+        [this] { finish_groups(); }, options_.sink, runs_));
+    batch.push_back(
+        {compiled.back().get(), std::move(read[index].graph), std::move((*lent)[index])});
+  }
+  if (can_wait) {
+    waiting_batches_.push_back(std::move(batch));
+  } else {
+    make_engines(std::move(batch));
+  }
+  has_new_groups_ = true;
+  for (size_t index = 0; index < count; ++index) groups[index] = compiled[index].release();
+}
+
+void Provider::make_engines(Batch batch) {
+  engine::SharedEngines engines(settings_, *backend_);
+  for (Unfinished& entry : batch) {
+    const Unfinished one = std::move(entry);  // Its constants are freed as soon as they are packed.
+    engine::ExpandedGraph expanded = engine::expand_quantised_operators(one.graph, one.constants);
+    std::shared_ptr<engine::Engine> engine = engines.find_or_make(expanded.graph, one.constants);
+    if (engine->matrices().has_lower_precision()) are_precisions_explained_ = true;
+    one.group->set_engine(std::move(engine), std::move(expanded.origins));
+  }
+}
+
+// By now the runtime has freed the weights that we took. They would stay in the process's heap.
+void Provider::finish_groups() {
+  if (!std::exchange(has_new_groups_, false)) return;
+  release_freed_memory();
+  for (Batch& batch : std::exchange(waiting_batches_, {})) {
+    make_engines(std::move(batch));
+    release_freed_memory();
   }
   if (!settings_.plan.precisions.empty() && !std::exchange(are_precisions_explained_, true)) {
     warn(
         "the plan's lower precisions were found for other weights, and are not used; `layerprof "
         "tune --max-error` finds this model's");
   }
-  for (size_t index = 0; index < count; ++index) groups[index] = compiled[index].release();
-  if (count > 0) groups[0]->CreateState = release_original_weights;
 }
 
 }  // namespace layerprof::ort_plugin

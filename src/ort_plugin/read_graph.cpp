@@ -47,7 +47,7 @@ class GraphReader {
     return known_ids(values);
   }
 
-  engine::LentConstants lent;
+  std::vector<LargeConstant> large_constants;
 
  private:
   static std::string own_domain_as_empty(std::string_view domain) {
@@ -201,10 +201,21 @@ class GraphReader {
     const std::string_view data(
         static_cast<const char*>(ort_.get<const void*>(ort_->GetTensorData, constant)), bytes);
     if (is_large) {
-      lent[id] = data;
+      large_constants.push_back({id, data, read_external_place(value)});
     } else {
       tensor.data = data;
     }
+  }
+
+  std::optional<ExternalPlace> read_external_place(const OrtValueInfo* value) const {
+    OrtExternalInitializerInfo* info = nullptr;
+    ort_->ReleaseStatus(ort_->ValueInfo_GetExternalInitializerInfo(value, &info));
+    if (info == nullptr) return std::nullopt;
+    const std::unique_ptr<OrtExternalInitializerInfo,
+                          decltype(ort_->ReleaseExternalInitializerInfo)>
+        owned(info, ort_->ReleaseExternalInitializerInfo);
+    return ExternalPlace{ort_->ExternalInitializerInfo_GetFilePath(info),
+                         ort_->ExternalInitializerInfo_GetFileOffset(info)};
   }
 
   const Runtime& ort_;
@@ -238,7 +249,7 @@ GroupGraph read_group(const Runtime& runtime, const OrtGraph* source, const OrtN
   graph::Graph graph = reader.read(source).graph;
   graph.inputs = reader.known_ids(reader.inputs_of(fused_node));
   graph.outputs = reader.known_ids(reader.outputs_of(fused_node));
-  return {std::move(graph), std::move(reader.lent)};
+  return {std::move(graph), std::move(reader.large_constants)};
 }
 
 }  // namespace layerprof::ort_plugin

@@ -1,12 +1,13 @@
 // Converts ONNX Runtime's graph to ours.
 #pragma once
 
+#include <optional>
 #include <span>
 #include <vector>
 
-#include "engine/lent_constants.h"
 #include "graph/graph.h"
 #include "ort_plugin/runtime.h"
+#include "ort_plugin/stored_weights.h"
 
 namespace layerprof::ort_plugin {
 
@@ -15,9 +16,15 @@ struct RuntimeGraph {
   std::vector<const OrtNode*> nodes;  // The runtime's own, by our ids.
 };
 
+struct LargeConstant {
+  graph::TensorId id = graph::no_tensor;
+  std::string_view bytes;  // The runtime's own. They are freed once all groups are compiled.
+  std::optional<ExternalPlace> external;
+};
+
 struct GroupGraph {
-  graph::Graph graph;
-  engine::LentConstants lent;  // The runtime's own data. It is freed once all groups are compiled.
+  graph::Graph graph;  // It has the data of small constants only.
+  std::vector<LargeConstant> large_constants;
 };
 
 // For deciding what to claim: only small constants get their data. What a node's bodies read from

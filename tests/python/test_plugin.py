@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
+import onnx
 import onnxruntime
 import pytest
 from onnx import TensorProto, helper
@@ -305,6 +306,53 @@ def test_the_memory_of_a_rare_large_request_is_given_back(tmp_path):
     map_bytes = 64 * 1024 * 1024 * 4
     assert large - before > 0.9 * map_bytes
     assert after - before < 0.1 * map_bytes
+
+
+OPENING = """
+import pathlib, re, sys
+import layerprof, onnxruntime
+
+def kilobytes(field):
+    return int(re.search(field + r":\\s*(\\d+)", pathlib.Path("/proc/self/status").read_text())[1])
+
+before = kilobytes("VmRSS")
+session = layerprof.inference_session(sys.argv[1])
+print(1024 * (kilobytes("VmHWM") - before))
+"""
+
+
+def chain_of_products(width, layers):
+    net = Network()
+    x = net.input("rows", width)
+    for _ in range(layers):
+        x = net.add("Tanh", net.add("MatMul", x, net.floats(width, width, scale=width**-0.5)))
+    return net.model(x)
+
+
+@pytest.mark.parametrize("is_external", [False, True])
+def test_a_session_never_holds_two_copies_of_its_weights(is_external, tmp_path):
+    model = chain_of_products(1024, 24)
+    weight_bytes = model.ByteSize()
+    onnx.save(model, tmp_path / "a.onnx", save_as_external_data=is_external, location="a.data")
+    growth = int(subprocess.check_output([sys.executable, "-c", OPENING, tmp_path / "a.onnx"]))
+    assert growth < 1.5 * weight_bytes
+
+
+def test_weights_that_differ_from_the_files_are_the_ones_that_run(tmp_path):
+    model = chain_of_products(64, 5)
+    onnx.save(model, tmp_path / "a.onnx", save_as_external_data=True, location="a.data")
+    model = onnx.load(tmp_path / "a.onnx")
+    replaced = model.graph.initializer[2]
+    values = onnx.numpy_helper.to_array(replaced).copy()
+    values[-1] += 1  # Its first bytes stay those of the file.
+    replaced.CopyFrom(onnx.numpy_helper.from_array(values, replaced.name))
+    options, value = onnxruntime.SessionOptions(), onnxruntime.OrtValue.ortvalue_from_numpy(values)
+    options.add_external_initializers([replaced.name], [value])
+    session = layerprof.inference_session(tmp_path / "a.onnx", options)
+    (tmp_path / "a.data").write_bytes(b"")  # An open session no longer needs its files.
+    feeds = {"input0": np.ones((3, 64), np.float32)}
+    (expected,) = runtime_session(model).run(None, feeds)
+    np.testing.assert_allclose(session.run(None, feeds)[0], expected, atol=1e-5)
 
 
 def test_the_library_needs_only_what_every_system_has():
