@@ -23,6 +23,7 @@ sys.path.append(str(Path(__file__).resolve().parent.parent / "examples"))
 
 import pretrained
 
+MODELS = ("smollm2", "smollm2-int4", "distilgpt2", "t5-small", "whisper-tiny")
 STEPS = 32
 BARE_SECONDS = 3
 
@@ -66,7 +67,7 @@ def compare(name: str, threads: int, pairs: int) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("models", nargs="*", default=pretrained.NAMES)
+    parser.add_argument("models", nargs="*", default=MODELS)
     parser.add_argument("--pairs", type=int, default=9)
     parser.add_argument("--threads", type=int, default=2)
     arguments = parser.parse_args()

@@ -107,7 +107,8 @@ std::optional<Nanoseconds> warm_up(const Contender& contender, const Budget& bud
   last = contender(RunPurpose::warm_up);
   Nanoseconds best = *last;
   int steady = 0;
-  for (int run = 1; run < most_runs && steady < steady_runs && clock() - start < most_time; ++run) {
+  const auto has_time_for_another = [&] { return clock() - start + *last <= most_time; };
+  for (int run = 1; run < most_runs && steady < steady_runs && has_time_for_another(); ++run) {
     last = contender(RunPurpose::warm_up);
     steady = static_cast<double>(*last) < improvement * static_cast<double>(best) ? 0 : steady + 1;
     best = std::min(best, *last);

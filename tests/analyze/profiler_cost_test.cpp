@@ -101,6 +101,24 @@ TEST(ProfilerCost, ASlowerProfiledSessionIsNotTakenForTheCostOfAFewCalls) {
   EXPECT_NEAR(share_of_first(result), 5.0 / 8, 0.002);
 }
 
+TEST(ProfilerCost, RunsThatStandOutOnlyAfterTheCorrectionDoNotAddToIt) {
+  Profile profile = record(one_large_and_2000_tiny(), {10 * us, 20 * us});
+  // In every fourth run the large node is held up for 5 ms, which is under 10% of a profiled run.
+  Nanoseconds delay = 0;
+  for (size_t run = 0; run < profile.runs.size(); ++run) {
+    const Nanoseconds held_up = run % 4 == 0 ? 5000 * us : 0;
+    const std::span calls = std::span(profile.spans).subspan(run * 2001, 2001);
+    profile.runs[run] = {profile.runs[run].start + delay, profile.runs[run].duration + held_up};
+    calls.front().start += delay;
+    calls.front().duration += held_up;
+    delay += held_up;
+    for (profile::Span& call : calls.subspan(1)) call.start += delay;
+  }
+  const Result result = corrected(profile);
+  EXPECT_EQ(result.dropped_runs, 5);
+  EXPECT_NEAR(result.profiled_ms.value(), 8, 0.05);
+}
+
 TEST(ProfilerCost, PyTorchsIsTakenOutOnlyWhereItMatters) {
   Profile tiny_calls = record(one_large_and_2000_tiny(), {3 * us, 3 * us}, "torch");
   EXPECT_NEAR(share_of_first(corrected(tiny_calls)), 0.75, 0.03);

@@ -127,6 +127,12 @@ TEST_F(Sweeping, BackEndsAreWarmedAndThenTakeTurns) {
   EXPECT_THAT(profiles.at(1).plain_run_times, Each(300 * millisecond));
 }
 
+TEST_F(Sweeping, AVeryLongRunIsWarmedByItsFirstAlone) {
+  add_case("", {{.run_time = 20 * measure::second}});
+  EXPECT_THAT(run({}).at(0).plain_run_times, Each(20 * measure::second));
+  EXPECT_EQ(world.log, "aAaAaAaA");
+}
+
 TEST_F(Sweeping, AFirstCycleOfShortStepsIsDiscarded) {
   const auto count_plain_runs = [this](Nanoseconds step_time, int warmup_runs) {
     world.log.clear();

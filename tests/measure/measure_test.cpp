@@ -220,6 +220,13 @@ TEST(WarmUp, GoesOnWhileRunsGetFaster) {
   EXPECT_EQ(machine.log, "aaaaaaaa");  // 16, 8, 4, 2, 1, and three more of 1.
 }
 
+TEST(WarmUp, StartsNoSecondRunThatWouldEndAfterHalfASecond) {
+  FakeMachine machine;
+  warm_up(machine.contender('A', [] { return 300; }), {}, machine.clock);
+  warm_up(machine.contender('B', [] { return 200; }), {}, machine.clock);
+  EXPECT_EQ(machine.log, "abb");
+}
+
 TEST(WarmUp, MakesAsManyRunsAsAsked) {
   FakeMachine machine;
   const Contender contender = machine.contender('A', [] { return 1; });

@@ -41,6 +41,7 @@ struct StretchKind {
   double cost = 0;        // What is taken out of each.
 
   double mean() const { return count > 0 ? total / count : 0; }
+  double share_taken() const { return mean() > 0 ? cost / mean() : 0; }
   bool is_inside_call() const {
     return (from.is_start && from.site != whole_run) || (!to.is_start && to.site != whole_run);
   }
@@ -53,17 +54,17 @@ struct StretchKind {
 struct Stretch {
   Nanoseconds start = 0;
   Nanoseconds end = 0;
-  size_t kind = 0;
+  uint32_t kind = 0;
+  uint32_t run = 0;
 };
 
 class Stretches {
  public:
-  Stretches(const Profile& profile, profile::TrackId track, const std::vector<bool>& is_disturbed) {
+  Stretches(const Profile& profile, profile::TrackId track) {
     const Nesting nesting = nest(profile.spans, profile.tracks);
     auto span = std::ranges::lower_bound(profile.spans, track, {}, &Span::track);
-    for (size_t index = 0; index < profile.runs.size(); ++index) {
-      const profile::Run& run = profile.runs[index];
-      is_counted_ = !is_disturbed[index];
+    for (; run_ < profile.runs.size(); ++run_) {
+      const profile::Run& run = profile.runs[run_];
       last_ = {run.start, {}};
       for (; span != profile.spans.end() && span->track == track && span->start < run.end();
            ++span) {
@@ -76,6 +77,21 @@ class Stretches {
       close_calls_until(run.end());
       pass(run.end(), {whole_run, false});
     }
+  }
+
+  // Starts the kinds afresh, from the runs that were not disturbed.
+  void count(const std::vector<bool>& is_disturbed) {
+    for (StretchKind& kind : kinds) kind = {kind.from, kind.to};
+    for (const Stretch& stretch : all) {
+      if (is_disturbed[stretch.run]) continue;
+      kinds[stretch.kind].total += static_cast<double>(stretch.end - stretch.start);
+      ++kinds[stretch.kind].count;
+    }
+  }
+
+  // The time that is taken out of one stretch.
+  double cost_of(const Stretch& stretch) const {
+    return kinds[stretch.kind].share_taken() * static_cast<double>(stretch.end - stretch.start);
   }
 
   std::vector<Stretch> all;  // In order.
@@ -92,18 +108,14 @@ class Stretches {
     const auto [start, from] = last_;
     const auto [place, is_new] = places_.try_emplace({from, edge}, kinds.size());
     if (is_new) kinds.push_back({from, edge});
-    if (is_counted_) {
-      kinds[place->second].total += static_cast<double>(time - start);
-      ++kinds[place->second].count;
-    }
-    all.push_back({start, time, place->second});
+    all.push_back({start, time, place->second, run_});
     last_ = {time, edge};
   }
 
-  std::map<std::pair<Edge, Edge>, size_t> places_;
+  std::map<std::pair<Edge, Edge>, uint32_t> places_;
   std::vector<std::pair<Nanoseconds, SiteId>> open_;  // The ends of the calls that are under way.
   std::pair<Nanoseconds, Edge> last_;
-  bool is_counted_ = true;
+  uint32_t run_ = 0;
 };
 
 // Nothing if other threads or a GPU have more than a few of the spans.
@@ -209,12 +221,19 @@ struct Difference {
   double plain = 0;
 };
 
-Difference compare_runs(std::span<const double> profiled_times, const Profile& profile) {
+Difference compare_runs(const Profile& profile, const std::vector<bool>& is_disturbed) {
   constexpr double error_of_single_run = 0.05;
   const std::vector<double> plain_times(profile.plain_run_times.begin(),
                                         profile.plain_run_times.end());
   const measure::Summary plain = measure::summarize(plain_times);
-  const measure::Summary profiled = measure::summarize(profiled_times);
+  measure::Moments kept;
+  for (size_t index = 0; index < profile.runs.size(); ++index) {
+    if (!is_disturbed[index]) kept.add(static_cast<double>(profile.runs[index].duration));
+  }
+  const measure::Summary profiled{
+      .mean = kept.mean(),
+      .stddev = kept.stddev(),
+      .kept = static_cast<size_t>(std::ranges::count(is_disturbed, false))};
   const auto error_of = [&](const measure::Summary& times) {
     return times.mean * times.relative_error().value_or(error_of_single_run);
   };
@@ -253,17 +272,38 @@ double expect_costs_of_pytorch(const Difference& measured, std::vector<StretchKi
   return matters ? measured.mean : 0;
 }
 
+// Sets the cost of each kind of stretch, and returns their sum in a run that was not disturbed.
+double find_costs(const Profile& profile, const std::vector<bool>& is_disturbed,
+                  Stretches& stretches) {
+  stretches.count(is_disturbed);
+  const auto kept_runs = static_cast<double>(std::ranges::count(is_disturbed, false));
+  const Difference measured = compare_runs(profile, is_disturbed);
+  double cost = 0;
+  if (profile.context.source.records == profile::Recording::onnx_nodes) {
+    expect_costs_of_runtime(profile, stretches.kinds);
+    cost = combine(set_costs(stretches.kinds, 1, 1) / kept_runs, measured);
+  } else {
+    cost = expect_costs_of_pytorch(measured, stretches.kinds);
+  }
+  return share_out(stretches.kinds, cost * kept_runs) / kept_runs;
+}
+
+// The runs that a report would drop, once the costs that are set have been taken out.
+std::vector<bool> find_disturbed_runs(const Profile& profile, const Stretches& stretches) {
+  std::vector<double> durations;
+  durations.reserve(profile.runs.size());
+  for (const profile::Run& run : profile.runs) {
+    durations.push_back(static_cast<double>(run.duration));
+  }
+  for (const Stretch& stretch : stretches.all) durations[stretch.run] -= stretches.cost_of(stretch);
+  return measure::find_disturbed(durations);
+}
+
 // Moves every time of the profile back by the cost of the stretches before it.
 void close_up(const Stretches& stretches, Profile& profile) {
-  std::vector<double> shares;  // By kind: the share of a stretch that is taken out.
-  shares.reserve(stretches.kinds.size());
-  for (const StretchKind& kind : stretches.kinds) {
-    shares.push_back(kind.mean() > 0 ? kind.cost / kind.mean() : 0);
-  }
   std::vector<double> removed_before = {0};
   for (const Stretch& stretch : stretches.all) {
-    const auto length = static_cast<double>(stretch.end - stretch.start);
-    removed_before.push_back(removed_before.back() + shares[stretch.kind] * length);
+    removed_before.push_back(removed_before.back() + stretches.cost_of(stretch));
   }
   const auto moved = [&](Nanoseconds time) -> Nanoseconds {
     const auto next = std::ranges::upper_bound(stretches.all, time, {}, &Stretch::start);
@@ -271,7 +311,7 @@ void close_up(const Stretches& stretches, Profile& profile) {
     const Stretch& stretch = *std::prev(next);
     const auto passed = static_cast<double>(std::min(time, stretch.end) - stretch.start);
     const double before = removed_before[&stretch - stretches.all.data()];
-    return time - std::llround(before + shares[stretch.kind] * passed);
+    return time - std::llround(before + stretches.kinds[stretch.kind].share_taken() * passed);
   };
   const auto move_interval = [&moved](auto& interval) {
     const Nanoseconds end = moved(interval.end());
@@ -294,25 +334,21 @@ void take_out_profiler_cost(Profile& profile) {
   const std::optional<profile::TrackId> thread = find_only_thread(profile);
   if (!thread) return;
   profile::sort_for_nesting(profile.spans, profile.sites);
-  std::vector<double> durations;
-  durations.reserve(profile.runs.size());
-  for (const profile::Run& run : profile.runs)
-    durations.push_back(static_cast<double>(run.duration));
-  const std::vector<bool> is_disturbed = measure::find_disturbed(durations);
-  const auto kept_runs = static_cast<double>(std::ranges::count(is_disturbed, false));
-  Stretches stretches(profile, *thread, is_disturbed);
+  Stretches stretches(profile, *thread);
 
-  const Difference measured = compare_runs(durations, profile);
+  // The profiler's own noise can hide a disturbed run, which stands out once the cost is gone. The
+  // cost must be that of the runs that the report keeps, or too much is taken out of them.
+  constexpr int most_tries = 4;
+  std::vector<bool> is_disturbed;
   double cost = 0;
-  if (profile.context.source.records == profile::Recording::onnx_nodes) {
-    expect_costs_of_runtime(profile, stretches.kinds);
-    cost = combine(set_costs(stretches.kinds, 1, 1) / kept_runs, measured);
-  } else {
-    cost = expect_costs_of_pytorch(measured, stretches.kinds);
+  for (int tries = 0; tries < most_tries; ++tries) {
+    std::vector<bool> found = find_disturbed_runs(profile, stretches);
+    if (found == is_disturbed) break;
+    is_disturbed = std::move(found);
+    cost = find_costs(profile, is_disturbed, stretches);
   }
-  const double taken = share_out(stretches.kinds, cost * kept_runs);
   close_up(stretches, profile);
-  profile.context.timing.profiler_time = std::llround(taken / kept_runs);
+  profile.context.timing.profiler_time = std::llround(cost);
 }
 
 }  // namespace layerprof::analyze

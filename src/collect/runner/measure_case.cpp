@@ -32,6 +32,14 @@ void run_first_cycle(Runner& runner, Nanoseconds step_time, const measure::Budge
   for (int step = 0; step < budget.cycle; ++step) runner.run_plain(RunPurpose::measure);
 }
 
+// Returns the time of a warm run. What a second run has left to warm is lost in a very long one.
+Nanoseconds warm_up_after(Nanoseconds last_run, const Contender& contender,
+                          const MeasureOptions& options) {
+  constexpr Nanoseconds very_long_run = 5 * measure::second;
+  if (last_run > very_long_run && !options.budget.warmup_runs) return last_run;
+  return measure::warm_up(contender, options.budget, options.clock).value_or(last_run);
+}
+
 // This and the next return the time of a warm run.
 Nanoseconds start_plain_runs(Runner& runner, const MeasureOptions& options) {
   profile::Context& context = runner.profile().context;
@@ -41,18 +49,17 @@ Nanoseconds start_plain_runs(Runner& runner, const MeasureOptions& options) {
   options.status("warming up");
   const Nanoseconds first_run = runner.run_plain(RunPurpose::warm_up);
   run_first_cycle(runner, first_run, options.budget);
-  const auto warm_run = measure::warm_up(plain_runs_of(runner), options.budget, options.clock);
+  const Nanoseconds warm_run = warm_up_after(first_run, plain_runs_of(runner), options);
   context.timing.first_run_time = first_run;
   context.peak_memory.resident_bytes = memory.peak_bytes();
-  return warm_run.value_or(first_run);
+  return warm_run;
 }
 
 Nanoseconds start_profiled_runs(Runner& runner, const MeasureOptions& options) {
   runner.start_profiler(options.status);
   options.status("warming up");
   const Nanoseconds first_run = runner.run_profiled(RunPurpose::warm_up);
-  return measure::warm_up(profiled_runs_of(runner), options.budget, options.clock)
-      .value_or(first_run);
+  return warm_up_after(first_run, profiled_runs_of(runner), options);
 }
 
 void compare_outputs(const Runners& runners) {
@@ -77,6 +84,10 @@ measure::Timings time_runs(std::span<const Contender> contenders, Nanoseconds ru
                                counted(static_cast<int64_t>(runs), "run"),
                                static_cast<double>(elapsed) / measure::second));
   };
+  if (run_time > measure::second) {  // The first progress would be long in coming.
+    options.status(fmt::format("measuring: a run takes {:.0f} s",
+                               static_cast<double>(run_time) / measure::second));
+  }
   return measure::interleave(contenders, run_time, budget, options.clock, options.reference_loop,
                              show_progress);
 }
