@@ -48,9 +48,16 @@ std::string describe_failure(const Result& result) {
   const std::string asker = describe_stage(result, memory.failure->layer);
   const std::string request =
       memory.failure->bytes ? format_bytes(static_cast<double>(*memory.failure->bytes)) : "more";
-  return fmt::format("Out of memory: {} asked for {} while {} was held ({}).{}",
+  const analyze::Figure most_freed =
+      result.findings.empty() ? std::nullopt : result.findings[0].bytes;
+  const std::string remedy = most_freed
+                                 ? fmt::format(" The first of the findings below would free {}.",
+                                               format_bytes(*most_freed))
+                                 : "";
+  return fmt::format("Out of memory: {} asked for {} while {} was held ({}).{}{}",
                      asker.empty() ? "code outside the model" : asker, request,
-                     format_bytes(memory.peak_bytes), list_kinds(memory), list_holders(result));
+                     format_bytes(memory.peak_bytes), list_kinds(memory), list_holders(result),
+                     remedy);
 }
 
 std::string heading_of(const MemoryUse& memory) {

@@ -219,6 +219,30 @@ def test_after_running_out_the_report_names_who_asked_and_who_held(options, caps
         )
 
 
+@pytest.mark.parametrize("options", [{"profile_memory": True}, {}])
+def test_after_running_out_the_advice_frees_what_it_says(options):
+    def run_out(rows, checkpoints):
+        net, x = Net(), torch.rand(rows, WIDTH)
+        net.checkpoints = checkpoints
+        model = nn.Sequential(net, Greedy())
+        with pytest.raises(RuntimeError), layerprof.Profile(model, **options) as prof:
+            model(x)
+        return result_of(prof.report())
+
+    before = run_out(8192, 0)
+    held = before["memory"]["peak_bytes"]
+    checkpointing, smaller_batch = before["findings"]
+    assert "checkpointing the 8 blocks" in checkpointing["text"]
+    # One block is computed again in the backward pass, which the failed run never reached.
+    one_block = 9 * 8192 * WIDTH * 4
+    after = run_out(8192, 8)
+    freed = held - after["memory"]["peak_bytes"] - one_block
+    assert checkpointing["bytes"] == pytest.approx(freed, rel=0.15)
+    assert not any("checkpointing" in finding["text"] for finding in after["findings"])
+    freed = held - run_out(4096, 0)["memory"]["peak_bytes"]
+    assert smaller_batch["bytes"] == pytest.approx(freed, rel=0.05)
+
+
 def test_another_error_is_no_failure_of_memory(capsys):
     model = nn.Linear(2, 2)
     with pytest.raises(RuntimeError), layerprof.Profile(model) as prof:

@@ -17,7 +17,8 @@ void add_findings(std::span<Result> results) {
     for (int number = 0; const auto& [kind, rule] : rules) {
       ++number;
       std::optional<Finding> finding = rule(result, results);
-      if (!finding) continue;
+      // After running out of memory, speed is beside the point.
+      if (!finding || (result.memory && result.memory->failure && !finding->bytes)) continue;
       finding->kind = kind;
       finding->rule = number;
       result.findings.push_back(std::move(*finding));

@@ -22,8 +22,9 @@ bool is_worth_saving(const Result& result, double bytes) {
 
 // "188 MB (70% of the peak)"
 std::string bytes_and_share(const Result& result, double bytes) {
-  return fmt::format("{} ({:.0f}% of the peak)", format_bytes(bytes),
-                     100 * bytes / result.memory->peak_bytes);
+  return fmt::format("{} ({:.0f}% of {})", format_bytes(bytes),
+                     100 * bytes / result.memory->peak_bytes,
+                     result.memory->failure ? "what was held" : "the peak");
 }
 
 // " in a, b and 3 more", or nothing.
@@ -50,19 +51,34 @@ std::optional<Finding> find_checkpointing(const Result& result, std::span<const 
   const Checkpointing& plan = *result.memory->checkpointing;
   if (!is_worth_saving(result, plan.saving.bytes)) return std::nullopt;
   const bool need_all = plan.blocks_needed + 1 >= plan.blocks;
+  const std::string cost = result.memory->failure
+                               ? ""
+                               : ": up to " + time_and_share(plan.forward_ms, leading_ms(result));
   return Finding{
       .rows = plan.saving.layers,
       .text = fmt::format(
-          "{} would be saved by checkpointing the {}{}, at the cost of running them a second time: "
-          "up to {}.{} Use torch.utils.checkpoint, or in transformers "
+          "{} would be saved by checkpointing the {}{}, at the cost of running them a second time"
+          "{}.{} Use torch.utils.checkpoint, or in transformers "
           "model.gradient_checkpointing_enable(), which newer versions call "
           "activation_checkpointing_enable().",
           bytes_and_share(result, plan.saving.bytes), counted(plan.blocks, "block"),
-          in_layers(plan.saving), time_and_share(plan.forward_ms, leading_ms(result)),
+          in_layers(plan.saving), cost,
           need_all ? ""
                    : fmt::format(" Checkpointing only the first {} saves nearly as much.",
                                  plan.blocks_needed)),
       .bytes = plan.saving.bytes};
+}
+
+std::optional<Finding> find_smaller_batch(const Result& result, std::span<const Result>) {
+  if (!result.memory || !result.memory->failure) return std::nullopt;
+  const double half = result.memory->kinds.of(MemoryKind::activations).value_or(0) / 2;
+  if (!is_worth_saving(result, half)) return std::nullopt;
+  return Finding{
+      .text = fmt::format("{} would be saved with half the batch. In training, add up the "
+                          "gradients of two such batches before each step of the optimizer. If "
+                          "nothing is being trained, torch.no_grad() frees nearly all activations.",
+                          bytes_and_share(result, half)),
+      .bytes = half};
 }
 
 std::optional<Finding> find_attention_scores(const Result& result, std::span<const Result>) {

@@ -21,6 +21,7 @@
   RULE("memory-peak", find_checkpointing)                   \
   RULE("memory-peak", find_large_logits)                    \
   RULE("memory-peak", find_optimizer_state)                 \
+  RULE("memory-peak", find_smaller_batch)                   \
   RULE("memory-peak", find_spare_memory)                    \
   RULE("no-batch-gain", find_no_batch_gain)                 \
   RULE("outside-model", find_outside_model)                 \

@@ -119,6 +119,35 @@ double peak_with(std::span<const Lifetime> lifetimes, std::span<const Call> call
 
 }  // namespace
 
+// Each block keeps its output, and the fullest has all its activations while it is computed again.
+std::optional<Checkpointing> estimate_checkpointing(std::span<const Lifetime> alive,
+                                                    const Result& result) {
+  if (result.layers.empty()) return std::nullopt;
+  const Blocks blocks = find_blocks(result);
+  std::map<int, std::vector<size_t>> kept;  // By block.
+  for (size_t index = 0; index < alive.size(); ++index) {
+    const Lifetime& lifetime = alive[index];
+    if (lifetime.kind != profile::MemoryKind::activations || lifetime.layer == profile::no_layer) {
+      continue;
+    }
+    const int block = blocks.of_layer[lifetime.layer];
+    if (block != no_block) kept[block].push_back(index);
+  }
+  if (kept.empty()) return std::nullopt;
+  Saving saving{.layers = blocks.groups};
+  double fullest = 0;
+  for (auto& [block, tensors] : kept) {
+    remove_output(alive, tensors);
+    double bytes = 0;
+    for (const size_t index : tensors) bytes += static_cast<double>(alive[index].bytes);
+    saving.held_bytes += bytes;
+    fullest = std::max(fullest, bytes);
+  }
+  saving.bytes = saving.held_bytes - fullest;
+  const auto count = static_cast<int>(blocks.layers.size());
+  return Checkpointing{.saving = std::move(saving), .blocks = count, .blocks_needed = count};
+}
+
 std::optional<Checkpointing> simulate_checkpointing(const Timeline& timeline,
                                                     std::span<const Lifetime> lifetimes,
                                                     const Result& result) {

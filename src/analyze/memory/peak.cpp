@@ -167,8 +167,10 @@ void add_memory_use(const Profile& profile, const Timeline& timeline, Result& re
     maker = lifetimes.refusal->span == no_span ? Owner() : timeline.owners[lifetimes.refusal->span];
   }
   use.stage = {path_of(timeline, maker.layer), maker.is_backward};
-  use.tensors = list_largest(profile, timeline, std::move(alive), run);
-  if (!use.failure) {
+  use.tensors = list_largest(profile, timeline, alive, run);
+  if (use.failure) {
+    add_savings_at_failure(profile, timeline, std::move(alive), result, use);
+  } else {
     use.stage_peaks = find_stage_peaks(timeline, lifetimes.all);
     add_savings(profile, timeline, lifetimes.all, result, use);
   }

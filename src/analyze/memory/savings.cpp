@@ -152,4 +152,14 @@ void add_savings(const Profile& profile, const Timeline& timeline,
   use.checkpointing = simulate_checkpointing(timeline, lifetimes, result);
 }
 
+void add_savings_at_failure(const Profile& profile, const Timeline& timeline,
+                            std::vector<Lifetime> alive, const Result& result, MemoryUse& use) {
+  if (alive.empty()) return;
+  for (Lifetime& lifetime : alive) lifetime.end = after_all;
+  const Simulator simulator(profile, timeline, alive, result);
+  use.without_attention_scores = simulator.without_attention_scores();
+  use.with_few_logits = simulator.with_few_logits();
+  use.checkpointing = estimate_checkpointing(alive, result);
+}
+
 }  // namespace layerprof::analyze

@@ -11,6 +11,15 @@ namespace layerprof::analyze {
 void add_savings(const profile::Profile& profile, const Timeline& timeline,
                  std::span<const Lifetime> lifetimes, const Result& result, MemoryUse& use);
 
+// After a request was refused, the peak is not known. The savings are then in what was held,
+// `alive`.
+void add_savings_at_failure(const profile::Profile& profile, const Timeline& timeline,
+                            std::vector<Lifetime> alive, const Result& result, MemoryUse& use);
+
+// What checkpointing would free of the tensors that are alive together.
+std::optional<Checkpointing> estimate_checkpointing(std::span<const Lifetime> alive,
+                                                    const Result& result);
+
 // Nothing unless the profile has a backward pass through repeated blocks.
 std::optional<Checkpointing> simulate_checkpointing(const Timeline& timeline,
                                                     std::span<const Lifetime> lifetimes,
