@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 Status = Union[int, str, None]
 
 EXAMPLES = """\
-examples:
+Examples:
   python -m layerprof train.py --epochs 1
   python -m layerprof --no-ops -o whole_run.lprof train.py
   python -m layerprof --steps --view memory train.py
@@ -41,10 +41,12 @@ REPORT_SWITCHES = ("events", "all", "group-by-shape")
 
 
 def parse_arguments() -> argparse.Namespace:
+    more = " ".join(f"--{name}" for name in (*REPORT_VALUES, *REPORT_SWITCHES))
     parser = argparse.ArgumentParser(
         prog="python -m layerprof",
+        usage="%(prog)s [FLAGS] SCRIPT.py [ARGUMENTS]",
         description=__doc__,
-        epilog=EXAMPLES,
+        epilog=f"More flags, which `layerprof show --help-all` explains:\n  {more}\n\n{EXAMPLES}",
         formatter_class=argparse.RawDescriptionHelpFormatter,
         allow_abbrev=False,
     )
@@ -60,14 +62,21 @@ def parse_arguments() -> argparse.Namespace:
         metavar="SECONDS",
         help="record for this long, apart from compiling; default: 10 s or 20,000 layer calls",
     )
-    report = parser.add_argument_group("report", "as for `layerprof show`")
-    report.add_argument("-o", "--output", action="append", default=[], metavar="FILE")
+    parser.add_argument(
+        "-o",
+        "--output",
+        action="append",
+        default=[],
+        metavar="FILE",
+        help="also save to a file, by its ending: .lprof, .html, .json ...",
+    )
+    unlisted = argparse.SUPPRESS
     for name in REPORT_VALUES:
-        report.add_argument(f"--{name}")
+        parser.add_argument(f"--{name}", help=unlisted)
     for name in REPORT_SWITCHES:
-        report.add_argument(f"--{name}", dest=name, action="store_true")
-    parser.add_argument("script", type=Path, metavar="SCRIPT.py")
-    parser.add_argument("arguments", nargs=argparse.REMAINDER, metavar="ARGS")
+        parser.add_argument(f"--{name}", dest=name, action="store_true", help=unlisted)
+    parser.add_argument("script", type=Path, metavar="SCRIPT.py", help=unlisted)
+    parser.add_argument("arguments", nargs=argparse.REMAINDER, metavar="ARGUMENTS", help=unlisted)
     options = parser.parse_args()
     if sys.argv[-len(options.arguments) - 1] == "--":  # argparse drops it, and it is the script's.
         options.arguments.insert(0, "--")

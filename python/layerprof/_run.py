@@ -60,8 +60,9 @@ def run(
     `generate` steps.
 
     Several `shapes`, or several sizes in `dims`, make a sweep. A shape is a tuple of sizes, or a
-    dictionary of them by input name. `inputs` names .npy or .npz files. A shape that fails has an
-    `error` in the report; if all do, or anything else goes wrong, `layerprof.Error` is raised.
+    dictionary of them by input name. `inputs` names .npy or .npz files, or a folder of samples on
+    which the error of each later model or back end is measured. A shape that fails has an `error`
+    in the report; if all do, or anything else goes wrong, `layerprof.Error` is raised.
     """
     return _measure("run", SimpleNamespace(**locals()))
 

@@ -11,8 +11,6 @@
 namespace layerprof::app {
 namespace {
 
-using Tensors = std::map<std::string, collect::TensorData>;
-
 // Below this, two outputs differ only by rounding, which has no one source.
 constexpr double rounding_error = 1e-5;
 constexpr double telling_share = 0.1;
@@ -71,25 +69,6 @@ class Comparer {
                               session.run(collect::to_values(runtime_, fed.inputs)).outputs);
   }
 
-  // Outputs are matched by name, or else by place.
-  double output_error(const FedModel& first, const FedModel& second) const {
-    const Tensors expected = compute(first, {});
-    const Tensors actual = compute(second, {});
-    const graph::Graph& ours = first.model.graph();
-    const graph::Graph& theirs = second.model.graph();
-    double worst = 0;
-    for (size_t place = 0; place < ours.outputs.size(); ++place) {
-      const std::string& name = ours.tensors[ours.outputs[place]].name;
-      auto found = actual.find(name);
-      if (found == actual.end() && place < theirs.outputs.size()) {
-        found = actual.find(theirs.tensors[theirs.outputs[place]].name);
-      }
-      if (found == actual.end() || !expected.contains(name)) continue;
-      worst = std::max(worst, collect::relative_l2_error(found->second, expected.at(name)));
-    }
-    return worst;
-  }
-
   void find_layer(const FedModel& first, const FedModel& second,
                   profile::Divergence& result) const {
     const std::vector<Probe> probes = list_probes(first, second.model.graph());
@@ -121,13 +100,30 @@ class Comparer {
 
 }  // namespace
 
+double worst_output_error(const graph::Graph& first, const Tensors& expected,
+                          const graph::Graph& second, const Tensors& actual) {
+  std::optional<double> worst;
+  for (size_t place = 0; place < first.outputs.size(); ++place) {
+    const std::string& name = first.tensors[first.outputs[place]].name;
+    auto found = actual.find(name);
+    if (found == actual.end() && place < second.outputs.size()) {
+      found = actual.find(second.tensors[second.outputs[place]].name);
+    }
+    if (found == actual.end() || !expected.contains(name)) continue;
+    const double error = collect::relative_l2_error(found->second, expected.at(name));
+    worst = std::max(worst.value_or(0), error);
+  }
+  return worst.value_or(INFINITY);
+}
+
 std::optional<profile::Divergence> find_divergence(const collect::Runtime& runtime,
                                                    const collect::SessionConfig& config,
                                                    const FedModel& first, const FedModel& second) {
   const Comparer comparer(runtime, config);
   std::optional<profile::Divergence> result;
   try {
-    const double error = comparer.output_error(first, second);
+    const double error = worst_output_error(first.model.graph(), comparer.compute(first, {}),
+                                            second.model.graph(), comparer.compute(second, {}));
     result.emplace();
     if (std::isfinite(error)) result->error = error;
     if (result->error > rounding_error) comparer.find_layer(first, second, *result);

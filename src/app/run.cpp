@@ -2,9 +2,14 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+#include <array>
+
 #include "app/generate.h"
 #include "app/model_file.h"
 #include "app/onnx_backends.h"
+#include "app/output_errors.h"
+#include "app/samples.h"
 #include "app/several_models.h"
 #include "collect/onnx/generation/single_pass.h"
 #include "collect/onnx/model/demo_model.h"
@@ -32,6 +37,8 @@ std::vector<Profile> run_passes(const collect::Model& model, const std::string& 
                                 const RunRequest& request, const collect::StatusListener& status) {
   const std::vector<Pass> passes = plan_passes(model, request);
   const OnnxBackends backends(request);
+  const OutputErrors errors =
+      measure_output_errors(std::array{&model}, passes, backends, request, status);
   std::vector<collect::SweepCase> cases;
   for (const Pass& pass : passes) {
     const collect::ShapeCase& shapes = pass.shapes;
@@ -45,10 +52,37 @@ std::vector<Profile> run_passes(const collect::Model& model, const std::string& 
     };
     cases.push_back({shapes.title, backends.describe(common), make_runners});
   }
-  return backends.measure(cases, status);
+  std::vector<Profile> profiles = backends.measure(cases, status);
+  note_output_errors(errors, profiles);
+  return profiles;
 }
 
 }  // namespace
+
+void take_folder_of_samples(RunRequest& request) {
+  std::error_code ignored;
+  const auto is_folder = [&ignored](const collect::InputFile& file) {
+    return std::filesystem::is_directory(file.path, ignored);
+  };
+  if (std::ranges::none_of(request.input_files, is_folder)) return;
+  if (request.input_files.size() > 1 || !request.input_files.front().input.empty() ||
+      !request.shapes.empty() || !request.dimensions.empty()) {
+    throw UsageError(
+        "a folder of samples gives all the inputs and their shapes; give it alone, as --input "
+        "FOLDER, without --shape or --dim");
+  }
+  std::filesystem::path& path = request.input_files.front().path;
+  request.samples = list_sample_files(path);
+  if (request.samples.empty()) {
+    throw Error(
+        fmt::format("{} has no samples; save each as an .npz, with numpy.savez", path.string()));
+  }
+  std::vector<std::filesystem::path> by_size = request.samples;
+  std::ranges::stable_sort(by_size, {}, [&ignored](const std::filesystem::path& file) {
+    return std::filesystem::file_size(file, ignored);
+  });
+  path = by_size[by_size.size() / 2];
+}
 
 profile::Case describe_case(const collect::Model& model, const Pass& pass, bool is_in_sweep) {
   return {.title = is_in_sweep ? pass.shapes.title : "",
@@ -104,6 +138,11 @@ std::vector<Profile> run_model(const RunRequest& request, const collect::StatusL
   of_main.model = files.main;
   const collect::Model model = load_model(of_main);
   if (request.asks_to_generate() || is_decoder(model, files)) {
+    if (request.checks_error) {
+      throw UsageError(
+          "--max-error compares single passes, and this is a generation; give the decoder's file, "
+          "without --prompt");
+    }
     return generate(model, files, request, status);
   }
   return run_passes(model, files.name, of_main, status);

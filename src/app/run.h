@@ -21,6 +21,9 @@ struct RunRequest {
   std::vector<collect::ShapeRequest> shapes;
   std::vector<collect::DimensionSweep> dimensions;
   std::vector<collect::InputFile> input_files;
+  // The files of `--input FOLDER`. Errors are measured on all of them, and time on a typical one.
+  std::vector<std::filesystem::path> samples;
+  bool checks_error = false;     // Even without samples.
   std::vector<int64_t> prompts;  // Their lengths.
   std::optional<int> steps;      // Of decoding, after each prefill.
   std::vector<std::string> backends = {"ort"};
@@ -30,6 +33,10 @@ struct RunRequest {
 
   bool asks_to_generate() const { return !prompts.empty() || steps; }
 };
+
+// If the request's only --input is a folder, makes it the request's samples. Throws Error if the
+// folder has none.
+void take_folder_of_samples(RunRequest& request);
 
 // One column of a sweep of single passes.
 struct Pass {

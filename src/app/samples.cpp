@@ -19,6 +19,26 @@ constexpr size_t fewest_samples = 4;
 constexpr size_t most_samples = 32;
 constexpr size_t kept_one_in = 4;
 
+size_t bytes_of(const Sample& sample) {
+  size_t bytes = 0;
+  for (const auto& [name, tensor] : sample.inputs) bytes += tensor.bytes.size();
+  return bytes;
+}
+
+}  // namespace
+
+std::vector<fs::path> list_sample_files(const fs::path& folder) {
+  std::vector<fs::path> files;
+  std::error_code ignored;
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder, ignored)) {
+    const std::string ending = to_lower(entry.path().extension().string());
+    const bool is_hidden = entry.path().filename().string().starts_with('.');
+    if ((ending == ".npz" || ending == ".npy") && !is_hidden) files.push_back(entry.path());
+  }
+  std::ranges::sort(files);
+  return files;
+}
+
 Sample read_sample(const graph::Graph& graph, const fs::path& path) {
   const auto refuse = [&](const std::string& reason) {
     return Error(fmt::format("the sample {} does not fit the model: {}", path.string(), reason));
@@ -42,26 +62,6 @@ Sample read_sample(const graph::Graph& graph, const fs::path& path) {
                              graph::format_shape(*input.shape)));
   }
   return sample;
-}
-
-size_t bytes_of(const Sample& sample) {
-  size_t bytes = 0;
-  for (const auto& [name, tensor] : sample.inputs) bytes += tensor.bytes.size();
-  return bytes;
-}
-
-}  // namespace
-
-std::vector<fs::path> list_sample_files(const fs::path& folder) {
-  std::vector<fs::path> files;
-  std::error_code ignored;
-  for (const fs::directory_entry& entry : fs::directory_iterator(folder, ignored)) {
-    const std::string ending = to_lower(entry.path().extension().string());
-    const bool is_hidden = entry.path().filename().string().starts_with('.');
-    if ((ending == ".npz" || ending == ".npy") && !is_hidden) files.push_back(entry.path());
-  }
-  std::ranges::sort(files);
-  return files;
 }
 
 Samples read_samples(const graph::Graph& graph, const fs::path& folder) {

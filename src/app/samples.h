@@ -22,6 +22,9 @@ struct Samples {
 // The folder's .npz and .npy files, in the order of their names. Empty if it is no folder.
 std::vector<std::filesystem::path> list_sample_files(const std::filesystem::path& folder);
 
+// Throws Error if it does not fit the model.
+Sample read_sample(const graph::Graph& graph, const std::filesystem::path& path);
+
 // Throws Error if there are too few, or one does not fit the model.
 Samples read_samples(const graph::Graph& graph, const std::filesystem::path& folder);
 

@@ -8,6 +8,7 @@
 
 #include "app/divergence.h"
 #include "app/onnx_backends.h"
+#include "app/output_errors.h"
 
 namespace layerprof::app {
 namespace {
@@ -35,34 +36,6 @@ std::vector<std::string> name_models(const std::vector<fs::path>& paths) {
   return names;
 }
 
-// The first model's inputs, for another. They are matched by name or, if no name is shared, by
-// place.
-collect::Inputs inputs_for(const collect::Model& model, const std::string& name,
-                           const graph::Graph& first, const collect::Inputs& given) {
-  const graph::Graph& graph = model.graph();
-  const auto is_given = [&](graph::TensorId id) { return given.contains(graph.tensors[id].name); };
-  const bool by_place =
-      graph.inputs.size() == first.inputs.size() && std::ranges::none_of(graph.inputs, is_given);
-  collect::Inputs inputs;
-  for (size_t place = 0; place < graph.inputs.size(); ++place) {
-    const graph::Tensor& input = graph.tensors[graph.inputs[place]];
-    const auto found = given.find(by_place ? first.tensors[first.inputs[place]].name : input.name);
-    if (found == given.end()) {
-      throw Error(fmt::format(
-          "{} has an input '{}', and the first model has not; they must take the same inputs, or "
-          "else profile each and use `layerprof compare`",
-          name, input.name));
-    }
-    if (!collect::fits(input, found->second.shape)) {
-      throw collect::CaseError(fmt::format("input '{}' of {} takes {}, not {}", input.name, name,
-                                           graph::format_shape(*input.shape),
-                                           graph::format_shape(found->second.shape)));
-    }
-    inputs[input.name] = collect::convert(found->second, input, "the first model's input");
-  }
-  return inputs;
-}
-
 collect::ShapeCase shapes_of(const collect::Inputs& inputs) {
   collect::ShapeCase shapes;
   for (const auto& [name, tensor] : inputs) shapes.shapes[name] = tensor.shape;
@@ -85,6 +58,10 @@ class Race {
 
   std::vector<profile::Profile> run() {
     const std::vector<Pass> passes = plan_passes(models_.front(), request_);
+    std::vector<const collect::Model*> models;
+    models.reserve(models_.size());
+    for (const collect::Model& model : models_) models.push_back(&model);
+    const OutputErrors errors = measure_output_errors(models, passes, backends_, request_, status_);
     std::vector<collect::SweepCase> cases;
     cases.reserve(passes.size());
     for (const Pass& pass : passes) {
@@ -104,6 +81,7 @@ class Race {
       context.divergence = index % each > 0 ? profiles[index - 1].context.divergence
                                             : compare(passes[index / each / models_.size()], model);
     }
+    note_output_errors(errors, profiles);
     return profiles;
   }
 

@@ -40,6 +40,19 @@ void add_percentage(CLI::App& command, const std::string& flag, std::optional<do
   command.add_option_function<std::string>(flag, store, help)->type_name("PERCENT");
 }
 
+CLI::Option* add_error_limit(CLI::App& command, std::optional<double>& limit,
+                             const std::string& help) {
+  const auto store = [&limit](const std::string& text) {
+    const bool is_percentage = text.ends_with('%');
+    limit = parse_number<double>(text.substr(0, text.size() - (is_percentage ? 1 : 0)));
+    if (limit && is_percentage) *limit /= 100;
+    if (limit > 0.0 && limit < 1.0) return;
+    throw UsageError(
+        fmt::format("--max-error {}: give a number between 0 and 1, such as 5e-3", text));
+  };
+  return command.add_option_function<std::string>("--max-error", store, help)->type_name("E");
+}
+
 // Each use of the flag takes one value, so that a file name after it is not swallowed.
 CLI::Option* add_repeatable(CLI::App& command, const std::string& flag,
                             std::vector<std::string>& values, const std::string& value_name,
@@ -61,10 +74,9 @@ struct PresentationFlags {
     std::vector<std::string> formats;
     for (const report::Format& format : report::formats()) formats.emplace_back(format.name);
     command.option_defaults()->group("Report");
-    command
-        .add_option("--view", view, "The table to show; by default, the first that the profile has")
+    command.add_option("--view", view, "The table to show")
         ->check(CLI::IsMember(view_names))
-        ->type_name("");
+        ->type_name("VIEW");
     add_count(command, "--depth", options.depth, 0, most_count,
               "Show the layers down to this depth");
     command.add_flag("--all", options.all, "Show every row");
@@ -79,7 +91,7 @@ struct PresentationFlags {
                      "List the operators, with a row for each set of input shapes");
     command.add_option("--format", presentation.format, "The format of standard output")
         ->check(CLI::IsMember(formats))
-        ->type_name("");
+        ->type_name("FORMAT");
     add_repeatable(command, "-o,--output", files, "FILE",
                    "Also save to a file, by its ending: .lprof (the profile), .html, .json, .csv, "
                    ".md, .txt, .trace.json");
@@ -116,7 +128,7 @@ struct RunFlags {
 
   void add_to(CLI::App& command) {
     app::BackendOptions& backend = request.backend_options;
-    command.add_option("model", models, "An ONNX file")->type_name("");
+    command.add_option("MODEL", models, "An ONNX file")->type_name("");
     command.add_flag("--demo", demo, "Use the built-in network, ESPCN");
 
     command.option_defaults()->group("Inputs");
@@ -126,7 +138,7 @@ struct RunFlags {
                    "Set or sweep a symbolic dimension; unset, a batch is 1 and others are 128 (224 "
                    "in a 4-D input)");
     add_repeatable(command, "--input", inputs, "[INPUT=]FILE",
-                   "Real data, .npy or .npz; otherwise seeded random data");
+                   "Real data: .npy, .npz, or a folder of samples; by default, random");
 
     command.option_defaults()->group("Back end");
     add_repeatable(command, "--backend", backends, "NAME",
@@ -142,7 +154,7 @@ struct RunFlags {
         .add_option("--precision", backend.precision,
                     "The precision of arithmetic on a GPU; native:cuda takes all three")
         ->check(CLI::IsMember({"fp32", "tf32", "fp16"}))
-        ->type_name("");
+        ->type_name("TYPE");
     add_repeatable(command, "--provider-option", provider_options, "K=V",
                    "An option of the execution provider");
     add_repeatable(command, "--session-option", session_options, "K=V",
@@ -163,7 +175,7 @@ struct RunFlags {
 
   // `tune` does not take these.
   void add_generation_to(CLI::App& command) {
-    command.get_option("model")->description(
+    command.get_option("MODEL")->description(
         "An ONNX file, or the folder that Optimum or onnxruntime-genai exported; several files are "
         "compared with the first");
     command.option_defaults()->group("Generation");
@@ -212,7 +224,7 @@ struct RunFlags {
 struct TuneFlags {
   RunFlags run;
   std::optional<int> trials;
-  std::optional<std::string> max_error;
+  std::optional<double> max_error;
 
   void add_to(CLI::App& command) {
     run.add_to(command);
@@ -228,23 +240,13 @@ struct TuneFlags {
               "Kernels to try for each distinct problem; by default, 128");
     command.get_option("--input")->description(
         "Real data, .npy or .npz; with --max-error, a folder of samples, an .npz each");
-    command
-        .add_option(
-            "--max-error", max_error,
-            "Allow lower precisions, while each output's relative L2 error stays within this")
-        ->type_name("E")
+    add_error_limit(
+        command, max_error,
+        "Allow lower precisions, while each output's relative L2 error stays within this")
         ->group("Inputs");
   }
 
   void take_error_limit(app::TuneRequest& request) const {
-    const bool is_percentage = max_error->ends_with('%');
-    request.max_error =
-        parse_number<double>(max_error->substr(0, max_error->size() - (is_percentage ? 1 : 0)));
-    if (request.max_error && is_percentage) *request.max_error /= 100;
-    if (!(request.max_error > 0.0 && request.max_error < 1.0)) {
-      throw UsageError(
-          fmt::format("--max-error {}: give a number between 0 and 1, such as 5e-3", *max_error));
-    }
     if (run.inputs.size() != 1) {
       throw UsageError(
           "--max-error needs one --input FOLDER, with real samples of the model's inputs, an .npz "
@@ -253,6 +255,7 @@ struct TuneFlags {
     if (!run.shapes.empty() || !run.dimensions.empty()) {
       throw UsageError("with --max-error the samples give the shapes; leave out --shape and --dim");
     }
+    request.max_error = max_error;
     request.samples = run.inputs.front();
     request.run.input_files.clear();
   }
@@ -268,6 +271,7 @@ struct TuneFlags {
 };
 
 void add_load_flags(CLI::App& command, app::LoadOptions& options) {
+  command.option_defaults()->group("Reading");
   command
       .add_option("--model", options.model,
                   "For the layers' names: the model of an ONNX Runtime profile, or for a trace of "
@@ -293,10 +297,10 @@ void add_load_flags(CLI::App& command, app::LoadOptions& options) {
 }
 
 void add_compare_flags(CLI::App& command, CompareCommand& compare) {
-  command.add_option("before", compare.before, "The old profile, or a folder of repeats")
+  command.add_option("BEFORE", compare.before, "The old profile, or a folder of repeats")
       ->required()
       ->type_name("");
-  command.add_option("after", compare.after, "The new profile, or a folder of repeats")
+  command.add_option("AFTER", compare.after, "The new profile, or a folder of repeats")
       ->required()
       ->type_name("");
   add_percentage(command, "--fail-above", compare.fail_above,
@@ -341,49 +345,28 @@ std::function<Presentation()> add_presentation_flags(CLI::App& command) {
   return [flags] { return flags->finish(); };
 }
 
-void style_help(CLI::App& program) {
-  program.get_formatter()->column_width(32);
-  program.get_formatter()->right_column_width(66);
-  program.get_formatter()->enable_footer_formatting(false);
-}
-
-std::optional<PrintCommand> parse_words(CLI::App& program, std::vector<std::string> words) {
-  std::ranges::reverse(words);
-  try {
-    program.parse(words);
-    return std::nullopt;
-  } catch (const CLI::CallForHelp&) {
-    return PrintCommand{program.help()};
-  } catch (const CLI::CallForVersion& version) {
-    return PrintCommand{fmt::format("{}\n", version.what())};
-  } catch (const CLI::ParseError& error) {
-    const std::vector<CLI::App*> used = program.get_subcommands();
-    throw UsageError(fmt::format("{}; see `{} {}--help`", error.what(), program.get_name(),
-                                 used.empty() ? "" : used.front()->get_name() + " "));
-  }
-}
-
 Command parse_arguments(std::vector<std::string> words) {
   CLI::App program("Shows where a neural network's time and memory go, layer by layer.",
                    "layerprof");
   program.set_version_flag("--version", "layerprof " LAYERPROF_VERSION);
   program.require_subcommand(0, 1);
-  style_help(program);
-  program.footer(
-      "Examples:\n"
-      "  layerprof run --demo\n"
-      "  layerprof run model.onnx -o model.lprof\n"
-      "  layerprof show model.lprof --view ops");
+  set_help(program, {.usage = "COMMAND [FLAGS]",
+                     .note = "Each command has its own --help. To profile a PyTorch script, run "
+                             "`python -m layerprof SCRIPT.py`.",
+                     .examples = {"layerprof run --demo", "layerprof run model.onnx -o model.lprof",
+                                  "layerprof show model.lprof --view ops"}});
 
   CLI::App& run =
-      *program.add_subcommand("run", "Measure an ONNX model; several shapes make a sweep");
-  run.footer(
-      "Examples:\n"
-      "  layerprof run model.onnx --shape 1x3x224x224 --top 10\n"
-      "  layerprof run bert.onnx --dim sequence_length=64,256 -o sweep.html\n"
-      "  layerprof run smollm2/ --prompt 128,1024 --generate 16\n"
-      "  layerprof run model.onnx --backend ort --backend native\n"
-      "  layerprof run model.onnx quantised.onnx --input sample.npz --fail-above 0");
+      *program.add_subcommand("run", "Measure an ONNX model by layer, or a generation by phase");
+  set_help(run, {.usage = "run MODEL... [FLAGS]",
+                 .main_flags = {"--demo", "--dim", "--input", "--backend", "--threads", "--prompt",
+                                "--view", "--output"},
+                 .examples = {
+                     "layerprof run model.onnx --shape 1x3x224x224 --top 10",
+                     "layerprof run bert.onnx --dim sequence_length=64,256 -o sweep.html",
+                     "layerprof run smollm2/ --prompt 128,1024 --generate 16",
+                     "layerprof run model.onnx --backend ort --backend native",
+                     "layerprof run model.onnx quantised.onnx --input sample.npz --fail-above 0"}});
   RunFlags run_flags;
   PresentationFlags run_presentation;
   run_flags.add_to(run);
@@ -393,15 +376,21 @@ Command parse_arguments(std::vector<std::string> words) {
   add_percentage(
       run, "--fail-above", fail_above,
       "Exit with 3 if a later model or back end is surely slower than the first by more than this");
+  std::optional<double> max_error;
+  add_error_limit(run, max_error,
+                  "Exit with 3 if a later model or back end has a larger relative L2 error than "
+                  "this, on any sample");
   run_presentation.add_to(run);
 
   CLI::App& tune =
       *program.add_subcommand("tune", "Find the fastest kernels, precisions and settings");
-  tune.footer(
-      "Examples:\n"
-      "  layerprof tune model.onnx --threads 2 --time 30\n"
-      "  layerprof tune model.onnx --max-error 5e-3 --input samples/\n"
-      "  layerprof run model.onnx --threads 2 --backend native --plan model.plan");
+  set_help(tune, {.usage = "tune MODEL [FLAGS]",
+                  .main_flags = {"--demo", "--dim", "--input", "--max-error", "--plan", "--threads",
+                                 "--time", "--output"},
+                  .examples = {
+                      "layerprof tune model.onnx --threads 2 --time 30",
+                      "layerprof tune model.onnx --max-error 5e-3 --input samples/",
+                      "layerprof run model.onnx --threads 2 --backend native --plan model.plan"}});
   TuneFlags tune_flags;
   PresentationFlags tune_presentation;
   tune_flags.add_to(tune);
@@ -411,34 +400,36 @@ Command parse_arguments(std::vector<std::string> words) {
   program.add_subcommand("cuda", "Trace any CUDA program, with nvprof's flags and tables");
 
   CLI::App& show = *program.add_subcommand("show", "Report on a saved profile, or another tool's");
-  show.footer(
-      "Examples:\n"
-      "  layerprof show before.lprof --filter '*conv*' --events\n"
-      "  layerprof show trace.json.gz --view ops --top 20\n"
-      "  layerprof show before.lprof -o report.html -o timeline.trace.json");
+  set_help(show,
+           {.usage = "show FILE... [FLAGS]",
+            .main_flags = {"--model", "--capture", "--phases", "--steps", "--view", "--top",
+                           "--filter", "--output"},
+            .examples = {"layerprof show before.lprof --filter '*conv*' --events",
+                         "layerprof show trace.json.gz --view ops --top 20",
+                         "layerprof show before.lprof -o report.html -o timeline.trace.json"}});
   ShowCommand show_command;
   PresentationFlags show_presentation;
-  show.add_option("files", show_command.paths, "Profiles; - is standard input")
+  show.add_option("FILE", show_command.paths, "Profiles; - is standard input")
       ->required()
       ->type_name("");
   add_load_flags(show, show_command.options);
   show_presentation.add_to(show);
 
   CLI::App& compare = *program.add_subcommand("compare", "What changed between two profiles");
-  compare.footer(
-      "Examples:\n"
-      "  layerprof compare before.lprof after.lprof\n"
-      "  layerprof compare main/ branch/ --fail-above 5 --format markdown");
+  set_help(compare,
+           {.usage = "compare BEFORE AFTER [FLAGS]",
+            .main_flags = {"--fail-above", "--fail-memory-above", "--format", "--output"},
+            .examples = {"layerprof compare before.lprof after.lprof",
+                         "layerprof compare main/ branch/ --fail-above 5 --format markdown"}});
   CompareCommand compare_command;
   PresentationFlags compare_presentation;
   add_compare_flags(compare, compare_command);
   compare_presentation.add_to(compare);
 
   CLI::App& info = *program.add_subcommand("info", "This machine's ceilings, runtimes and devices");
-  info.footer(
-      "Examples:\n"
-      "  layerprof info\n"
-      "  layerprof info --threads 1 --remeasure --format json");
+  set_help(info, {.usage = "info [FLAGS]",
+                  .examples = {"layerprof info",
+                               "layerprof info --threads 1 --remeasure --format json"}});
   app::InfoRequest info_request;
   std::string info_format = "text";
   add_count(info, "--threads", info_request.threads, 1, most_threads,
@@ -446,7 +437,7 @@ Command parse_arguments(std::vector<std::string> words) {
   info.add_flag("--remeasure", info_request.measure_again, "Ignore the cached ceilings");
   info.add_option("--format", info_format, "The format of standard output")
       ->check(CLI::IsMember({"text", "json"}))
-      ->type_name("");
+      ->type_name("FORMAT");
 
   app::TorchRequest torch_request;
   PresentationFlags check_presentation;
@@ -465,12 +456,19 @@ Command parse_arguments(std::vector<std::string> words) {
   if (auto answer = parse_words(program, std::move(words))) return *answer;
 
   if (run.parsed()) {
-    if (fail_above && run_flags.models.size() < 2 && run_flags.backends.size() < 2) {
+    const bool has_contenders = run_flags.models.size() > 1 || run_flags.backends.size() > 1;
+    if (fail_above && !has_contenders) {
       throw UsageError(
           "--fail-above needs two models or two back ends; for saved profiles, use `layerprof "
           "compare`");
     }
-    return RunCommand{run_flags.finish(), run_presentation.finish(), fail_above};
+    if (max_error && !has_contenders) {
+      throw UsageError(
+          "--max-error needs two models or two back ends; to find a faster model within an error, "
+          "use `layerprof tune`");
+    }
+    run_flags.request.checks_error = max_error.has_value();
+    return RunCommand{run_flags.finish(), run_presentation.finish(), fail_above, max_error};
   }
   if (tune.parsed()) return TuneCommand{tune_flags.finish(), tune_presentation.finish()};
   if (show.parsed()) {

@@ -13,11 +13,8 @@
 #include "app/run.h"
 #include "app/torch.h"
 #include "app/tune.h"
+#include "cli/help.h"
 #include "report/options.h"
-
-namespace CLI {  // NOLINT(readability-identifier-naming)
-class App;
-}
 
 namespace layerprof::cli {
 
@@ -37,6 +34,7 @@ struct RunCommand {
   app::RunRequest request;
   Presentation presentation;
   std::optional<double> fail_above;  // In percent.
+  std::optional<double> max_error;
 };
 
 struct TuneCommand {
@@ -68,17 +66,6 @@ struct CheckCommand {
 struct RepeatsCommand {
   std::string path;
 };
-
-// The answer to --help or --version.
-struct PrintCommand {
-  std::string text;
-};
-
-// Gives `program` the look of our help. Call it before any subcommand is added.
-void style_help(CLI::App& program);
-
-// Returns the text to print if the words ask for help or the version. Throws UsageError.
-std::optional<PrintCommand> parse_words(CLI::App& program, std::vector<std::string> words);
 
 using Command = std::variant<PrintCommand, RunCommand, TuneCommand, ShowCommand, CompareCommand,
                              app::InfoRequest, app::TorchRequest, CheckCommand, RepeatsCommand>;

@@ -26,6 +26,8 @@ Files inputs_of_measuring(const app::RunRequest& request) {
   for (const std::filesystem::path& model : request.other_models)
     add_file(inputs, "the model", model);
   for (const collect::InputFile& file : request.input_files) add_file(inputs, "--input", file.path);
+  for (const std::filesystem::path& sample : request.samples)
+    add_file(inputs, "the sample", sample);
   for (const std::string& library : request.backend_options.custom_op_libraries) {
     add_file(inputs, "--custom-ops", library);
   }

@@ -64,7 +64,8 @@ ExitStatus present(std::string_view lprof, const analyze::Report& report,
 
 // `job` takes the request and a listener, and returns profiles.
 ExitStatus measure_and_present(const auto& command, const auto& job,
-                               std::optional<double> fail_above = {}) {
+                               std::optional<double> fail_above = {},
+                               std::optional<double> max_error = {}) {
   report::check_options(command.presentation.options);
   Profiles profiles = [&] {
     ProgressLine progress;
@@ -79,16 +80,19 @@ ExitStatus measure_and_present(const auto& command, const auto& job,
   const ExitStatus status = present(lprof, report, command.presentation);
   const auto failed = std::ranges::count_if(
       report.results, [](const analyze::Result& result) { return !result.context.error.empty(); });
-  if (failed == 0)
-    return fail_above ? std::max(status, gate_contenders(report, *fail_above)) : status;
+  if (failed == 0) {
+    return std::max({status, fail_above ? gate_contenders(report, *fail_above) : ExitStatus::done,
+                     max_error ? gate_errors(report, *max_error) : ExitStatus::done});
+  }
   print_problem(fmt::format("{} of {} measurements failed; the report has the others", failed,
                             report.results.size()));
   return ExitStatus::failed;
 }
 
 ExitStatus carry_out(RunCommand command) {
+  app::take_folder_of_samples(command.request);
   command.request.outputs = check_files(command);
-  return measure_and_present(command, app::run_model, command.fail_above);
+  return measure_and_present(command, app::run_model, command.fail_above, command.max_error);
 }
 
 ExitStatus carry_out(TuneCommand command) {

@@ -259,15 +259,16 @@ class CudaFlags {
 std::variant<PrintCommand, CudaCommand> parse_cuda_arguments(const Words& words) {
   CLI::App command("Traces any CUDA program, and prints nvprof's tables to standard error.",
                    "layerprof cuda");
-  command.usage("layerprof cuda [FLAGS] [--] PROGRAM [ARGUMENTS]");
   command.set_version_flag("-V,--version", "layerprof " LAYERPROF_VERSION);
-  style_help(command);
-  command.footer(
-      "In file names %p is the process id, %h the host, and %q{NAME} a variable.\n\n"
-      "Examples:\n"
-      "  layerprof cuda python train.py\n"
-      "  layerprof cuda --print-gpu-trace --csv --log-file trace.csv ./app\n"
-      "  layerprof cuda --profile-child-processes -o process-%p.lprof python train.py");
+  set_help(command,
+           {.usage = "cuda [FLAGS] [--] PROGRAM [ARGUMENTS]",
+            .main_flags = {"--profile-child-processes", "--print-gpu-trace", "--csv",
+                           "--import-profile", "--log-file", "--view", "--output"},
+            .note = "In file names %p is the process id, %h the host, and %q{NAME} a variable.",
+            .examples = {
+                "layerprof cuda python train.py",
+                "layerprof cuda --print-gpu-trace --csv --log-file trace.csv ./app",
+                "layerprof cuda --profile-child-processes -o process-%p.lprof python train.py"}});
   CudaFlags flags(command);
 
   auto [own_words, program] = split_at_program(command, words);

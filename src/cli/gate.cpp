@@ -103,4 +103,20 @@ ExitStatus gate_contenders(const analyze::Report& report, double percent) {
   return status;
 }
 
+ExitStatus gate_errors(const analyze::Report& report, double max_error) {
+  ExitStatus status = ExitStatus::done;
+  for (const analyze::Result& result : report.results) {
+    const profile::Context& context = result.context;
+    if (!context.interleaving || context.interleaving->place == 0) continue;
+    const analyze::Figure error = context.divergence ? context.divergence->error : std::nullopt;
+    if (error && *error <= max_error) continue;
+    print_problem(error ? fmt::format("the error of {} is {:.1e}, over the limit of {:.1e}",
+                                      context.contender_name(), *error, max_error)
+                        : fmt::format("the outputs of {} cannot be compared with the first's",
+                                      context.contender_name()));
+    status = ExitStatus::over_limit;
+  }
+  return status;
+}
+
 }  // namespace layerprof::cli

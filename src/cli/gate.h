@@ -1,4 +1,4 @@
-// The verdict of `layerprof compare --fail-above` and `--fail-memory-above`.
+// The verdicts of --fail-above, --fail-memory-above and --max-error.
 #pragma once
 
 #include "app/load.h"
@@ -12,5 +12,8 @@ ExitStatus apply_gate(const app::Compared& compared, std::optional<double> time_
 
 // The same for models or back ends that took turns: each is held against the first.
 ExitStatus gate_contenders(const analyze::Report& report, double percent);
+
+// Holds the error of each of those against `--max-error`.
+ExitStatus gate_errors(const analyze::Report& report, double max_error);
 
 }  // namespace layerprof::cli

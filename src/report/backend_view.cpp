@@ -269,6 +269,12 @@ Section describe_backends(const Report& report, size_t first, size_t count) {
     if (!section.headline.empty()) section.headline += ' ';
     section.headline += gain_of(report, index).text() + (had_nothing_to_tune(context) ? "" : ".");
     std::ranges::move(details_of_backend(context), std::back_inserter(section.details));
+    if (!context.tuning && context.contender.empty() &&
+        report.results[index].executor() == analyze::Executor::engine &&
+        find_whole_change(report, index)->verdict == analyze::Verdict::faster) {
+      section.details.emplace_back(
+          "To get this speed in your own code, open the model with layerprof.inference_session().");
+    }
     if (context.tuning && context.tuning->recipe)
       section.python = python_lines(*context.tuning->recipe);
   }

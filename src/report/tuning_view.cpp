@@ -115,8 +115,9 @@ std::string describe_divergence(const profile::Context& context) {
   const profile::Divergence& divergence = context.divergence.value();
   const std::string& name = context.contender_name();
   if (!divergence.error) {
-    return fmt::format("The outputs of {} differ in their shapes, or in where they are finite.",
-                       name);
+    return fmt::format(
+        "The outputs of {} differ in their shapes or in where they are finite, or are not numbers.",
+        name);
   }
   if (*divergence.error == 0) return fmt::format("The outputs of {} are identical.", name);
   std::string text = fmt::format("The outputs of {} differ by {:.1e} (relative L2 error).", name,

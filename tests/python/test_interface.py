@@ -89,23 +89,36 @@ def flags_in(text):
 
 
 @pytest.mark.parametrize("command", FLAGS)
-def test_a_command_keeps_its_flags_and_its_help_has_examples(command):
-    text = output_of(command, "--help")
-    assert set(FLAGS[command].split()) <= flags_in(text)
-    assert f"\n  layerprof {command}" in text.partition("Examples:")[2]
+def test_a_command_keeps_its_flags(command):
+    short = output_of(command, "--help")
+    whole = output_of(command, "--help-all") if "--help-all" in short else short
+    assert set(FLAGS[command].split()) - {"-h", "--help"} <= flags_in(whole)
+    assert {flag for flag in flags_in(whole) if flag.startswith("--")} <= set(short.split())
     assert re.search(rf"^  {command} ", output_of("--help"), re.MULTILINE)
+
+
+@pytest.mark.parametrize("command", [(), *zip(FLAGS)], ids=" ".join)
+def test_a_help_fits_a_screen_and_ends_with_examples(command):
+    text = output_of(*command, "--help")
+    assert len(text.splitlines()) <= 36
+    assert max(map(len, text.splitlines())) <= 100
+    examples = text.partition("\nExamples:\n")[2].splitlines()
+    assert examples[0].startswith(" ".join(("  layerprof", *command)))
+    assert all(line.startswith("  layerprof ") for line in examples)
 
 
 @pytest.mark.parametrize("flag", CHOICES)
 def test_a_flag_keeps_its_choices(flag):
-    listed = re.search(rf"{flag} +:?\{{(.*?)\}}", output_of("run", "--help"))[1]
+    listed = re.search(rf"\n  {flag} [^{{]*\{{(.*?)\}}", output_of("run", "--help-all"))[1]
     assert set(CHOICES[flag].split()) <= set(listed.split(","))
 
 
 def test_the_script_runner_keeps_its_flags():
     text = subprocess.check_output([sys.executable, "-m", "layerprof", "--help"], text=True)
-    assert {*REPORT_FLAGS.split(), "--events", "--no-ops", "--memory", "--time"} <= flags_in(text)
-    assert "python -m layerprof" in text.partition("examples:")[2]
+    named = set(re.findall(r"-[-\w]+", text))
+    assert {*REPORT_FLAGS.split(), "--events", "--no-ops", "--memory", "--time"} <= named
+    assert len(text.splitlines()) <= 36
+    assert "python -m layerprof" in text.partition("Examples:")[2]
 
 
 @pytest.mark.parametrize("name", SIGNATURES)

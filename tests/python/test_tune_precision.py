@@ -266,3 +266,56 @@ def test_models_that_take_other_inputs_are_refused():
     onnx.save(net.model(net.add("Add", net.input("rows", WIDTH), net.input(WIDTH))), "two.onnx")
     with pytest.raises(layerprof.Error, match=r"two\.onnx has an input 'input1'"):
         layerprof.run(["net.onnx", "two.onnx"], runs=1)
+
+
+def gate(*words):
+    return program.call("run", *words, "--threads", "1", "--runs", "2", "--format", "json")
+
+
+def errors_in(finished):
+    return [result["divergence"]["error"] for result in json.loads(finished.stdout)["results"][1:]]
+
+
+def test_the_gate_holds_a_plans_error_on_every_sample_against_the_limit():
+    tune(2e-3)
+    write_plan(Path("net.plan").read_text(), "s16")
+    # It is neither the first sample nor the one that is timed, and it has the worst error.
+    np.savez("samples/5b.npz", input0=rows(1, 3) * np.float32([[1] * 255 + [1e4]]))
+    model = onnx.load("net.onnx")
+    errors = [error_with_plan(model, dict(np.load(file))) for file in Path("samples").iterdir()]
+    assert max(errors) > 2 * np.median(errors)
+    words = ["net.onnx", "--backend=ort", "--backend=native", "--plan=net.plan", "--input=samples"]
+    passed = gate(*words, "--max-error", str(1.1 * max(errors)))
+    assert (passed.returncode, errors_in(passed)) == (0, [pytest.approx(max(errors), rel=0.01)])
+    assert "outputs-differ" not in passed.stdout
+    failed = gate(*words, "--max-error", str(0.9 * max(errors)))
+    assert failed.returncode == 3
+    assert "the error of native is" in failed.stderr
+
+
+def test_the_gate_compares_models_at_each_shape():
+    onnx.save(perceptron(seed=1), "other.onnx")
+    same = gate("net.onnx", "net.onnx", "--dim", "rows=2,4", "--max-error", "1e-6")
+    assert same.returncode == 0
+    other = gate("net.onnx", "other.onnx", "--dim", "rows=2,4", "--max-error", "50%")
+    assert (other.returncode, other.stderr.count("over the limit of 5.0e-01")) == (3, 2)
+
+
+@pytest.mark.parametrize(
+    ("words", "status", "message"),
+    [
+        ("--max-error 1e-3", 2, "needs two models or two back ends"),
+        ("net.onnx --input samples --dim rows=4", 2, "give it alone"),
+        ("net.onnx --input empty", 1, "has no samples"),
+        ("net.onnx --input samples -o samples/0.npz", 2, "samples/0.npz"),
+        ("net.onnx --input unfit", 1, "unfit/0.npz does not fit the model"),
+    ],
+)
+def test_the_gate_refuses_what_it_cannot_check(words, status, message):
+    Path("empty").mkdir()
+    Path("unfit").mkdir()
+    for index, width in enumerate((8, WIDTH, WIDTH)):
+        np.savez(f"unfit/{index}.npz", input0=np.ones((4, width), np.float32))
+    finished = gate("net.onnx", *words.split())
+    assert finished.returncode == status
+    assert message in finished.stderr

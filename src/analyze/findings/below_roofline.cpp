@@ -8,7 +8,7 @@
 
 namespace layerprof::analyze {
 
-std::optional<Finding> find_below_roofline(const Result& result, std::span<const Result>) {
+std::optional<Finding> find_below_roofline(const Result& result, std::span<const Result> all) {
   constexpr double most_roofline = 0.25;
   // In a shorter call, the profiler's cost weighs too much.
   constexpr double shortest_call_ms = 0.1;
@@ -16,6 +16,9 @@ std::optional<Finding> find_below_roofline(const Result& result, std::span<const
   const std::optional<profile::Ceilings>& ceilings = result.context.hardware.ceilings;
   const bool is_noisy = result.context.has_warning(profile::WarningKind::noisy);
   if (!ceilings || !result.profiled_ms || is_noisy || result.runs_on_gpu()) return std::nullopt;
+  // The table already shows what another back end does about the runtime's slow kernels.
+  const auto is_engine = [](const Result& other) { return other.executor() == Executor::engine; };
+  if (!is_engine(result) && std::ranges::any_of(all, is_engine)) return std::nullopt;
   // Below this many operations a byte, a node is limited by memory and not by arithmetic.
   const double ridge = ceilings->gflops / ceilings->bandwidths.back().gbytes_per_s;
   Evidence slow;

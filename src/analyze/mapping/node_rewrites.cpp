@@ -143,6 +143,10 @@ NodeId NameIndex::suggested_source(std::string_view name, std::string_view op) c
       id = model_.tensors[model_.nodes[id].input(0)].producer;
     }
     if (id != no_node && family(model_.nodes[id].op) == family(op)) return id;
+    // The runtime turns several parts of one tensor into a Split, and names it after one of them.
+    const bool takes_part =
+        id != no_node && (model_.nodes[id].op == "Gather" || model_.nodes[id].op == "Slice");
+    if (takes_part && op == "Split") return id;
   } while (remove_ending(name));
   return no_node;
 }
