@@ -124,12 +124,29 @@ class GenerationJob {
   collect::Runners prefill_runners(const Prompt& prompt) {
     const StepState start = before_prefill(prompt);
     step_trial_ = with_past_ ? nullptr : make_step_trial(start);
-    const auto make_driver = [stepper = stepper_for(first_, prompt), start] {
-      return stepper.make_driver(start, 1);
+    const auto make_driver = [stepper = stepper_for(first_, prompt), start,
+                              encode = encode_again(prompt)]() -> collect::Driver {
+      return [encode, prefill = stepper.make_driver(start, 1)](collect::Session& session,
+                                                               measure::RunPurpose purpose) {
+        if (encode) encode();
+        return prefill(session, purpose);
+      };
     };
     const auto prefill = decoder_case(first_, start.sizes, start, make_driver);
     prefill->also_observe(step_trial_);
     return backends_.make_runners(prefill, sessions_of(first_.model()));
+  }
+
+  // A real prefill follows the encoder, and so finds none of its own weights in the caches. That
+  // costs it about a millisecond, which is not worth the wait for a slow encoder.
+  std::function<void()> encode_again(const Prompt& prompt) {
+    constexpr measure::Nanoseconds slowest_encoder = 200 * measure::millisecond;
+    if (!encoder_ || backends_.load().uses_device || encoder_time_ > slowest_encoder) return {};
+    return [this, inputs = encoder_case(prompt)->inputs()] { encode(inputs); };
+  }
+
+  collect::RunResult encode(const collect::Values& inputs) {
+    return compute(*encoder_, inputs, [&](auto& session) { return session.run(inputs); });
   }
 
   collect::Runners decode_runners(const Prompt& prompt) {
@@ -211,8 +228,9 @@ class GenerationJob {
       return state;
     }
     const collect::Values inputs = encoder_case(prompt)->inputs();
-    state.outputs =
-        compute(*encoder_, inputs, [&](auto& session) { return session.run(inputs); }).outputs;
+    collect::RunResult encoded = encode(inputs);
+    encoder_time_ = encoded.time;
+    state.outputs = std::move(encoded.outputs);
     const graph::Graph& graph = encoder_->graph();
     const collect::Value states = state.outputs.at(graph.tensors[graph.outputs.at(0)].name);
     const std::optional<collect::TensorData> copy = collect::copy_of(backends_.runtime(), states);
@@ -249,6 +267,7 @@ class GenerationJob {
   GenerationPlan plan_;
   OnnxBackends backends_;
   CacheUse cache_ = CacheUse::none;
+  measure::Nanoseconds encoder_time_ = 0;  // Of its latest run before a prefill.
   std::map<const collect::Model*, PlainSessions> sessions_;
   std::shared_ptr<collect::ShapeTrial> step_trial_;  // For the decode that follows a prefill.
 };
