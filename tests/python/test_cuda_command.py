@@ -148,11 +148,11 @@ def test_a_timeout_loses_nothing_that_ran_before_it(tmp_path):
             open("{folder}/in time", "w")
         signal.pause()
     """
-    seconds = 0.1
-    while not (tmp_path / "in time").exists():  # A busy machine may need longer for the launch.
-        seconds *= 3
+    for seconds in (0.3, 1, 3, 10, 30):  # A busy machine may need longer for the launch.
         text = source.format(seconds=seconds, folder=tmp_path)
         result = traced(tmp_path, text, "-t", seconds, status=-signal.SIGTERM)
+        if (tmp_path / "in time").exists():
+            break
     assert (counts_of(result["kernels"]), result["lost"]) == ({"work": 1}, {})
 
 

@@ -1,4 +1,4 @@
-"""Inputs that are no tensors of numbers: sequences, maps and strings.
+"""Inputs that random numbers do not suit: sequences, maps, strings, and a voice's settings.
 
 Most of these models repeat a product as often as the data says, so the FLOPs show what was fed.
 """
@@ -91,3 +91,24 @@ def test_what_cannot_be_fed_is_named():
     assert trips_of(profile(shapeless, "--shape=items=3x2")) == 3
     np.save("x.npy", np.float32(1))
     assert "needs an axis for them" in refusal("run", shapeless, "--input=x.npy")
+
+
+@pytest.mark.parametrize(
+    ("setting", "thousandths"),
+    [
+        ("float[1] speed", [1000]),
+        ("float[1] length_scale", [1000]),
+        ("float[1] noise_scale", [0]),
+        ("float[3] scales", [1000]),
+        ("float[1, 256] style", range(90, 101)),
+        ("int64[1] input_lengths", [7000]),
+    ],
+)
+def test_a_voices_settings_get_values_that_give_ordinary_speech(setting, thousandths):
+    """The product is repeated once, and again for each thousandth of the largest value."""
+    count = f"""given = Cast <to = 1> ({setting.split()[-1]})  sizes = Abs(given)
+        c = ReduceMax <keepdims = 0> (sizes)  d = Mul(c, thousand)  e = Cast <to = 7> (d)
+        trips = Add(e, one)"""
+    numbers = {"thousand": np.array(1000, np.float32), "one": np.array(1)}
+    model = save(f"int64[1, phonemes] tokens, {setting}", count, numbers)
+    assert trips_of(profile(model, "--dim=phonemes=7")) - 1 in thousandths

@@ -111,6 +111,20 @@ def test_transposes_that_the_runtime_cancels_leave_all_mapped_and_nothing_fused(
     assert [layer["fused_into"] for layer in result["layers"]] == [[], [], []]
 
 
+def test_parts_that_the_runtime_takes_with_one_split_stay_in_their_layer(path):
+    graph = """g (float[2, 3, 8] x) => (float[2, 8] y) {
+      ["/first/Sin"] a = Sin(x)
+      ["/parts/Gather"] b = Gather <axis = 1> (a, zero)
+      ["/parts/Gather_1"] c = Gather <axis = 1> (a, one)
+      ["/parts/Gather_2"] d = Gather <axis = 1> (a, two)
+      ["/last/Sum"] y = Sum(b, c, d)
+    }"""
+    places = {"zero": np.array(0), "one": np.array(1), "two": np.array(2)}
+    result = profile(onnx_text.save(path, graph, places))
+    (split,) = (node for node in result["nodes"] if node["op"] == "Split")
+    assert split["layer"] == "parts"
+
+
 def test_work_that_cannot_be_counted_is_null_and_said(path):
     graph = "g (float[64, 32, 32] x) => (float[64] y) { y = Det(x) }"
     result = profile(onnx_text.save(path, graph))
