@@ -3,26 +3,20 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <map>
-#include <numeric>
 #include <set>
 #include <utility>
 
 #include "analyze/compare/backend_changes.h"
 #include "app/plan_file.h"
+#include "app/tune_kernels.h"
 #include "app/tune_precisions.h"
 #include "app/tune_settings.h"
-#include "collect/onnx/plugin/borrowed_threads.h"
 #include "collect/onnx/plugin/plugin.h"
 #include "engine/claim.h"
 #include "engine/cpu/backend.h"
 #include "platform/cleanup.h"
 #include "platform/files.h"
-#include "platform/memory.h"
 #include "platform/text.h"
-#include "tune/band_search.h"
-#include "tune/gpu_bench.h"
-#include "tune/kernel_bench.h"
 
 namespace layerprof::app {
 namespace {
@@ -30,13 +24,6 @@ namespace {
 using measure::Nanoseconds;
 using measure::steady_now;
 using profile::Profile;
-
-// What the search did at one shape.
-struct ShapeRecord {
-  profile::Tuning tuning;
-  std::map<std::string, Nanoseconds> spent;  // By the problem's key.
-  int rejected = 0;
-};
 
 // The run that follows the search, and compares the tuned engine with the other back ends.
 RunRequest confirmation_of(const TuneRequest& request, const std::optional<Samples>& samples) {
@@ -128,7 +115,7 @@ class Tuner {
   }
 
   // Without --max-error nothing may lose precision, whatever an earlier tuning allowed.
-  void withdraw_precision(const char* layer) {
+  void withdraw_precision(const std::string& layer) {
     if (request_.max_error || plan_->section.precisions.erase(layer) == 0 ||
         std::exchange(has_withdrawn_precisions_, true)) {
       return;
@@ -180,7 +167,7 @@ class Tuner {
     const TemporaryPath folder = TemporaryPath::folder();
     const Nanoseconds end =
         request_.time ? start_ + *request_.time : steady_now() + 20 * measure::second;
-    const collect::Values feeds = feeds_of(passes_.front());
+    const collect::Values feeds = feeds_of(runtime_, model_, passes_.front());
     const auto adapt_plan = [&](collect::SessionConfig& changed) {
       if (!uses_engine) return;
       changed.provider.options["threads"] = std::to_string(changed.threads);
@@ -201,12 +188,6 @@ class Tuner {
     for (const std::string& layer : precisions_.layers) file.section.precisions.erase(layer);
     file.section.precisions.insert(precisions_.mix.begin(), precisions_.mix.end());
     file.save();
-  }
-
-  collect::Values feeds_of(const Pass& pass) const {
-    const auto& shapes = pass.shapes.shapes;
-    return collect::to_values(
-        runtime_, collect::generate_inputs(model_.infer_shapes(shapes), shapes, pass.data));
   }
 
   // Whether a plan may leave the model to the runtime. It may not if some versions of the runtime
@@ -232,148 +213,16 @@ class Tuner {
   }
 
   ShapeRecord search_shape(const Pass& pass, Nanoseconds deadline) {
-    const collect::ShapeCase& shapes = pass.shapes;
-    ShapeRecord record{
-        {.plan = std::filesystem::path(confirmation_.backend_options.plan).filename()}};
-    if (!shapes.error.empty()) return record;
-
-    status_("listing the model's problems");
-    std::optional<AllocationLimit> limit;
-    // A GPU's driver reserves far more addresses than it uses.
-    if (const auto available = available_memory_bytes(); available && !gpu_) {
-      limit.emplace(*available + model_.external_data_bytes());
-    }
-    try {
-      const collect::Values feeds = feeds_of(pass);
-      // Bands come first, since their heights are part of the kernels' problems.
-      collect::SessionConfig config = config_;
-      if (const std::optional<int64_t> bytes = choose_bands(feeds, deadline, record)) {
-        config.provider.options[ort_plugin::band_option] = std::to_string(*bytes);
-      }
-      const std::vector<tune::Workload> workloads = list_problems(config, feeds);
-      if (workloads.empty()) return record;
-      if (gpu_) {
-        tune::GpuBench bench(workloads, *gpu_);
-        search_kernels(workloads, bench, shapes, deadline, record);
-      } else {
-        const collect::BorrowedThreads threads(runtime_, model_.original(), config, feeds);
-        tune::KernelBench bench(workloads, machine_, threads.parallel_for(), steady_now);
-        search_kernels(workloads, bench, shapes, deadline, record);
-      }
-    } catch (const collect::RuntimeError&) {  // NOLINT(bugprone-empty-catch)
-      // The confirmation meets the same failure, and explains it.
-    } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): likewise.
-    }
-    return record;
-  }
-
-  // Runs the model once, and shows each group's run to `visit`.
-  void watch_run(collect::SessionConfig config, const collect::Values& feeds,
-                 const collect::PluginSink::OnRun& visit) const {
     const bool has_precisions = !plan_->section.precisions.empty();
-    collect::PluginSink sink(runtime_, {}, visit, has_precisions ? &precisions_.mix : nullptr);
-    sink.watch(config.provider);
-    collect::Session(runtime_, model_.original(), config).run(feeds);
-    sink.check();
-  }
-
-  // One size serves all the model's groups. Returns nothing if the default is to be used.
-  std::optional<int64_t> choose_bands(const collect::Values& feeds, Nanoseconds deadline,
-                                      ShapeRecord& record) {
-    if (config_.provider.options.contains(ort_plugin::band_option)) return std::nullopt;
-    std::set<std::string> keys;
-    int64_t largest_map_bytes = 0;
-    Nanoseconds run_time = 0;
-    watch_run(config_, feeds, [&](const ort_plugin::GroupRun& run) {
-      if (run.largest_chained_map_bytes > 0) keys.emplace(run.band_key);
-      largest_map_bytes = std::max(largest_map_bytes, run.largest_chained_map_bytes);
-      if (run.step_count > 0)
-        run_time += run.steps[run.step_count - 1].end_ns - run.steps->start_ns;
-    });
-    auto& planned = plan_->section.bands;
-    if (keys.empty()) return std::nullopt;
-    if (const auto known = planned.find(*keys.begin()); known != planned.end())
-      return known->second;
-    if (request_.trials < 2) return std::nullopt;
-
-    const Nanoseconds start = steady_now();
-    const std::optional<int64_t> bytes = tune::search_bands(
-        {.largest_map_bytes = largest_map_bytes,
-         .default_bytes = machine_.band_bytes(),
-         .prepare = [&](int64_t size) { return prepare_with_bands(feeds, size); },
-         .run_time = run_time,
-         .time_left = [&] { return std::midpoint(start, deadline) - steady_now(); }});
-    if (!bytes) return std::nullopt;
-    record.tuning.time += steady_now() - start;
-    for (const std::string& key : keys) planned[key] = *bytes;
-    return bytes;
-  }
-
-  std::function<Nanoseconds()> prepare_with_bands(const collect::Values& feeds,
-                                                  int64_t bytes) const {
-    status_("trying sizes of bands");
-    collect::SessionConfig config = config_;
-    config.provider.options[ort_plugin::band_option] = std::to_string(bytes);
-    try {
-      const auto session = std::make_shared<collect::Session>(runtime_, model_.original(), config);
-      session->run(feeds);
-      return [session, &feeds] {
-        return measure::time_call(steady_now, [&] { session->run(feeds); });
-      };
-    } catch (const collect::RuntimeError&) {
-      return {};  // Without bands, the model may not fit in memory.
-    }
-  }
-
-  // The distinct problems of one run. Also notes the groups that they are in.
-  std::vector<tune::Workload> list_problems(const collect::SessionConfig& config,
-                                            const collect::Values& feeds) {
-    std::vector<tune::Workload> workloads;
-    watch_run(config, feeds, [&](const ort_plugin::GroupRun& run) {
-      groups_.emplace(run.key);
-      for (const ort_plugin::StepRecord& step : std::span(run.steps, run.step_count)) {
-        withdraw_precision(step.layer_key);
-        if (step.problem == nullptr) continue;
-        const auto type = static_cast<graph::ElementType>(step.input.type);
-        if (engine::traits_of(type).is_quantised()) has_integer_problem_ = true;
-        const auto known = std::ranges::find(workloads, *step.problem, &tune::Workload::problem);
-        if (known != workloads.end()) {
-          ++known->calls;
-        } else {
-          workloads.push_back({*step.problem});
-        }
-      }
-    });
-    return workloads;
-  }
-
-  void search_kernels(const std::vector<tune::Workload>& workloads, tune::Bench& bench,
-                      const collect::ShapeCase& shapes, Nanoseconds deadline, ShapeRecord& record) {
-    // Saving after every batch of candidates would take longer than timing small problems.
-    constexpr Nanoseconds save_interval = 250 * measure::millisecond;
-    Nanoseconds last_save = 0;
-    const Nanoseconds start = steady_now();
-    const tune::Progress progress = tune::search(
-        workloads, bench, {request_.trials, deadline - steady_now()}, steady_now, plan_->section,
-        [&](const tune::Progress& so_far) {
-          if (steady_now() - last_save < save_interval) return;
-          plan_->save();
-          last_save = steady_now();
-          status_(fmt::format(
-              "tuning {}{}: {}, {:.0f} s", counted(std::ssize(workloads), "problem"),
-              passes_.size() > 1 ? " at " + shapes.title : "", counted(so_far.trials, "trial"),
-              static_cast<double>(last_save - start) / measure::second));
-        });
-    plan_->save();
-
-    record.tuning.problems = std::ssize(workloads);
-    record.tuning.trials = progress.trials;
-    record.tuning.ran_out_of_time = progress.ran_out_of_time;
-    record.rejected = progress.rejected;
-    for (size_t index = 0; index < workloads.size(); ++index) {
-      record.spent[key_of(workloads[index].problem)] = progress.spent[index];
-      record.tuning.time += progress.spent[index];
-    }
+    ShapeRecord record = tune_kernels({runtime_, model_, pass, config_, machine_, gpu_.get(),
+                                       has_precisions ? &precisions_.mix : nullptr, request_.trials,
+                                       deadline, passes_.size() > 1},
+                                      *plan_, status_);
+    record.tuning.plan = std::filesystem::path(confirmation_.backend_options.plan).filename();
+    groups_.insert(record.groups.begin(), record.groups.end());
+    has_integer_problem_ = has_integer_problem_ || record.has_integer_problem;
+    for (const std::string& layer : record.layers) withdraw_precision(layer);
+    return record;
   }
 
   std::vector<Profile> confirm(RunRequest run) const {

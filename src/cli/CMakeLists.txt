@@ -3,11 +3,11 @@ find_package(CLI11 CONFIG REQUIRED)
 layerprof_library(cli
   SOURCES
     arguments.cpp command_files.cpp commands.cpp console.cpp cuda_arguments.cpp cuda_command.cpp
-    gate.cpp help.cpp syntax.cpp
+    gate.cpp help.cpp run_flags.cpp syntax.cpp
   USES layerprof::app
   PRIVATE CLI11::CLI11)
 # CLI11 is all templates, and runs once: optimising it would triple the time to compile.
-set_source_files_properties(arguments.cpp cuda_arguments.cpp help.cpp PROPERTIES
+set_source_files_properties(arguments.cpp cuda_arguments.cpp help.cpp run_flags.cpp PROPERTIES
   COMPILE_OPTIONS -O0
   COMPILE_DEFINITIONS LAYERPROF_VERSION="${PROJECT_VERSION}")
 
