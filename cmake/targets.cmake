@@ -15,10 +15,27 @@ if(LAYERPROF_SANITIZE)
   target_link_options(layerprof_options INTERFACE -fsanitize=${LAYERPROF_SANITIZE})
 endif()
 
+# Most of the time to compile a file goes on headers and templates that its neighbours use too, so a
+# folder's files are compiled as one. No two of them may define the same name, even privately.
+function(layerprof_compile_by_folder target)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+  # g++ takes such files for headers, where a member of a private type would be a mistake.
+  target_compile_options(${target} PRIVATE -Wno-subobject-linkage)
+  foreach(source IN LISTS ARGN)
+    cmake_path(ABSOLUTE_PATH source)
+    cmake_path(GET source PARENT_PATH folder)
+    cmake_path(GET folder FILENAME group)
+    set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
+  endforeach()
+endfunction()
+
 # layerprof_library(graph SOURCES graph.cpp USES layerprof::other PRIVATE vendor::library)
+# Files listed after SEPARATE are each compiled on their own. Highway needs that, since it includes
+# a file again for every instruction set.
 function(layerprof_library name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;USES;PRIVATE")
-  add_library(layerprof_${name} STATIC ${arg_SOURCES})
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SEPARATE;SOURCES;USES;PRIVATE")
+  add_library(layerprof_${name} STATIC ${arg_SEPARATE} ${arg_SOURCES})
+  layerprof_compile_by_folder(layerprof_${name} ${arg_SOURCES})
   add_library(layerprof::${name} ALIAS layerprof_${name})
   target_link_libraries(layerprof_${name} PUBLIC layerprof_options ${arg_USES} PRIVATE ${arg_PRIVATE})
 endfunction()

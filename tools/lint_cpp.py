@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import json
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -71,8 +72,22 @@ def precompile_headers(flags: list[str], folder: Path) -> list[str]:
     return [*flags, *dialect, "-include-pch", str(precompiled)]
 
 
+def write_commands(folder: Path) -> None:
+    """The build compiles a folder's files as one. Give each of them that command, for itself."""
+    commands = []
+    for entry in json.loads((BUILD / "compile_commands.json").read_text()):
+        unit = Path(entry["file"])
+        is_joined = unit.parent.name == "Unity"
+        files = re.findall(r'#include "(.+)"', unit.read_text()) if is_joined else [str(unit)]
+        for file in files:
+            commands.append(
+                entry | {"file": file, "command": entry["command"].replace(str(unit), file)}
+            )
+    (folder / "compile_commands.json").write_text(json.dumps(commands))
+
+
 def tidy(sources: list[Path], options: list[str], flags: list[str], jobs: int) -> bool:
-    command = [str(TOOLS / "clang-tidy"), "--quiet", "-p", str(BUILD), *options]
+    command = [str(TOOLS / "clang-tidy"), "--quiet", *options]
     command += [f"--extra-arg={flag}" for flag in flags]
 
     def check(source: Path) -> bool:
@@ -101,7 +116,8 @@ def main() -> int:
     if arguments.format:
         return 0 if formatted else 1
     with tempfile.TemporaryDirectory() as folder:
-        options, flags = [], precompile_headers(compiler_flags(), Path(folder))
+        write_commands(Path(folder))
+        options, flags = ["-p", folder], precompile_headers(compiler_flags(), Path(folder))
         if arguments.analyze:
             options.append(f"--checks={ANALYZER_CHECKS}")
             flags += ["-Xclang", "-analyzer-config", "-Xclang", ANALYZER_LIMITS]

@@ -57,7 +57,7 @@ bool is_earlier_output(const fs::path& path) {
 }
 
 // The files that we or the traced program may read, as far as the command line shows them.
-std::vector<NamedFile> list_inputs(const CudaRequest& request) {
+std::vector<NamedFile> list_files_read(const CudaRequest& request) {
   if (!request.import_path.empty()) return {{"-i", request.import_path}};
   std::vector<NamedFile> inputs = {{"", "-"}};
   for (const std::string& word : request.trace.command) {
@@ -85,7 +85,7 @@ class CudaJob {
  public:
   explicit CudaJob(const CudaRequest& request) : request_(request), log_(request.log) {
     report::check_options(request.options);
-    refuse_overwrites(list_inputs(request), list_outputs(request, getpid()));
+    refuse_overwrites(list_files_read(request), list_outputs(request, getpid()));
     for (const FilePattern& output : request.outputs) {
       check_writable(output.for_process(getpid()));
       if (!output.names_process()) refuse_to_replace(output.for_process(0), request.overwrites);
@@ -95,7 +95,7 @@ class CudaJob {
   CudaOutcome run(std::vector<std::string> notes) && {
     request_.import_path.empty() ? trace_program(notes) : read_file();
     // Only now are the names with %p known, and the files that the program itself has written.
-    inputs_ = list_inputs(request_);
+    inputs_ = list_files_read(request_);
     if (!request_.demangle) std::ranges::for_each(profiles_, restore_mangled_names);
     report_ = analyze::analyze_profiles(profiles_);
     for (size_t index = 0; index < profiles_.size(); ++index) {

@@ -7,9 +7,8 @@ layerprof_library(cli
   USES layerprof::app
   PRIVATE CLI11::CLI11)
 # CLI11 is all templates, and runs once: optimising it would triple the time to compile.
-set_source_files_properties(arguments.cpp cuda_arguments.cpp help.cpp run_flags.cpp PROPERTIES
-  COMPILE_OPTIONS -O0
-  COMPILE_DEFINITIONS LAYERPROF_VERSION="${PROJECT_VERSION}")
+target_compile_options(layerprof_cli PRIVATE -O0)
+target_compile_definitions(layerprof_cli PRIVATE LAYERPROF_VERSION="${PROJECT_VERSION}")
 
 add_executable(layerprof main.cpp)
 target_link_libraries(layerprof PRIVATE layerprof::cli)

@@ -4,9 +4,8 @@ target_include_directories(highway_headers SYSTEM INTERFACE
   $<TARGET_PROPERTY:hwy::hwy,INTERFACE_INCLUDE_DIRECTORIES>)
 
 layerprof_library(engine
+  SEPARATE cpu/routines.cpp cpu/rows/routines.cpp cpu/int8/routines.cpp
   SOURCES
-    # First, since they take the longest to compile.
-    cpu/routines.cpp cpu/rows/routines.cpp cpu/int8/routines.cpp
     activation.cpp backend.cpp bands.cpp choice.cpp claim.cpp engine.cpp formula.cpp fuse.cpp
     fuse_attention.cpp fuse_chains.cpp gpu.cpp layer_matrices.cpp lent_constants.cpp memory_plan.cpp
     plan.cpp problem.cpp shared_engines.cpp stages.cpp tabulate.cpp view.cpp window.cpp

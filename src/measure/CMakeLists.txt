@@ -1,9 +1,11 @@
 layerprof_library(measure
-  SOURCES clock.cpp interleave.cpp peaks.cpp reference_loop.cpp statistics.cpp trial.cpp
+  SEPARATE reference_loop.cpp
+  SOURCES clock.cpp interleave.cpp peaks.cpp statistics.cpp trial.cpp
   USES layerprof::platform
   PRIVATE highway_headers Threads::Threads)
 
 layerprof_library(ceilings
-  SOURCES ceilings.cpp peak_loops.cpp
+  SEPARATE peak_loops.cpp
+  SOURCES ceilings.cpp
   USES layerprof::measure
   PRIVATE hwy::hwy)

@@ -6,7 +6,8 @@ target_include_directories(fmt_headers SYSTEM INTERFACE
   $<TARGET_PROPERTY:fmt::fmt,INTERFACE_INCLUDE_DIRECTORIES>)
 
 layerprof_library(platform
-  SOURCES
+  # So that a guest gets only the files that it calls, and needs none of the others' libraries.
+  SEPARATE
     cleanup.cpp control_group.cpp environment.cpp files.cpp fmt_library.cpp memory.cpp
     nvidia_driver.cpp overwrites.cpp processor.cpp text.cpp time_scale.cpp unicode.cpp
   USES fmt_headers

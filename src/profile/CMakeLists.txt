@@ -7,3 +7,4 @@ layerprof_library(profile
     string_pool.cpp validate.cpp
   USES layerprof::platform
   PRIVATE simdjson::simdjson ZLIB::ZLIB)
+target_compile_definitions(layerprof_profile PRIVATE ZLIB_CONST)

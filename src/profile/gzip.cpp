@@ -1,6 +1,5 @@
 #include "profile/gzip.h"
 
-#define ZLIB_CONST
 #include <zlib.h>
 
 #include <cassert>

@@ -29,7 +29,7 @@ using profile::Phase;
 using Results = std::vector<const Result*>;
 
 constexpr size_t most_rows = 6;
-constexpr double least_share = 0.02;
+constexpr double least_phase_share = 0.02;
 // Further below the roof than this, a faster machine of the same kind would hardly help.
 constexpr double least_roofline = 0.3;
 
@@ -116,7 +116,7 @@ Table tabulate_one(const Result& result) {
   };
   double rest_ms = whole;
   for (const Slice& row : slices) {
-    if (table.rows.size() == most_rows || row.ms < least_share * whole) break;
+    if (table.rows.size() == most_rows || row.ms < least_phase_share * whole) break;
     add(row, TableRow::Style::plain);
     rest_ms -= row.ms;
   }
@@ -140,7 +140,7 @@ Table tabulate_several(const Results& results) {
   }
   std::vector<std::string> names;
   for (const auto& [name, share] : largest_share) {
-    if (share >= least_share) names.push_back(name);
+    if (share >= least_phase_share) names.push_back(name);
   }
   std::ranges::stable_sort(names, std::greater(),
                            [&](const auto& name) { return largest_share.at(name); });

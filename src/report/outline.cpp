@@ -20,7 +20,7 @@ using analyze::LayerRow;
 
 // With the heading and the findings, this fills the first screen of a large terminal.
 constexpr size_t row_budget = 40;
-constexpr double least_share = 0.01;
+constexpr double least_outline_share = 0.01;
 constexpr double least_share_to_open = 0.04;
 constexpr double alike_share = 0.25;  // How far apart the times of blocks that are alike may be.
 constexpr size_t most_siblings = 24;
@@ -248,7 +248,7 @@ class Outliner {
       if (children_[id].empty() || (!must_open && resembles_a_sibling(id))) continue;
       set_repeats_aside(id);
       if (!is_wrapper(id)) {
-        if (!set_small_children_aside(id, least_share * whole)) continue;
+        if (!set_small_children_aside(id, least_outline_share * whole)) continue;
         const size_t added = count_rows_in(id);
         if (!must_open && rows + added > row_budget) return;
         rows += added;

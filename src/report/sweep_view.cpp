@@ -23,7 +23,7 @@ using analyze::Result;
 using Reading = analyze::RowTime;
 
 // A row of the table, with a reading for each shape.
-struct Line {
+struct SweepLine {
   TableRow row;
   std::vector<Reading> readings;
 };
@@ -34,14 +34,14 @@ Figure length_of(const Result& result) {
   return whole_ms || result.layers.empty() ? whole_ms : result.layers.front().total_ms;
 }
 
-std::vector<Line> layer_lines(std::span<const Result> results, const Options& options,
-                              Table& table) {
+std::vector<SweepLine> layer_lines(std::span<const Result> results, const Options& options,
+                                   Table& table) {
   // By share, since the shapes' times differ widely.
   const std::vector<LayerRow> merged = merge_layers(
       results, [](const Result& result) { return std::max(length_of(result).value_or(1), 1e-9); });
   const Outline outline = make_outline(merged, root_name(results.front()), options);
   if (outline.is_folded && !options.depth) table.notes.emplace_back(folded_note);
-  std::vector<Line> lines;
+  std::vector<SweepLine> lines;
   for (const OutlineRow& row : outline.rows) {
     std::string name = row.name;
     for (const std::string& absorbed : merged[row.layers.front()].absorbed) {
@@ -77,8 +77,8 @@ Row for_ranking(const Result& result, Row row) {
 
 // Rows are joined by name, and chosen by the first result that has them.
 template <typename Row>
-std::vector<Line> named_lines(std::span<const Result> results, std::vector<Row> Result::* rows,
-                              const Options& options, Table& table) {
+std::vector<SweepLine> named_lines(std::span<const Result> results, std::vector<Row> Result::* rows,
+                                   const Options& options, Table& table) {
   std::vector<Row> merged;
   std::vector<std::vector<Reading>> readings;
   std::map<std::pair<std::string_view, int>, size_t> places;
@@ -94,17 +94,17 @@ std::vector<Line> named_lines(std::span<const Result> results, std::vector<Row> 
       readings[place->second][column] = LeadingClock(results[column]).own(row);
     }
   }
-  std::vector<Line> lines;
+  std::vector<SweepLine> lines;
   for (const int index : choose_rows(merged, options, table)) {
     lines.push_back({{.cells = {merged[index].name}}, readings[index]});
   }
   return lines;
 }
 
-void add_totals(std::span<const Result> results, std::vector<Line>& lines) {
+void add_totals(std::span<const Result> results, std::vector<SweepLine>& lines) {
   const auto add = [&](const char* name, TableRow::Style style,
                        const std::function<Reading(const Result&)>& read) {
-    Line line{{.cells = {name}, .style = style}};
+    SweepLine line{{.cells = {name}, .style = style}};
     for (const Result& result : results) line.readings.push_back(read(result));
     if (std::ranges::any_of(line.readings, [](const Reading& one) { return !!one.mean_ms; })) {
       lines.push_back(std::move(line));
@@ -128,10 +128,10 @@ void add_totals(std::span<const Result> results, std::vector<Line>& lines) {
 
 // Means line up under each other, and so do deviations.
 void add_column(const Result& result, size_t column, const TimeScale& time,
-                std::vector<Line>& lines, TableRow& runs) {
+                std::vector<SweepLine>& lines, TableRow& runs) {
   std::vector<std::string> spreads;
   size_t widest = 0;
-  for (const Line& line : lines) {
+  for (const SweepLine& line : lines) {
     spreads.push_back(time(line.readings[column].stddev_ms));
     widest = std::max(widest, spreads.back().size());
   }
@@ -151,7 +151,7 @@ void add_column(const Result& result, size_t column, const TimeScale& time,
 
 Table sweep_view(std::span<const Result> results, View view, const Options& options) {
   Table table;
-  std::vector<Line> lines;
+  std::vector<SweepLine> lines;
   with_table(view, [&]<typename Row>(std::vector<Row> Result::* rows) {
     if constexpr (std::is_same_v<Row, LayerRow>) {
       lines = layer_lines(results, options, table);
@@ -177,13 +177,13 @@ Table sweep_view(std::span<const Result> results, View view, const Options& opti
   // Two columns of another tool's table are most likely two ways of running one model.
   if (results.size() == 2 && results[0].context.run_case.inputs.empty()) {
     table.columns.push_back({"Ratio"});
-    for (Line& line : lines) {
+    for (SweepLine& line : lines) {
       const auto& [first, second] = std::tie(line.readings[0].mean_ms, line.readings[1].mean_ms);
       line.row.cells.push_back(
           first > 0.0 && second > 0.0 ? fmt::format("{:.2f}x", *first / *second) : "");
     }
   }
-  for (Line& line : lines) table.rows.push_back(std::move(line.row));
+  for (SweepLine& line : lines) table.rows.push_back(std::move(line.row));
   if (std::ranges::any_of(results, [](const Result& result) {
         return result.context.source.records != profile::Recording::named_times;
       })) {

@@ -11,7 +11,7 @@ namespace layerprof::analyze {
 
 namespace {
 
-constexpr double least_share = 0.3;
+constexpr double least_convolution_share = 0.3;
 constexpr int64_t fewest_channels = 16;
 
 // For these Winograd's algorithm needs far less arithmetic.
@@ -35,7 +35,7 @@ std::optional<Finding> find_image_convolutions(const Result& result, std::span<c
     if (node.executed.flops > 0.4 * unstrided * node.calls.value_or(1))
       convolutions.add(name_of(node), node.self_ms);
   }
-  if (convolutions.rows.empty() || convolutions.ms < least_share * *result.profiled_ms)
+  if (convolutions.rows.empty() || convolutions.ms < least_convolution_share * *result.profiled_ms)
     return std::nullopt;
   return convolutions.finding(fmt::format(
       "{} is 3x3 convolution, which has a faster algorithm here. Try: layerprof tune {}",
@@ -73,7 +73,8 @@ std::optional<Finding> find_sequence_work(const Result& result, std::span<const 
     if (is_attention || is_quantised) transformer.add(name_of(node), node.self_ms);
   }
   Evidence& most = signals.ms > transformer.ms ? signals : transformer;
-  if (most.rows.empty() || most.ms < least_share * *result.profiled_ms) return std::nullopt;
+  if (most.rows.empty() || most.ms < least_convolution_share * *result.profiled_ms)
+    return std::nullopt;
   return most.finding(fmt::format(
       "{} is {}, which layerprof's engine has faster kernels for. To see by how much, add: "
       "--backend ort --backend native",

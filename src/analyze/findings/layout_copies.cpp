@@ -9,7 +9,8 @@
 namespace layerprof::analyze {
 namespace {
 
-std::string advice_for(const Result& result, std::span<const Result> all, const Evidence& copies) {
+std::string advice_for_copies(const Result& result, std::span<const Result> all,
+                              const Evidence& copies) {
   const Executor executor = result.executor();
   if (executor == Executor::other) {
     return "Neighbouring operators disagree about it. Keep one layout from end to end, such as "
@@ -55,7 +56,7 @@ std::optional<Finding> find_layout_copies(const Result& result, std::span<const 
   if (copies.rows.empty() || share < least_share) return std::nullopt;
   return copies.finding(fmt::format("{} goes to copies that only change a tensor's layout: {}. {}",
                                     time_and_share(copies.ms, whole_ms(result, rows)),
-                                    copies.names(), advice_for(result, all, copies)));
+                                    copies.names(), advice_for_copies(result, all, copies)));
 }
 
 }  // namespace layerprof::analyze

@@ -13,7 +13,7 @@ namespace layerprof::analyze {
 namespace {
 
 constexpr double least_ms = 100;
-constexpr double least_share = 0.2;  // Of the API's time.
+constexpr double least_startup_share = 0.2;  // Of the API's time.
 
 // Uses the start-up times that `layerprof cuda` recorded, if there are any.
 std::optional<Finding> from_records(const Result& result, double api_ms) {
@@ -26,7 +26,7 @@ std::optional<Finding> from_records(const Result& result, double api_ms) {
                                 layer.path.substr(result.layers[layer.parent].path.size() + 1),
                                 format_time(layer.total_ms.value_or(0))));
   }
-  if (causes.ms < std::max(least_ms, least_share * api_ms)) return std::nullopt;
+  if (causes.ms < std::max(least_ms, least_startup_share * api_ms)) return std::nullopt;
   return causes.finding(fmt::format(
       "{} is start-up ({}), which is paid once. Keep the process alive; to leave it out of the "
       "profile, call cudaProfilerStart after a warm-up and give --profile-from-start off.",
@@ -53,7 +53,7 @@ std::optional<Finding> find_startup_cost(const Result& result, std::span<const R
                               2 * result.device.busy_ms.value_or(0) > result.device.span_ms;
     if (*call.max_ms >= least_ratio * others && !is_backed_up) calls.add(call.name, call.max_ms);
   }
-  if (calls.ms > least_share * api_ms) {
+  if (calls.ms > least_startup_share * api_ms) {
     return calls.finding(
         fmt::format("{} of the API's time is a single call of {}. That is start-up, such as making "
                     "the context or loading kernels, and is paid once. Warm up before you profile, "

@@ -51,7 +51,7 @@ Evidence find_passes_of_modules(const Result& result) {
   return passes;
 }
 
-std::string_view advice_for(const Result& result) {
+std::string_view advice_for_attention(const Result& result) {
   if (result.executor() == Executor::other) {
     return "Call scaled_dot_product_attention: in transformers, attn_implementation=\"sdpa\".";
   }
@@ -83,7 +83,8 @@ std::optional<Finding> find_unfused_attention(const Result& result, std::span<co
   Finding finding = passes.finding(fmt::format(
       "{} goes to the softmax, masks and transposes of attention that is not fused. One kernel "
       "would save about {}. {}",
-      time_and_share(passes.ms, leading_ms(result)), format_time(saved_ms), advice_for(result)));
+      time_and_share(passes.ms, leading_ms(result)), format_time(saved_ms),
+      advice_for_attention(result)));
   finding.ms = saved_ms;
   return finding;
 }

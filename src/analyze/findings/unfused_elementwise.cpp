@@ -23,7 +23,8 @@ double optimizer_ms(const Result& result, const Evidence& passes) {
   return ms;
 }
 
-std::string advice_for(const Result& result, std::span<const Result> all, const Evidence& passes) {
+std::string advice_for_passes(const Result& result, std::span<const Result> all,
+                              const Evidence& passes) {
   if (2 * optimizer_ms(result, passes) > passes.ms) {
     return "Most of it is the optimizer's: make that with fused=True.";
   }
@@ -65,7 +66,7 @@ std::optional<Finding> find_unfused_elementwise(const Result& result, std::span<
       fmt::format("{} goes to elementwise work that runs on its own, and reads and writes its "
                   "whole tensor to do almost nothing: {}. {}",
                   time_and_share(passes.ms, whole_ms(result, rows)), passes.names(),
-                  advice_for(result, all, passes)));
+                  advice_for_passes(result, all, passes)));
 }
 
 }  // namespace layerprof::analyze

@@ -14,28 +14,28 @@ namespace {
 using profile::SiteKind;
 using profile::Span;
 
-enum class Role : uint8_t { other, backward, starts_collective, runs_collective };
+enum class BackwardRole : uint8_t { other, backward, starts_collective, runs_collective };
 
-Role role_of(SiteKind kind, std::string_view name) {
-  if (kind == SiteKind::backward_op) return Role::backward;
-  if (kind != SiteKind::op && kind != SiteKind::layer) return Role::other;
+BackwardRole backward_role_of(SiteKind kind, std::string_view name) {
+  if (kind == SiteKind::backward_op) return BackwardRole::backward;
+  if (kind != SiteKind::op && kind != SiteKind::layer) return BackwardRole::other;
   // Autograd calls these of DDP and FSDP after its last function, before backward() returns.
   if (name.ends_with("reducer::copy_bucket_to_grad") ||
       (name.starts_with("FSDP::") && contains(name, "post_backward"))) {
-    return Role::backward;
+    return BackwardRole::backward;
   }
-  if (name.starts_with("c10d::")) return Role::starts_collective;
-  return name.starts_with("gloo:") || name.starts_with("mpi:") ? Role::runs_collective
-                                                               : Role::other;
+  if (name.starts_with("c10d::")) return BackwardRole::starts_collective;
+  return name.starts_with("gloo:") || name.starts_with("mpi:") ? BackwardRole::runs_collective
+                                                               : BackwardRole::other;
 }
 
 }  // namespace
 
 void mark_backward_pass(const profile::Profile& profile, Timeline& timeline) {
-  std::vector<Role> roles;
+  std::vector<BackwardRole> roles;
   roles.reserve(profile.sites.size());
   for (const profile::Site& site : profile.sites) {
-    roles.push_back(role_of(site.kind, profile.strings[site.name]));
+    roles.push_back(backward_role_of(site.kind, profile.strings[site.name]));
   }
   const std::vector<int32_t>& parents = timeline.nesting.parents;
   // Gloo and MPI run collectives on worker threads, which never run a backward function.
@@ -43,10 +43,10 @@ void mark_backward_pass(const profile::Profile& profile, Timeline& timeline) {
   std::vector<bool> runs_backward(profile.tracks.size(), false);
   for (size_t index = 0; index < timeline.spans.size(); ++index) {
     const Span& span = timeline.spans[index];
-    if (roles[span.site] == Role::runs_collective && parents[index] == no_span) {
+    if (roles[span.site] == BackwardRole::runs_collective && parents[index] == no_span) {
       is_worker[span.track] = true;
     }
-    if (roles[span.site] == Role::backward) runs_backward[span.track] = true;
+    if (roles[span.site] == BackwardRole::backward) runs_backward[span.track] = true;
     if (runs_backward[span.track]) is_worker[span.track] = false;
   }
 
@@ -57,11 +57,11 @@ void mark_backward_pass(const profile::Profile& profile, Timeline& timeline) {
     const profile::Track& track = profile.tracks[span.track];
     if (track.device) continue;
     const bool is_backward =
-        roles[span.site] == Role::backward ||
+        roles[span.site] == BackwardRole::backward ||
         (parents[index] != no_span && timeline.owners[parents[index]].is_backward);
     timeline.owners[index].is_backward = is_backward;
     timeline.has_backward = timeline.has_backward || is_backward;
-    if (roles[span.site] == Role::starts_collective && !is_worker[span.track]) {
+    if (roles[span.site] == BackwardRole::starts_collective && !is_worker[span.track]) {
       collectives.emplace_back(track.process, span.start, is_backward);
     }
   }

@@ -147,7 +147,7 @@ class Deformable final : public Kernel {
   std::vector<float> tap_columns_;
 };
 
-double estimate(const ConvShape& problem, const Choice& choice, const Machine& machine) {
+double estimate_deformable(const ConvShape& problem, const Choice& choice, const Machine& machine) {
   constexpr double cycles_per_sampled_vector = 8;
   const int64_t lanes = machine.routines->lanes;
   const int64_t depth = problem.taps() * problem.group_inputs();
@@ -166,25 +166,26 @@ double estimate(const ConvShape& problem, const Choice& choice, const Machine& m
                         blocks * choice.channel_split, weights, choice, machine);
 }
 
-std::vector<Candidate> propose(std::string_view name, const DeformableConv& problem,
-                               const Machine& machine) {
+std::vector<Candidate> propose_deformable(std::string_view name, const DeformableConv& problem,
+                                          const Machine& machine) {
   constexpr int64_t most_rows = 96;
-  return with_estimates(propose_blockings(name, tallest_tiles(machine.routines->multiply), problem,
-                                          problem.output_pixels(), most_rows, machine),
-                        [&](const Choice& choice) { return estimate(problem, choice, machine); });
+  return with_estimates(
+      propose_blockings(name, tallest_tiles(machine.routines->multiply), problem,
+                        problem.output_pixels(), most_rows, machine),
+      [&](const Choice& choice) { return estimate_deformable(problem, choice, machine); });
 }
 
-std::unique_ptr<Kernel> make(const DeformableConv& problem, const Choice& choice,
-                             const Routines& routines) {
+std::unique_ptr<Kernel> make_deformable(const DeformableConv& problem, const Choice& choice,
+                                        const Routines& routines) {
   if (!has_tile(routines.multiply, choice)) return nullptr;
   return std::make_unique<Deformable>(problem, choice, routines);
 }
 
-bool applies(const DeformableConv& /*problem*/) { return true; }
+bool deformable_applies(const DeformableConv& /*problem*/) { return true; }
 
 }  // namespace
 
-extern const Algorithm<DeformableConv> deformable_algorithm = {"deformable", applies, propose,
-                                                               make};
+extern const Algorithm<DeformableConv> deformable_algorithm = {"deformable", deformable_applies,
+                                                               propose_deformable, make_deformable};
 
 }  // namespace layerprof::engine::cpu

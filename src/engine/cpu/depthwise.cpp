@@ -80,10 +80,10 @@ class DepthwiseConvolution final : public Kernel {
   int64_t line_block_;
 };
 
-bool applies(const FloatConv& problem) { return problem.is_depthwise(); }
+bool depthwise_applies(const FloatConv& problem) { return problem.is_depthwise(); }
 
-std::vector<Candidate> propose(std::string_view name, const FloatConv& problem,
-                               const Machine& machine) {
+std::vector<Candidate> propose_depthwise(std::string_view name, const FloatConv& problem,
+                                         const Machine& machine) {
   const int64_t lines = problem.batch * problem.y.output;
   const int64_t vectors = divide_up(problem.out_channels, machine.routines->lanes);
   std::vector<Candidate> candidates;
@@ -100,14 +100,15 @@ std::vector<Candidate> propose(std::string_view name, const FloatConv& problem,
   return candidates;
 }
 
-std::unique_ptr<Kernel> make(const FloatConv& problem, const Choice& choice,
-                             const Routines& routines) {
+std::unique_ptr<Kernel> make_depthwise(const FloatConv& problem, const Choice& choice,
+                                       const Routines& routines) {
   if ((choice.tile_rows != 7 && choice.tile_rows != 8) || choice.tile_vectors != 1) return nullptr;
   return std::make_unique<DepthwiseConvolution>(problem, choice, routines);
 }
 
 }  // namespace
 
-extern const Algorithm<FloatConv> depthwise_algorithm = {"depthwise", applies, propose, make};
+extern const Algorithm<FloatConv> depthwise_algorithm = {"depthwise", depthwise_applies,
+                                                         propose_depthwise, make_depthwise};
 
 }  // namespace layerprof::engine::cpu

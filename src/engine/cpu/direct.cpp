@@ -281,8 +281,8 @@ double live_share(const WindowAxis& axis, int64_t together) {
   return static_cast<double>(live) / static_cast<double>(axis.kernel * axis.output);
 }
 
-double estimate(const ConvShape& problem, const Choice& choice, Segment segment,
-                const Machine& machine) {
+double estimate_direct(const ConvShape& problem, const Choice& choice, Segment segment,
+                       const Machine& machine) {
   const int64_t lanes = machine.routines->lanes;
   const int64_t segments = segment_count(problem, segment);
   const int64_t depth = segment_depth(problem, segment);
@@ -317,19 +317,19 @@ double estimate(const ConvShape& problem, const Choice& choice, Segment segment,
 }
 
 template <Segment Kind>
-std::vector<Candidate> propose(std::string_view name, const FloatConv& problem,
-                               const Machine& machine) {
+std::vector<Candidate> propose_direct(std::string_view name, const FloatConv& problem,
+                                      const Machine& machine) {
   constexpr int64_t most_rows = 512;
   const ConvShape merged = merge_groups(problem, machine.routines->lanes);
   return with_estimates(
       propose_blockings(name, tallest_tiles(machine.routines->multiply), problem,
                         problem.output_pixels(), most_rows, machine),
-      [&](const Choice& choice) { return estimate(merged, choice, Kind, machine); });
+      [&](const Choice& choice) { return estimate_direct(merged, choice, Kind, machine); });
 }
 
 template <Segment Kind>
-std::unique_ptr<Kernel> make(const FloatConv& problem, const Choice& choice,
-                             const Routines& routines) {
+std::unique_ptr<Kernel> make_direct(const FloatConv& problem, const Choice& choice,
+                                    const Routines& routines) {
   if (!has_tile(routines.multiply, choice)) return nullptr;
   return std::make_unique<Direct>(problem, choice, routines, Kind);
 }
@@ -347,10 +347,11 @@ bool has_few_channels(const FloatConv& problem) {
 }  // namespace
 
 extern const Algorithm<FloatConv> pointwise_algorithm = {
-    "pointwise", is_pointwise, propose<Segment::pixel>, make<Segment::pixel>};
-extern const Algorithm<FloatConv> direct_algorithm = {"direct", has_window, propose<Segment::pixel>,
-                                                      make<Segment::pixel>};
-extern const Algorithm<FloatConv> few_channel_algorithm = {
-    "fewchannel", has_few_channels, propose<Segment::kernel_row>, make<Segment::kernel_row>};
+    "pointwise", is_pointwise, propose_direct<Segment::pixel>, make_direct<Segment::pixel>};
+extern const Algorithm<FloatConv> direct_algorithm = {
+    "direct", has_window, propose_direct<Segment::pixel>, make_direct<Segment::pixel>};
+extern const Algorithm<FloatConv> few_channel_algorithm = {"fewchannel", has_few_channels,
+                                                           propose_direct<Segment::kernel_row>,
+                                                           make_direct<Segment::kernel_row>};
 
 }  // namespace layerprof::engine::cpu

@@ -286,8 +286,8 @@ class Winograd final : public Kernel {
   int64_t product_stride_;
 };
 
-double estimate(const ConvShape& problem, const Choice& choice, int64_t side, int64_t tile_count,
-                const Machine& machine) {
+double estimate_winograd(const ConvShape& problem, const Choice& choice, int64_t side,
+                         int64_t tile_count, const Machine& machine) {
   const int64_t lanes = machine.routines->lanes;
   const int64_t planes = (side + 2) * (side + 2);
   const int64_t block_count = divide_up(tile_count, choice.row_block);
@@ -329,8 +329,8 @@ double estimate(const ConvShape& problem, const Choice& choice, int64_t side, in
 }
 
 template <int64_t Side>
-std::vector<Candidate> propose(std::string_view name, const FloatConv& problem,
-                               const Machine& machine) {
+std::vector<Candidate> propose_winograd(std::string_view name, const FloatConv& problem,
+                                        const Machine& machine) {
   if (!has_adjacent_products(problem, *machine.routines)) return {};
   constexpr int64_t most_tiles = 96;
   const int64_t tiles = WinogradTiles(problem, Side).count();
@@ -350,7 +350,7 @@ std::vector<Candidate> propose(std::string_view name, const FloatConv& problem,
     for (const int64_t panel_block : {int64_t{2}, int64_t{4}, panels}) {
       choice.panel_block = std::min(panel_block, most_panels);
       candidates.push_back(
-          {choice, estimate(problem, choice, Side, tiles, machine), is_last_resort});
+          {choice, estimate_winograd(problem, choice, Side, tiles, machine), is_last_resort});
       if (choice.panel_block == most_panels) break;
     }
   }
@@ -358,19 +358,22 @@ std::vector<Candidate> propose(std::string_view name, const FloatConv& problem,
 }
 
 template <int64_t Side>
-std::unique_ptr<Kernel> make(const FloatConv& problem, const Choice& choice,
-                             const Routines& routines) {
+std::unique_ptr<Kernel> make_winograd(const FloatConv& problem, const Choice& choice,
+                                      const Routines& routines) {
   if (!has_tile(routines.multiply, choice) || !has_adjacent_products(problem, routines))
     return nullptr;
   return std::make_unique<Winograd>(problem, choice, routines, Side);
 }
 
-bool applies(const FloatConv& problem) { return suits_winograd(problem); }
+bool winograd_applies(const FloatConv& problem) { return suits_winograd(problem); }
 
 }  // namespace
 
-extern const Algorithm<FloatConv> winograd2_algorithm = {"winograd2", applies, propose<2>, make<2>};
-extern const Algorithm<FloatConv> winograd4_algorithm = {"winograd4", applies, propose<4>, make<4>};
-extern const Algorithm<FloatConv> winograd6_algorithm = {"winograd6", applies, propose<6>, make<6>};
+extern const Algorithm<FloatConv> winograd2_algorithm = {"winograd2", winograd_applies,
+                                                         propose_winograd<2>, make_winograd<2>};
+extern const Algorithm<FloatConv> winograd4_algorithm = {"winograd4", winograd_applies,
+                                                         propose_winograd<4>, make_winograd<4>};
+extern const Algorithm<FloatConv> winograd6_algorithm = {"winograd6", winograd_applies,
+                                                         propose_winograd<6>, make_winograd<6>};
 
 }  // namespace layerprof::engine::cpu

@@ -20,9 +20,9 @@ Error too_large(const Shape& shape) {
 
 // With room for a block's worth of items beyond the last, and for channels that are padded.
 void check_indices(const Program& program, const View& view) {
-  constexpr int64_t most_elements = INT32_MAX - (1 << 24);
+  constexpr int64_t most_in_a_tensor = INT32_MAX - (1 << 24);
   const int64_t stored = program.buffers[view.buffer].bytes / view.encoding.element_bytes();
-  if (std::max(stored, count_elements(view.shape)) > most_elements) throw too_large(view.shape);
+  if (std::max(stored, count_elements(view.shape)) > most_in_a_tensor) throw too_large(view.shape);
 }
 
 }  // namespace

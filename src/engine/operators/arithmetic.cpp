@@ -201,7 +201,7 @@ void lower_batch_norm(Builder& builder, const Node& node) {
                     builder.constant(std::move(shifts), shape)});
 }
 
-constexpr Operator operators[] = {
+constexpr Operator arithmetic_table[] = {
     {"Add", 2, nullptr, lower_operation},
     {"Sub", 2, nullptr, lower_operation},
     {"Mul", 2, nullptr, lower_operation},
@@ -310,7 +310,7 @@ View apply(Builder& builder, Kind kind, std::vector<View> operands, Activation a
   return result.shape == shape ? result : broadcast(result, shape);
 }
 
-std::span<const Operator> arithmetic_operators() { return operators; }
+std::span<const Operator> arithmetic_operators() { return arithmetic_table; }
 
 std::span<const Operator> function_operators() { return functions; }
 

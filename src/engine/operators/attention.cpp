@@ -171,7 +171,7 @@ void lower_packed(Builder& builder, const Node& node) {
                                  read_masks(builder, node, 3, 5, parts[1]), work, true)));
 }
 
-bool is_adopted(const Graph& /*graph*/, const Node& /*node*/) { return true; }
+bool is_adopted_attention(const Graph& /*graph*/, const Node& /*node*/) { return true; }
 
 // ONNX Runtime's GroupQueryAttention.
 
@@ -287,9 +287,9 @@ void lower_rotary(Builder& builder, const Node& node) {
   builder.set_result(input.shape.size() == 3 ? join_heads(builder, result) : result);
 }
 
-constexpr Operator operators[] = {
+constexpr Operator attention_table[] = {
     {"Attention", own_rule, accepts_standard, lower_standard},
-    {"Attention", own_rule, is_adopted, lower_packed, own_domain},
+    {"Attention", own_rule, is_adopted_attention, lower_packed, own_domain},
     {"MultiHeadAttention", own_rule, accepts_multi_head, lower_multi_head, microsoft_domain},
     {"GroupQueryAttention", own_rule, accepts_grouped, lower_grouped, microsoft_domain},
     {"RotaryEmbedding", own_rule, accepts_rotary, lower_rotary},
@@ -322,6 +322,6 @@ bool follows_cache(const Node& node) {
   return node.op == "GroupQueryAttention";
 }
 
-std::span<const Operator> attention_operators() { return operators; }
+std::span<const Operator> attention_operators() { return attention_table; }
 
 }  // namespace layerprof::engine

@@ -65,7 +65,7 @@ void lower_block_matmul(Builder& builder, const Node& node) {
                                    node.attribute<int64_t>("N", 0)));
 }
 
-void lower_gemm(Builder& builder, const Node& node) {
+void lower_gemm_as_product(Builder& builder, const Node& node) {
   const GemmLayout layout(builder.graph(), node);
   const View result =
       multiply_rows(builder, layout.rows_of(builder.float_input(0)), layout.depth, layout.columns);
@@ -73,7 +73,7 @@ void lower_gemm(Builder& builder, const Node& node) {
   builder.set_result(has_bias ? result : add_gemm_addend(builder, node, result));
 }
 
-void lower_conv(Builder& builder, const Node& node) {
+void lower_conv_as_product(Builder& builder, const Node& node) {
   const View signal = builder.float_input(0);
   const ConvShape problem = convolution_of(builder.graph(), node, signal.shape);
   builder.set_result(
@@ -81,7 +81,7 @@ void lower_conv(Builder& builder, const Node& node) {
 }
 
 // With the channels last, the ordinary convolution's results are already in the order of time.
-void lower_transposed_conv(Builder& builder, const Node& node) {
+void lower_transposed_conv_as_product(Builder& builder, const Node& node) {
   const View signal = builder.float_input(0);
   const Shape& weights = *constant_shape(builder.graph(), node, 1);
   if (signal.shape.size() != 3 || signal.shape[1] != weights[0]) {
@@ -171,20 +171,20 @@ void lower_batches(Builder& builder, const Node& node) {
   builder.set_result(builder.reshape(result, shape));
 }
 
-bool is_adopted(const Graph& /*graph*/, const Node& /*node*/) { return true; }
+bool is_adopted_product(const Graph& /*graph*/, const Node& /*node*/) { return true; }
 
-constexpr Operator operators[] = {
+constexpr Operator matrix_table[] = {
     {"MatMul", 2, accepts_batches, lower_batches},
     // Rewriting has already checked these.
     {"MatMul", 1, nullptr, lower_matmul, own_domain},
-    {"Gemm", all_inputs, nullptr, lower_gemm, own_domain},
-    {"Conv", 1, nullptr, lower_conv, own_domain},
-    {"ConvTranspose", 1, nullptr, lower_transposed_conv, own_domain},
+    {"Gemm", all_inputs, nullptr, lower_gemm_as_product, own_domain},
+    {"Conv", 1, nullptr, lower_conv_as_product, own_domain},
+    {"ConvTranspose", 1, nullptr, lower_transposed_conv_as_product, own_domain},
     {"STFT", 1, nullptr, lower_fourier_transform, own_domain},
-    {"MatMulNBits", own_rule, is_adopted, lower_block_matmul, own_domain},
-    {"DynamicQuantizeLinear", own_rule, is_adopted, lower_dynamic_quantise, own_domain},
-    {"MatMulInteger", own_rule, is_adopted, lower_matmul, own_domain},
-    {"ConvInteger", own_rule, is_adopted, lower_conv, own_domain},
+    {"MatMulNBits", own_rule, is_adopted_product, lower_block_matmul, own_domain},
+    {"DynamicQuantizeLinear", own_rule, is_adopted_product, lower_dynamic_quantise, own_domain},
+    {"MatMulInteger", own_rule, is_adopted_product, lower_matmul, own_domain},
+    {"ConvInteger", own_rule, is_adopted_product, lower_conv_as_product, own_domain},
 };
 
 }  // namespace
@@ -198,6 +198,6 @@ View multiply_rows(Builder& builder, const View& input, int64_t depth, int64_t c
                        {.input = rows, .output = rows}, builder.allocate(shape, order), range);
 }
 
-std::span<const Operator> matrix_operators() { return operators; }
+std::span<const Operator> matrix_operators() { return matrix_table; }
 
 }  // namespace layerprof::engine

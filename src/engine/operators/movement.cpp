@@ -139,7 +139,7 @@ bool has_shape_input(const graph::Graph& /*graph*/, const Node& node) {
   return node.input(1) != graph::no_tensor;
 }
 
-constexpr Operator operators[] = {
+constexpr Operator movement_table[] = {
     {"Identity", 1, nullptr, lower_identity},
     {"Reshape", 1, has_shape_input, lower_reshape},
     {"Flatten", 1, nullptr, lower_flatten},
@@ -153,6 +153,6 @@ constexpr Operator operators[] = {
 
 }  // namespace
 
-std::span<const Operator> movement_operators() { return operators; }
+std::span<const Operator> movement_operators() { return movement_table; }
 
 }  // namespace layerprof::engine

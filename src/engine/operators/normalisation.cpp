@@ -173,7 +173,7 @@ void lower_group_norm(Builder& builder, const Node& node) {
 // Before this operator set, it had a scale for each group.
 bool accepts_group_norm(const Graph& graph, const Node& /*node*/) { return graph.opset >= 21; }
 
-constexpr Operator operators[] = {
+constexpr Operator normalisation_table[] = {
     {"Softmax", 1, nullptr, lower_softmax},
     {"LayerNormalization", 3, nullptr, lower_layer_norm<true>},
     {"LayerNormalization", 3, nullptr, lower_layer_norm<true>, own_domain},
@@ -190,6 +190,6 @@ constexpr Operator operators[] = {
 
 }  // namespace
 
-std::span<const Operator> normalisation_operators() { return operators; }
+std::span<const Operator> normalisation_operators() { return normalisation_table; }
 
 }  // namespace layerprof::engine

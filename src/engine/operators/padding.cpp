@@ -16,7 +16,7 @@ using graph::Node;
 using Integers = std::vector<int64_t>;
 
 constexpr size_t value_input = 2;
-constexpr size_t axes_input = 3;
+constexpr size_t pad_axes_input = 3;
 
 // A reflection is copied one index at a time, so it must be known to be short.
 bool accepts_pad(const Graph& graph, const Node& node) {
@@ -75,8 +75,8 @@ View pad_axis(Builder& builder, View input, size_t axis, int64_t before, int64_t
 void lower_pad(Builder& builder, const Node& node) {
   View view = builder.float_input(0);
   const Integers& pads = builder.integers(1).integers;
-  const Integers axes = node.input(axes_input) != graph::no_tensor
-                            ? builder.integers(axes_input).integers
+  const Integers axes = node.input(pad_axes_input) != graph::no_tensor
+                            ? builder.integers(pad_axes_input).integers
                             : row_major(view.shape.size());
   if (pads.size() != 2 * axes.size()) throw Error("expected two pads for each axis");
   const std::span<const float> value = constant_floats(builder.graph(), node, value_input);
@@ -121,7 +121,7 @@ void lower_constant_of_shape(Builder& builder, const Node& node) {
   builder.set_result(broadcast(builder.constant({node.attribute("value", 0.0F)}, {}), shape));
 }
 
-constexpr Operator operators[] = {
+constexpr Operator padding_table[] = {
     {"Pad", 1, accepts_pad, lower_pad},
     {"Trilu", 1, nullptr, lower_triangle},
     {"ConstantOfShape", 0, nullptr, lower_constant_of_shape},
@@ -129,6 +129,6 @@ constexpr Operator operators[] = {
 
 }  // namespace
 
-std::span<const Operator> padding_operators() { return operators; }
+std::span<const Operator> padding_operators() { return padding_table; }
 
 }  // namespace layerprof::engine

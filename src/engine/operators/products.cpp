@@ -139,7 +139,7 @@ void lower_gemm(Builder& builder, const Node& node) {
   builder.set_result(result);
 }
 
-constexpr Operator operators[] = {
+constexpr Operator product_table[] = {
     {"Conv", 1, accepts_conv, lower_conv},
     {"DeformConv", all_inputs, accepts_deform_conv, lower_deform_conv},
     {"Gemm", all_inputs, accepts_gemm, lower_gemm},
@@ -195,6 +195,6 @@ void lower_integer_matmul(Builder& builder, const Node& node) {
   builder.set_result(builder.reshape(result, shape));
 }
 
-std::span<const Operator> product_operators() { return operators; }
+std::span<const Operator> product_operators() { return product_table; }
 
 }  // namespace layerprof::engine

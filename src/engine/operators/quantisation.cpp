@@ -172,14 +172,14 @@ void read_bias(const Graph& graph, const Node& node, Convolve& work) {
   }
 }
 
-constexpr Operator operators[] = {
+constexpr Operator quantisation_table[] = {
     {"QuantizeLinear", 1, accepts_quantise, lower_quantise},
     {"DequantizeLinear", 1, accepts_dequantise, lower_dequantise},
 };
 
 }  // namespace
 
-std::span<const Operator> quantisation_operators() { return operators; }
+std::span<const Operator> quantisation_operators() { return quantisation_table; }
 
 bool quantises(const Node& node) { return node.op == "QuantizeLinear" && node.domain.empty(); }
 

@@ -148,7 +148,7 @@ void lower_reduction(Builder& builder, const Node& node) {
   builder.set_result(keeps_axes ? result : builder.reshape(result, kept_shape));
 }
 
-constexpr Operator operators[] = {
+constexpr Operator reduction_table[] = {
     {"MaxPool", 1, accepts_pool, lower_pool},
     {"AveragePool", 1, accepts_pool, lower_pool},
     {"GlobalMaxPool", 1, accepts_global_pool, lower_global_pool},
@@ -167,6 +167,6 @@ bool is_global_mean(const Graph& graph, const Node& node) {
          (axes == Integers{2, 3} || axes == Integers{3, 2});
 }
 
-std::span<const Operator> reduction_operators() { return operators; }
+std::span<const Operator> reduction_operators() { return reduction_table; }
 
 }  // namespace layerprof::engine

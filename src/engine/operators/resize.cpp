@@ -152,10 +152,10 @@ void lower_resize(Builder& builder, const Node& node) {
   builder.set_result(image);
 }
 
-constexpr Operator operators[] = {{"Resize", 1, accepts_resize, lower_resize}};
+constexpr Operator resize_table[] = {{"Resize", 1, accepts_resize, lower_resize}};
 
 }  // namespace
 
-std::span<const Operator> resize_operators() { return operators; }
+std::span<const Operator> resize_operators() { return resize_table; }
 
 }  // namespace layerprof::engine

@@ -41,27 +41,27 @@ void lower_shape(Builder& builder, const Node& node) {
                                    node.attribute<int64_t>("end", INT64_MAX))));
 }
 
-bool accepts_slice(const Graph& graph, const Node& node) {
+bool accepts_slice_of_sizes(const Graph& graph, const Node& node) {
   return works_on_lists(graph, node) && node.inputs.size() >= 3 &&
          (node.input(4) == graph::no_tensor ||
           std::ranges::equal(constant_integers(graph, node, 4), Integers{1}));
 }
 
-void lower_slice(Builder& builder, const Node& /*node*/) {
+void lower_slice_of_sizes(Builder& builder, const Node& /*node*/) {
   const Integers& starts = builder.integers(1).integers;
   const Integers& ends = builder.integers(2).integers;
   if (starts.size() != 1 || ends.size() != 1) throw Error("a list has only one axis to slice");
   builder.set_result(list_of(slice(builder.integers(0).integers, starts[0], ends[0])));
 }
 
-void lower_gather(Builder& builder, const Node& /*node*/) {
+void lower_gather_of_sizes(Builder& builder, const Node& /*node*/) {
   const Integers& values = builder.integers(0).integers;
   InputSignature result = builder.integers(1);
   for (int64_t& index : result.integers) index = values[resolve_axis(index, std::ssize(values))];
   builder.set_result(result);
 }
 
-void lower_concat(Builder& builder, const Node& node) {
+void lower_concat_of_sizes(Builder& builder, const Node& node) {
   Integers joined;
   for (size_t index = 0; index < node.inputs.size(); ++index) {
     const Integers& part = builder.integers(index).integers;
@@ -129,12 +129,12 @@ void lower_choice(Builder& builder, const Node& node) {
   builder.set_result(result);
 }
 
-constexpr Operator operators[] = {
+constexpr Operator size_table[] = {
     {"WhereEqual", 0, works_on_lists, lower_choice, own_domain},
     {"Shape", 1, nullptr, lower_shape},
-    {"Slice", 0, accepts_slice, lower_slice},
-    {"Gather", 0, works_on_lists, lower_gather},
-    {"Concat", 0, works_on_lists, lower_concat},
+    {"Slice", 0, accepts_slice_of_sizes, lower_slice_of_sizes},
+    {"Gather", 0, works_on_lists, lower_gather_of_sizes},
+    {"Concat", 0, works_on_lists, lower_concat_of_sizes},
     {"Cast", 0, works_on_lists, lower_relabel},
     {"Identity", 0, works_on_lists, lower_relabel},
     {"Reshape", 0, works_on_lists, lower_relabel},
@@ -150,6 +150,6 @@ constexpr Operator operators[] = {
 
 }  // namespace
 
-std::span<const Operator> size_operators() { return operators; }
+std::span<const Operator> size_operators() { return size_table; }
 
 }  // namespace layerprof::engine

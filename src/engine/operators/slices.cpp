@@ -96,7 +96,7 @@ void lower_gather(Builder& builder, const Node& node) {
   builder.set_result(view);
 }
 
-constexpr Operator operators[] = {
+constexpr Operator slice_table[] = {
     {"Slice", 1, accepts_slice, lower_slice},
     {"Split", 1, accepts_split, lower_split},
     {"Gather", 1, accepts_gather, lower_gather},
@@ -104,6 +104,6 @@ constexpr Operator operators[] = {
 
 }  // namespace
 
-std::span<const Operator> slice_operators() { return operators; }
+std::span<const Operator> slice_operators() { return slice_table; }
 
 }  // namespace layerprof::engine

@@ -58,7 +58,7 @@ void lower_transposed_conv(Builder& builder, const Node& node) {
   builder.set_result(result);
 }
 
-constexpr Operator operators[] = {
+constexpr Operator transposed_conv_table[] = {
     {"ConvTranspose", 1, accepts_transposed_conv, lower_transposed_conv},
 };
 
@@ -170,6 +170,6 @@ void add_transposed_conv_weights(Graph& graph) {
   }
 }
 
-std::span<const Operator> transposed_conv_operators() { return operators; }
+std::span<const Operator> transposed_conv_operators() { return transposed_conv_table; }
 
 }  // namespace layerprof::engine

@@ -140,7 +140,7 @@ class ProcessReader {
   std::map<int64_t, Gpu> gpus_;  // By the id of their agent.
 };
 
-Profiles read(Input& input) {
+Profiles read_rocpd_database(Input& input) {
   RocprofTrace trace(input);
   std::set<std::string> gpu_names;
   for (const std::string& ending : find_endings(input.database())) {
@@ -150,10 +150,14 @@ Profiles read(Input& input) {
   return std::move(trace).finish();
 }
 
-Confidence recognize(Input& input) { return certain_if(!find_endings(input.database()).empty()); }
+Confidence recognize_rocpd_database(Input& input) {
+  return certain_if(!find_endings(input.database()).empty());
+}
 
 }  // namespace
 
-Reader rocpd_database_reader() { return {Form::database, recognize, read}; }
+Reader rocpd_database_reader() {
+  return {Form::database, recognize_rocpd_database, read_rocpd_database};
+}
 
 }  // namespace layerprof::import

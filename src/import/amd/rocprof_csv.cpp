@@ -174,14 +174,14 @@ class CsvReader {
   std::set<std::tuple<Nanoseconds, Nanoseconds, int64_t>> dispatches_;
 };
 
-Profiles read(Input& input) { return CsvReader(input).read(); }
+Profiles read_rocprof_csv(Input& input) { return CsvReader(input).read(); }
 
-Confidence recognize(Input& input) {
+Confidence recognize_rocprof_csv(Input& input) {
   return certain_if(has_grid(input, tables_that_pass(is_trace)));
 }
 
 }  // namespace
 
-Reader rocprof_csv_reader() { return {Form::text, recognize, read}; }
+Reader rocprof_csv_reader() { return {Form::text, recognize_rocprof_csv, read_rocprof_csv}; }
 
 }  // namespace layerprof::import

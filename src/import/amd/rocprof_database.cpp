@@ -73,15 +73,17 @@ class DatabaseReader {
   RocprofTrace trace_;
 };
 
-Profiles read(Input& input) { return DatabaseReader(input).read(); }
+Profiles read_rocprof_database(Input& input) { return DatabaseReader(input).read(); }
 
-Confidence recognize(Input& input) {
+Confidence recognize_rocprof_database(Input& input) {
   const auto has_stamps = [&](const char* table) { return input.database().has(table, "BeginNs"); };
   return certain_if(std::ranges::any_of(all_tables, has_stamps));
 }
 
 }  // namespace
 
-Reader rocprof_database_reader() { return {Form::database, recognize, read}; }
+Reader rocprof_database_reader() {
+  return {Form::database, recognize_rocprof_database, read_rocprof_database};
+}
 
 }  // namespace layerprof::import

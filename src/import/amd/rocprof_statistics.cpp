@@ -25,12 +25,12 @@ bool is_statistics(const Grid& grid, const Cells&) {
 }
 
 // A recording's other tables end the one before them.
-bool is_any_table(const Grid& grid, const Cells& first_row) {
+bool ends_statistics(const Grid& grid, const Cells& first_row) {
   return is_statistics(grid, first_row) ||
          grid.column({"start timestamp", "beginns", "agent type"});
 }
 
-GridKind tables_that_pass(bool (*test)(const Grid&, const Cells&)) {
+GridKind statistics_that_pass(bool (*test)(const Grid&, const Cells&)) {
   return {.has_headings = test,
           .keywords = {"duration", "timestamp", "agent_type"},
           .joins_pages = false,
@@ -49,7 +49,7 @@ class StatisticsReader {
 
   Profiles read() && {
     for (const Grid& grid :
-         find_grids(input_, input_.text().lines, tables_that_pass(is_any_table))) {
+         find_grids(input_, input_.text().lines, statistics_that_pass(ends_statistics))) {
       if (is_statistics(grid, {})) read_table(grid);
     }
     end_recording();
@@ -139,14 +139,16 @@ class StatisticsReader {
   std::map<std::pair<SiteKind, std::string>, std::set<profile::Nanoseconds>> totals_;
 };
 
-Profiles read(Input& input) { return StatisticsReader(input).read(); }
+Profiles read_rocprof_statistics(Input& input) { return StatisticsReader(input).read(); }
 
-Confidence recognize(Input& input) {
-  return certain_if(has_grid(input, tables_that_pass(is_statistics)));
+Confidence recognize_rocprof_statistics(Input& input) {
+  return certain_if(has_grid(input, statistics_that_pass(is_statistics)));
 }
 
 }  // namespace
 
-Reader rocprof_statistics_reader() { return {Form::text, recognize, read}; }
+Reader rocprof_statistics_reader() {
+  return {Form::text, recognize_rocprof_statistics, read_rocprof_statistics};
+}
 
 }  // namespace layerprof::import

@@ -57,7 +57,7 @@ void report_losses(const ChromeEvents& events, profile::Context& context) {
                    counted(events.unpaired, "event"))});
 }
 
-Profiles read(Input& input) {
+Profiles read_chrome_trace(Input& input) {
   const ChromeEvents events = read_chrome_events(input);
   std::optional<Profiles> profiles;
   for (const auto read_dialect : {read_tensorflow_timeline, read_xla_trace, read_rocprof_json}) {
@@ -72,7 +72,7 @@ Profiles read(Input& input) {
 }
 
 // A trace of torch.profiler's may start with thousands of events that any tool could have written.
-Confidence recognize(Input& input) {
+Confidence recognize_chrome_trace(Input& input) {
   constexpr size_t sample_bytes = 4 << 20;
   static const graph::OpSet pytorch_categories(
       "cpu_op Operator python_function user_annotation kernel Kernel cuda_runtime Runtime Trace");
@@ -90,6 +90,6 @@ Confidence recognize(Input& input) {
 
 }  // namespace
 
-Reader chrome_trace_reader() { return {Form::json, recognize, read}; }
+Reader chrome_trace_reader() { return {Form::json, recognize_chrome_trace, read_chrome_trace}; }
 
 }  // namespace layerprof::import

@@ -221,7 +221,7 @@ class TableReader {
   DecimalMark mark_ = DecimalMark::point;
 };
 
-Profiles read(Input& input) {
+Profiles read_plain_table(Input& input) {
   Profiles profiles;
   for (Grid& grid : find_grids(input, input.text().lines, {is_header})) {
     TableReader(input, std::move(grid)).read(profiles);
@@ -229,10 +229,10 @@ Profiles read(Input& input) {
   return profiles;
 }
 
-Confidence recognize(Input&) { return Confidence::plausible; }
+Confidence recognize_plain_table(Input&) { return Confidence::plausible; }
 
 }  // namespace
 
-Reader plain_table_reader() { return {Form::text, recognize, read}; }
+Reader plain_table_reader() { return {Form::text, recognize_plain_table, read_plain_table}; }
 
 }  // namespace layerprof::import

@@ -12,8 +12,6 @@
 namespace layerprof::import {
 namespace {
 
-constexpr size_t npos = std::string_view::npos;
-
 struct Timing {
   std::string_view name;
   std::string_view mean;
@@ -22,12 +20,12 @@ struct Timing {
 
 std::optional<Timing> split_line(std::string_view line) {
   const size_t colon = line.rfind(':');
-  if (colon == npos) return std::nullopt;
+  if (colon == std::string_view::npos) return std::nullopt;
   std::string_view figures = line.substr(colon + 1);
   std::string_view spread;
   for (const std::string_view sign : {"±", "+/-", "+-"}) {
     const size_t place = figures.find(sign);
-    if (place == npos) continue;
+    if (place == std::string_view::npos) continue;
     spread = figures.substr(place + sign.size());
     figures = figures.substr(0, place);
   }
@@ -50,13 +48,14 @@ DecimalMark find_decimal_mark(const PastedText& text) {
 // "(1, 1, 224, 224)" or "1x1x224x224", anywhere in the line.
 std::optional<profile::Shape> shape_in(std::string_view line) {
   line = line.substr(0, 1024);
-  for (size_t start = 0; (start = line.find_first_of("0123456789", start)) != npos;) {
+  for (size_t start = 0;
+       (start = line.find_first_of("0123456789", start)) != std::string_view::npos;) {
     const std::string_view run =
         line.substr(start, line.find_first_not_of("0123456789, x", start) - start);
     const bool is_bracketed = start > 0 && contains("([", line.substr(start - 1, 1));
     start += run.size();
     const char separator = is_bracketed && contains(run, ",") ? ',' : 'x';
-    if (run.find(separator) == npos) continue;
+    if (run.find(separator) == std::string_view::npos) continue;
     profile::Shape shape;
     for (const std::string_view size : split(trim(run), separator)) {
       shape.push_back(parse_number<int64_t>(trim(size)).value_or(-1));
@@ -85,8 +84,8 @@ void mark_log_messages(std::span<NamedTime> block) {
   const bool has_summary = statistics > 1 || messages > 0;
   const bool is_mostly_log = 2 * (messages + (has_summary ? statistics : 0)) > std::ssize(block);
   for (NamedTime& row : block) {
-    const bool is_path =
-        !contains(row.name, " ") && row.name.find_first_of("./_0123456789") != npos;
+    const bool is_path = !contains(row.name, " ") &&
+                         row.name.find_first_of("./_0123456789") != std::string_view::npos;
     row.is_stray = is_message(row) || (has_summary && is_statistic(row)) ||
                    (is_mostly_log && !is_path && !names_total(row.name));
   }
@@ -103,7 +102,7 @@ void mark_strays(std::vector<NamedTime>& rows) {
     if (block.size() == 1 && !names_total(block[0].name)) alone.push_back(block.data());
   }
   for (NamedTime* row : alone) {
-    const bool is_path = row->name.find_first_of("./_0123456789") != npos;
+    const bool is_path = row->name.find_first_of("./_0123456789") != std::string_view::npos;
     const bool is_word = !contains(row->name.substr(0, row->name.find('(')), " ");
     if (!is_word || may_be_statistic(row->name) || (!is_path && alone.size() < rows.size())) {
       row->is_stray = true;
@@ -145,7 +144,7 @@ class ListReader {
   // "conv: nan ms", or a row with its spread.
   static bool is_damaged_row(const Line& line) {
     const size_t colon = line.text.rfind(':');
-    if (colon == npos) return false;
+    if (colon == std::string_view::npos) return false;
     const auto words = words_of(line.text.substr(colon + 1, 64));
     return contains(line.text, "±") || (words.size() == 2 && unit_digits(words[1]));
   }

@@ -21,7 +21,6 @@ namespace {
 namespace ondemand = simdjson::ondemand;
 using profile::ReadLimits;
 
-constexpr size_t npos = std::string_view::npos;
 constexpr size_t piece_bytes = 1 << 20;
 constexpr size_t longest_event_bytes = 64 << 20;
 // A piece grows until the start of an event is found in it, so it may be far larger than usual.
@@ -161,7 +160,7 @@ class Piece {
     events.clear();
     object_count = 0;
     const size_t comma = text.find_last_not_of(" \t\r\n");
-    if (comma == npos || text[comma] != ',') return false;
+    if (comma == std::string_view::npos || text[comma] != ',') return false;
     text.reserve(text.size() + simdjson::SIMDJSON_PADDING);
     text.front() = '[';
     text[comma] = ']';
@@ -189,14 +188,15 @@ class Piece {
     object_count = 0;
     const std::string_view all = text;
     size_t next = 0;
-    for (size_t place = 1; (place = all.find_first_not_of(" \t\r\n,", place)) != npos;) {
+    for (size_t place = 1;
+         (place = all.find_first_not_of(" \t\r\n,", place)) != std::string_view::npos;) {
       ++object_count;
       if (is_full()) return;
       const int64_t byte = first_byte + static_cast<int64_t>(place) - 1;
       if (next <= place) next = find_event(all, place + 1);
       // A bracket ends the array if no event follows it, or if a member of the outer object does.
       const bool has_member_next = trim(all.substr(place + 1, 64)).starts_with(',');
-      if (all[place] == ']' && (next == npos || has_member_next)) {
+      if (all[place] == ']' && (next == std::string_view::npos || has_member_next)) {
         if (trim(all.substr(0, place)).ends_with(',')) repaired.add(byte);
         after_array = all.substr(place + 1);
         return;
@@ -245,11 +245,11 @@ std::vector<profile::TensorInfo> parse_tensors(std::string_view json, profile::S
   if (limits != nullptr) limits->count(ReadLimits::cells, json.size());
   // [[1, 3], [], [[2], [2]]] or [{"float": [1, 3]}]: each innermost list is a shape.
   std::vector<profile::TensorInfo> tensors;
-  for (size_t close = json.find(']'), from = 1; close != npos;
+  for (size_t close = json.find(']'), from = 1; close != std::string_view::npos;
        close = json.find(']', from = close + 1)) {
     const std::string_view before = json.substr(from, close - std::min(from, close));
     const size_t open = before.rfind('[');
-    if (open == npos) continue;
+    if (open == std::string_view::npos) continue;
     profile::TensorInfo& tensor = tensors.emplace_back();
     if (const auto quoted = split(before, '"'); quoted.size() == 3)
       tensor.type = strings.intern(quoted[1]);
@@ -275,10 +275,11 @@ bool JsonEventReader::find_events(std::string& text) {
   for (size_t searched = 0;
        stream_.read(text, piece_bytes) > 0 && text.size() < longest_event_bytes;) {
     size_t open = text.find_first_of("[{");
-    if (open != npos && text[open] == '{') open = text.find(key, searched);
-    searched = open != npos ? open : text.size() - std::min(text.size(), key.size());
-    if (open != npos) open = text.find('[', open);
-    if (open == npos) continue;
+    if (open != std::string_view::npos && text[open] == '{') open = text.find(key, searched);
+    searched =
+        open != std::string_view::npos ? open : text.size() - std::min(text.size(), key.size());
+    if (open != std::string_view::npos) open = text.find('[', open);
+    if (open == std::string_view::npos) continue;
     surroundings_ = text.substr(0, open);
     bytes_used_ = static_cast<int64_t>(open) + 1;
     text.erase(0, open + 1);
@@ -323,8 +324,8 @@ void JsonEventReader::read(const std::function<void(const JsonEvent&)>& handle,
     if (under_way.size() == pieces.size()) hand_over_oldest();
     Piece& piece = pieces[turn % pieces.size()];
     (piece.text = " ") += carried;
-    size_t cut = npos;
-    while (cut == npos) {
+    size_t cut = std::string_view::npos;
+    while (cut == std::string_view::npos) {
       const size_t longest =
           std::min<size_t>(longest_event_bytes, limits_.allowed(ReadLimits::name_bytes));
       if (piece.text.size() > longest) {
@@ -334,7 +335,7 @@ void JsonEventReader::read(const std::function<void(const JsonEvent&)>& handle,
       }
       const bool has_more = stream_.read(piece.text, std::max(piece_bytes, piece.text.size())) > 0;
       cut = find_last_event(piece.text);
-      is_last = !has_more && cut == npos;
+      is_last = !has_more && cut == std::string_view::npos;
       if (is_last) cut = piece.text.size();
     }
     carried = piece.text.substr(cut);

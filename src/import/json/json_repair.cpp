@@ -11,7 +11,6 @@ namespace layerprof::import {
 namespace {
 
 constexpr std::string_view blanks = " \t\r\n";
-constexpr size_t npos = std::string_view::npos;
 
 // The longest run of blanks that is skipped. Without a bound, searches could take quadratic time.
 constexpr size_t longest_gap = 256;
@@ -25,14 +24,14 @@ char previous_symbol(std::string_view text, size_t place) {
   const std::string_view before =
       text.substr(0, place).substr(place - std::min(place, longest_gap));
   const size_t found = before.find_last_not_of(blanks);
-  return found == npos ? '\0' : before[found];
+  return found == std::string_view::npos ? '\0' : before[found];
 }
 
 // The key, if the text starts with `"key":`. Otherwise empty.
 std::string_view key_at(std::string_view text) {
   constexpr size_t longest_key = 64;
   const size_t end = text.substr(0, longest_key).find('"', 1);
-  if (!text.starts_with('"') || end == npos ||
+  if (!text.starts_with('"') || end == std::string_view::npos ||
       !skip_blanks(text.substr(end + 1)).starts_with(':')) {
     return {};
   }
@@ -97,18 +96,19 @@ size_t copy_string(std::string_view text, size_t place, bool is_key, bool is_in_
 }  // namespace
 
 size_t find_event(std::string_view text, size_t from) {
-  for (size_t place = text.find('{', from); place != npos; place = text.find('{', place + 1)) {
+  for (size_t place = text.find('{', from); place != std::string_view::npos;
+       place = text.find('{', place + 1)) {
     if (starts_event(text, place) && previous_symbol(text, place) != ':') return place;
   }
-  return npos;
+  return std::string_view::npos;
 }
 
 size_t find_last_event(std::string_view text) {
-  for (size_t place = text.rfind('{'); place != npos && place > 0;
+  for (size_t place = text.rfind('{'); place != std::string_view::npos && place > 0;
        place = text.rfind('{', place - 1)) {
     if (starts_event(text, place) && previous_symbol(text, place) == ',') return place;
   }
-  return npos;
+  return std::string_view::npos;
 }
 
 RepairedEvent repair_event(std::string_view text) {

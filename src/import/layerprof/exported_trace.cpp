@@ -88,7 +88,7 @@ class SpanCollector {
   std::map<int64_t, Place> threads_;
 };
 
-Profiles read(Input& input) {
+Profiles read_exported_trace(Input& input) {
   JsonEventReader& events = input.events();
   std::optional<SpanCollector> collector;  // The tables can be read once the first event has been.
   events.read([&](const JsonEvent& event) {
@@ -101,10 +101,14 @@ Profiles read(Input& input) {
   return profiles;
 }
 
-Confidence recognize(Input& input) { return certain_if(is_exported_trace(input.head())); }
+Confidence recognize_exported_trace(Input& input) {
+  return certain_if(is_exported_trace(input.head()));
+}
 
 }  // namespace
 
-Reader exported_trace_reader() { return {Form::json, recognize, read}; }
+Reader exported_trace_reader() {
+  return {Form::json, recognize_exported_trace, read_exported_trace};
+}
 
 }  // namespace layerprof::import

@@ -103,9 +103,9 @@ bool has_no_times(const Grid& grid) {
   return std::ranges::none_of(grid.headings, is_unit) && !total_column(grid);
 }
 
-class SummaryReader {
+class CsvSummaryReader {
  public:
-  SummaryReader(const std::string& file, SummaryBuilder& builder)
+  CsvSummaryReader(const std::string& file, SummaryBuilder& builder)
       : file_(file), builder_(builder) {}
 
   void read(Grid& grid) {
@@ -247,7 +247,7 @@ void read_recording(Input& input, std::span<Grid> grids, Lines lines, const Nvpr
   const char* const tool = is_nvprof ? "nvprof" : "Nsight Systems";
 
   SummaryBuilder summary(input, source, tool);
-  SummaryReader summaries(input.name(), summary);
+  CsvSummaryReader summaries(input.name(), summary);
   TraceBuilder trace(source, tool, &input.limits());
   for (Grid& grid : grids) {
     const std::string title = title_of(grid, lines);
@@ -302,11 +302,11 @@ void read_process(Input& input, const NvprofProcess& process, Profiles& profiles
   read_recording(input, {first, grids.end()}, lines, process, profiles);
 }
 
-Confidence recognize(Input& input) {
+Confidence recognize_gpu_csv(Input& input) {
   return certain_if(has_grid(input, tables_that_pass(is_known_table)));
 }
 
-Profiles read(Input& input) {
+Profiles read_gpu_csv(Input& input) {
   Profiles profiles;
   for (const NvprofProcess& process : split_nvprof_log(input)) {
     read_process(input, process, profiles);
@@ -316,6 +316,6 @@ Profiles read(Input& input) {
 
 }  // namespace
 
-Reader gpu_csv_reader() { return {Form::text, recognize, read}; }
+Reader gpu_csv_reader() { return {Form::text, recognize_gpu_csv, read_gpu_csv}; }
 
 }  // namespace layerprof::import

@@ -142,7 +142,7 @@ Cells start_of(const Grid& grid) {
 }
 
 // Headings may be repeated for each page. Another recording starts as the first one did.
-Profiles read(Input& input) {
+Profiles read_ncu_csv(Input& input) {
   Profiles profiles;
   const std::vector<Grid> grids = find_grids(input, input.text().lines, wanted_tables());
   for (auto grid = grids.begin(); grid != grids.end();) {
@@ -157,10 +157,10 @@ Profiles read(Input& input) {
   return profiles;
 }
 
-Confidence recognize(Input& input) { return certain_if(has_grid(input, wanted_tables())); }
+Confidence recognize_ncu_csv(Input& input) { return certain_if(has_grid(input, wanted_tables())); }
 
 }  // namespace
 
-Reader ncu_csv_reader() { return {Form::text, recognize, read}; }
+Reader ncu_csv_reader() { return {Form::text, recognize_ncu_csv, read_ncu_csv}; }
 
 }  // namespace layerprof::import

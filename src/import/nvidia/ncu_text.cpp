@@ -8,8 +8,6 @@
 namespace layerprof::import {
 namespace {
 
-constexpr size_t npos = std::string_view::npos;
-
 struct Title {
   std::string_view kernel;
   std::optional<int64_t> invocations;  // Of a summary.
@@ -25,9 +23,10 @@ std::optional<Title> parse_title(std::string_view line) {
       line.substr(0, std::min({line.find(", Context "), line.find(", Device "),
                                line.find(", Invocations "), line.find(", Block Size ")}));
   const size_t last = name.rfind(", ");
-  if (const size_t sizes = name.rfind(")x("); sizes != npos) {
+  if (const size_t sizes = name.rfind(")x("); sizes != std::string_view::npos) {
     name = name.substr(0, name.rfind('(', sizes));
-  } else if (last != npos && is_digits(name.substr(last + 2, 4)) && !name.ends_with(')')) {
+  } else if (last != std::string_view::npos && is_digits(name.substr(last + 2, 4)) &&
+             !name.ends_with(')')) {
     name = name.substr(0, last);
   }
   return Title{trim(name), invocations};
@@ -60,7 +59,7 @@ std::string_view find_prefix(Lines lines) {
   return shared_log_prefix(texts);
 }
 
-Profiles read(Input& input) {
+Profiles read_ncu_text(Input& input) {
   NcuLaunches launches(input);
   std::optional<size_t> launch;
   bool is_summary = false;
@@ -82,7 +81,7 @@ Profiles read(Input& input) {
   return profiles;
 }
 
-Confidence recognize(Input& input) {
+Confidence recognize_ncu_text(Input& input) {
   const PastedText& text = input.text();
   const auto is_title = [](const Line& line) { return parse_title(line.text).has_value(); };
   return certain_if((text.mentions("Section: ") || text.mentions("gpu__time_duration")) &&
@@ -91,6 +90,6 @@ Confidence recognize(Input& input) {
 
 }  // namespace
 
-Reader ncu_text_reader() { return {Form::text, recognize, read}; }
+Reader ncu_text_reader() { return {Form::text, recognize_ncu_text, read_ncu_text}; }
 
 }  // namespace layerprof::import

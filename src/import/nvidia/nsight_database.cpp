@@ -174,14 +174,16 @@ class NsightReader {
   std::map<std::pair<int64_t, int64_t>, int64_t> gpus_;  // By a process and its own number for it.
 };
 
-Confidence recognize(Input& input) {
+Confidence recognize_nsight_database(Input& input) {
   return certain_if(input.database().has("StringIds", "value"));
 }
 
-Profiles read(Input& input) { return if_any_times(NsightReader(input).read()); }
+Profiles read_nsight_database(Input& input) { return if_any_times(NsightReader(input).read()); }
 
 }  // namespace
 
-Reader nsight_database_reader() { return {Form::database, recognize, read}; }
+Reader nsight_database_reader() {
+  return {Form::database, recognize_nsight_database, read_nsight_database};
+}
 
 }  // namespace layerprof::import

@@ -167,14 +167,16 @@ class NvprofReader {
   GpuTraceBuilder builder_;
 };
 
-Profiles read(Input& input) { return if_any_times(NvprofReader(input).read()); }
+Profiles read_nvprof_database(Input& input) { return if_any_times(NvprofReader(input).read()); }
 
-Confidence recognize(Input& input) {
+Confidence recognize_nvprof_database(Input& input) {
   return certain_if(input.database().has("StringTable", "value"));
 }
 
 }  // namespace
 
-Reader nvprof_database_reader() { return {Form::database, recognize, read}; }
+Reader nvprof_database_reader() {
+  return {Form::database, recognize_nvprof_database, read_nvprof_database};
+}
 
 }  // namespace layerprof::import

@@ -83,12 +83,12 @@ class SummaryReader {
   bool is_in_table_ = false;
 };
 
-Confidence recognize(Input& input) {
+Confidence recognize_nvprof_text(Input& input) {
   return certain_if(
       std::ranges::any_of(input.text().lines, is_nvprof_summary_heading, &Line::text));
 }
 
-Profiles read(Input& input) {
+Profiles read_nvprof_text(Input& input) {
   Profiles profiles;
   for (const NvprofProcess& process : split_nvprof_log(input)) {
     SummaryBuilder builder(input, "nvprof", "nvprof");
@@ -103,6 +103,6 @@ Profiles read(Input& input) {
 
 }  // namespace
 
-Reader nvprof_text_reader() { return {Form::text, recognize, read}; }
+Reader nvprof_text_reader() { return {Form::text, recognize_nvprof_text, read_nvprof_text}; }
 
 }  // namespace layerprof::import

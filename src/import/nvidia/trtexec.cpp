@@ -5,7 +5,7 @@
 namespace layerprof::import {
 namespace {
 
-Profiles read(Input& input) {
+Profiles read_trtexec(Input& input) {
   JsonEventReader& events = input.events();
   SummaryBuilder builder = start_tensorrt_profile(input);
   events.read([&builder](const JsonEvent& event) {
@@ -16,13 +16,13 @@ Profiles read(Input& input) {
   return if_any_times(std::move(builder).finish());
 }
 
-Confidence recognize(Input& input) {
+Confidence recognize_trtexec(Input& input) {
   return certain_if(
       input.has_early_event([](const JsonEvent& event) { return event.average.has_value(); }));
 }
 
 }  // namespace
 
-Reader trtexec_reader() { return {Form::json, recognize, read}; }
+Reader trtexec_reader() { return {Form::json, recognize_trtexec, read_trtexec}; }
 
 }  // namespace layerprof::import

@@ -11,8 +11,6 @@
 namespace layerprof::import {
 namespace {
 
-constexpr size_t npos = std::string_view::npos;
-
 // The figures are the sum over all runs, the mean, in most releases the median, and the share.
 struct Layout {
   size_t first_heading = 0;
@@ -25,11 +23,12 @@ struct Layout {
 std::optional<Layout> layout_of(std::string_view line) {
   const std::string lower = to_lower(line);
   const size_t mean = std::min(lower.find("avg.(ms)"), lower.find("avg. time (ms)"));
-  if (mean == npos) return std::nullopt;
+  if (mean == std::string_view::npos) return std::nullopt;
   const size_t sum = lower.rfind("time", mean);
   const size_t name = lower.rfind("layer");
   const bool has_share = contains(lower, "time(%)") || contains(lower, "time %");
-  if (sum == npos || name == npos || !has_share) return std::nullopt;
+  if (sum == std::string_view::npos || name == std::string_view::npos || !has_share)
+    return std::nullopt;
   return Layout{std::min(sum, name), contains(lower, "median") ? 4U : 3U, name < sum};
 }
 
@@ -68,12 +67,12 @@ size_t read_table(Input& input, Lines lines, const Layout& layout, SummaryBuilde
 }
 
 void take_value_after(std::string_view label, std::string_view line, std::string& value) {
-  if (const size_t place = line.find(label); place != npos) {
+  if (const size_t place = line.find(label); place != std::string_view::npos) {
     value = trim(line.substr(place + label.size()));
   }
 }
 
-Profiles read(Input& input) {
+Profiles read_trtexec_log(Input& input) {
   Profiles profiles;
   std::string version;
   std::string gpu;
@@ -95,7 +94,7 @@ Profiles read(Input& input) {
   return profiles;
 }
 
-Confidence recognize(Input& input) {
+Confidence recognize_trtexec_log(Input& input) {
   const auto is_heading = [](const Line& line) { return layout_of(line.text).has_value(); };
   return certain_if(input.text().mentions_in_any_case("avg.") &&
                     std::ranges::any_of(input.text().lines, is_heading));
@@ -103,6 +102,6 @@ Confidence recognize(Input& input) {
 
 }  // namespace
 
-Reader trtexec_log_reader() { return {Form::text, recognize, read}; }
+Reader trtexec_log_reader() { return {Form::text, recognize_trtexec_log, read_trtexec_log}; }
 
 }  // namespace layerprof::import

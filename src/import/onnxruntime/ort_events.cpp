@@ -13,7 +13,6 @@ namespace {
 
 using profile::ReadLimits;
 
-constexpr size_t npos = std::string_view::npos;
 constexpr std::string_view node_suffix = "_kernel_time";
 
 // The names that have a quote, a backslash or a control character. The runtime writes each event in
@@ -22,12 +21,12 @@ std::vector<std::string_view> find_odd_names(std::string_view text) {
   constexpr std::string_view before_name = R"("ph" : "X","name" :")";
   const auto is_odd = [](unsigned char byte) { return byte < ' ' || byte == '"' || byte == '\\'; };
   std::vector<std::string_view> names;
-  for (size_t found = text.find(before_name); found != npos;) {
+  for (size_t found = text.find(before_name); found != std::string_view::npos;) {
     const size_t start = found + before_name.size();
     const size_t next_event = text.find("\n{\"cat\"", start);
     found = text.find(before_name, next_event);
     const std::string_view rest = text.substr(start, next_event - start);
-    if (next_event == npos && contains(rest, R"(}},{"cat" :)"))
+    if (next_event == std::string_view::npos && contains(rest, R"(}},{"cat" :)"))
       break;  // The lines have been joined.
     const std::string_view name = rest.substr(0, rest.rfind(R"(","args" :)"));
     if (name.size() < rest.size() && std::ranges::any_of(name, is_odd)) names.push_back(name);
@@ -42,8 +41,9 @@ bool may_be_escaped(std::string_view name) {
     if (name[place] == '"' || static_cast<unsigned char>(name[place]) < ' ') return false;
     if (name[place] != '\\') continue;
     const std::string_view escape = name.substr(++place, 5);
-    const bool is_code = escape.size() == 5 && escape.starts_with('u') &&
-                         escape.find_first_not_of("0123456789abcdefABCDEF", 1) == npos;
+    const bool is_code =
+        escape.size() == 5 && escape.starts_with('u') &&
+        escape.find_first_not_of("0123456789abcdefABCDEF", 1) == std::string_view::npos;
     if (!is_code && escape.find_first_of("\"\\nrt") != 0) return false;
   }
   return true;

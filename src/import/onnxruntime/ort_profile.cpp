@@ -234,13 +234,13 @@ void warn_of_queued_work(Profile& profile) {
   }
 }
 
-Confidence recognize(Input& input) {
+Confidence recognize_ort_profile(Input& input) {
   return certain_if(input.has_early_event([](const JsonEvent& event) {
     return event.category == "Session" || event.category == "Node";
   }));
 }
 
-Profiles read(Input& input) {
+Profiles read_ort_profile(Input& input) {
   Profile whole = empty_profile();
   OrtEventReader reader(whole);
   reader.keep_kernels();
@@ -266,6 +266,6 @@ Profiles read(Input& input) {
 
 }  // namespace
 
-Reader ort_profile_reader() { return {Form::json, recognize, read}; }
+Reader ort_profile_reader() { return {Form::json, recognize_ort_profile, read_ort_profile}; }
 
 }  // namespace layerprof::import

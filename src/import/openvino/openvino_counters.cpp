@@ -13,7 +13,7 @@ bool is_header(const Grid& grid, const Cells&) {
 
 GridKind wanted_tables() { return {is_header, {"status"}}; }
 
-Profiles read(Input& input) {
+Profiles read_openvino_counters(Input& input) {
   Profiles profiles;
   for (const Grid& grid : find_grids(input, input.text().lines, wanted_tables())) {
     const size_t times = *grid.column({"realtime"});
@@ -45,10 +45,14 @@ Profiles read(Input& input) {
   return profiles;
 }
 
-Confidence recognize(Input& input) { return certain_if(has_grid(input, wanted_tables())); }
+Confidence recognize_openvino_counters(Input& input) {
+  return certain_if(has_grid(input, wanted_tables()));
+}
 
 }  // namespace
 
-Reader openvino_counters_reader() { return {Form::text, recognize, read}; }
+Reader openvino_counters_reader() {
+  return {Form::text, recognize_openvino_counters, read_openvino_counters};
+}
 
 }  // namespace layerprof::import

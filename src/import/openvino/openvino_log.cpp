@@ -14,7 +14,6 @@ namespace {
 
 using profile::Nanoseconds;
 
-constexpr size_t npos = std::string_view::npos;
 constexpr std::string_view type_label = "layertype:";
 constexpr std::string_view separators = " \t,;|\"";
 
@@ -36,7 +35,7 @@ class LabelledLine {
   // A long value runs into the next label, with no blank between them.
   std::string_view value(std::string_view label) const {
     const size_t colon = lower_.find(':', lower_.rfind(label));
-    if (colon == npos) return {};
+    if (colon == std::string_view::npos) return {};
     size_t end = text_.size();
     for (const char* next : {"exectype:", "realtime", "cputime", "cpu:", "proportion:"}) {
       end = std::min(end, lower_.find(next, colon));
@@ -139,7 +138,7 @@ void warn_of_cut_names(const std::vector<OpenVinoNode>& nodes, profile::Context&
                    counted(count, "name"))});
 }
 
-Profiles read(Input& input) {
+Profiles read_openvino_log(Input& input) {
   Profiles profiles;
   std::vector<std::vector<OpenVinoNode>> earlier_requests;
   for (const Table& table : find_tables(input.text().lines)) {
@@ -160,7 +159,7 @@ Profiles read(Input& input) {
   return profiles;
 }
 
-Confidence recognize(Input& input) {
+Confidence recognize_openvino_log(Input& input) {
   const auto is_counter = [](const Line& line) { return parse_node(line.text).has_value(); };
   return certain_if(input.text().mentions_in_any_case(type_label) &&
                     std::ranges::any_of(input.text().lines, is_counter));
@@ -168,6 +167,6 @@ Confidence recognize(Input& input) {
 
 }  // namespace
 
-Reader openvino_log_reader() { return {Form::text, recognize, read}; }
+Reader openvino_log_reader() { return {Form::text, recognize_openvino_log, read_openvino_log}; }
 
 }  // namespace layerprof::import

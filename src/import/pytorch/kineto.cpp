@@ -95,12 +95,12 @@ std::optional<int64_t> rank_in(std::string_view surroundings) {
 }
 
 // A trace may start with megabytes of settings, so any JSON may be one.
-Confidence recognize(Input& input) {
+Confidence recognize_kineto(Input& input) {
   const auto is_known = [](const JsonEvent& event) { return kind_of(event).has_value(); };
   return input.has_early_event(is_known) ? Confidence::certain : Confidence::plausible;
 }
 
-Profiles read(Input& input) {
+Profiles read_kineto(Input& input) {
   TraceBuilder builder("kineto", "torch.profiler", &input.limits());
   add_kineto_events(input.events(), builder);
   profile::Profile profile = std::move(builder).finish();
@@ -149,6 +149,6 @@ void add_kineto_events(JsonEventReader& events, TraceBuilder& builder) {
   unread.report("event", builder.profile().context);
 }
 
-Reader kineto_reader() { return {Form::json, recognize, read}; }
+Reader kineto_reader() { return {Form::json, recognize_kineto, read_kineto}; }
 
 }  // namespace layerprof::import

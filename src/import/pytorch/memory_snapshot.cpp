@@ -204,9 +204,9 @@ class SnapshotReader {
   bool has_stacks_ = false;
 };
 
-Confidence recognize(Input&) { return Confidence::certain; }
+Confidence recognize_memory_snapshot(Input&) { return Confidence::certain; }
 
-Profiles read(Input& input) {
+Profiles read_memory_snapshot(Input& input) {
   std::string bytes;
   while (const size_t count = input.stream().read(bytes, 1 << 20)) {
     input.limits().count(ReadLimits::text_bytes, count);
@@ -220,6 +220,8 @@ Profiles read(Input& input) {
 
 }  // namespace
 
-Reader memory_snapshot_reader() { return {Form::pickle, recognize, read}; }
+Reader memory_snapshot_reader() {
+  return {Form::pickle, recognize_memory_snapshot, read_memory_snapshot};
+}
 
 }  // namespace layerprof::import

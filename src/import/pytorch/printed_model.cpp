@@ -23,8 +23,6 @@ namespace {
 using profile::PrintedModel;
 using profile::ReadLimits;
 
-constexpr size_t npos = std::string_view::npos;
-
 bool is_identifier(std::string_view text) {
   return !text.empty() && std::ranges::all_of(text, [](unsigned char letter) {
     return std::isalnum(letter) != 0 || letter == '_' || letter >= 0x80;
@@ -66,7 +64,8 @@ class Parser {
     }
     if (line == ")") {
       close();
-    } else if (const size_t colon = line.find("): "); line.starts_with('(') && colon != npos) {
+    } else if (const size_t colon = line.find("): ");
+               line.starts_with('(') && colon != std::string_view::npos) {
       add_child(line.substr(1, colon - 1), line.substr(colon + 3));
     }
     return true;
@@ -93,11 +92,12 @@ class Parser {
 
   void add_child(std::string_view name, std::string_view text) {
     const size_t times = text.find(" x ");
-    const std::optional<int64_t> copies =
-        times == npos ? std::nullopt : parse_number<int64_t>(text.substr(0, times));
+    const int64_t copies = times == std::string_view::npos
+                               ? 0
+                               : parse_number<int64_t>(text.substr(0, times)).value_or(0);
     const std::string_view first = name.substr(0, name.find('-'));
     const bool is_repeated = copies > 0 && first.size() < 10 && is_digits(first);
-    is_repeated ? add_module(first, text.substr(times + 3), *copies) : add_module(name, text, 1);
+    is_repeated ? add_module(first, text.substr(times + 3), copies) : add_module(name, text, 1);
   }
 
   void add_module(std::string_view name, std::string_view text, int64_t copies) {

@@ -264,12 +264,12 @@ class TableReader {
   std::optional<Nanoseconds> device_total_;
 };
 
-Confidence recognize(Input& input) {
+Confidence recognize_torch_table(Input& input) {
   const auto has_headings = [](const Line& line) { return parse_headings(line.text).has_value(); };
   return certain_if(std::ranges::any_of(input.text().lines, has_headings));
 }
 
-Profiles read(Input& input) {
+Profiles read_torch_table(Input& input) {
   Profiles profiles;
   std::unique_ptr<TableReader> table;
   UnreadParts unread;
@@ -294,6 +294,6 @@ Profiles read(Input& input) {
 
 }  // namespace
 
-Reader torch_table_reader() { return {Form::text, recognize, read}; }
+Reader torch_table_reader() { return {Form::text, recognize_torch_table, read_torch_table}; }
 
 }  // namespace layerprof::import

@@ -15,7 +15,7 @@ namespace {
 
 using profile::Nanoseconds;
 
-struct Row {
+struct TreeRow {
   std::string name;
   size_t depth = 0;
   std::optional<double> calls;
@@ -26,7 +26,7 @@ struct Row {
 };
 
 // The depth is the width of the lines before the name, whichever glyphs they are drawn with.
-void parse_name(std::string_view cell, Row& row) {
+void parse_name(std::string_view cell, TreeRow& row) {
   size_t width = 0;
   for (std::string_view rest = cell; !rest.empty(); ++width) {
     if (take_character(rest) != U'─') continue;
@@ -38,7 +38,7 @@ void parse_name(std::string_view cell, Row& row) {
   row.name = trim(cell);
 }
 
-std::vector<Row> parse_rows(const Grid& grid, SummaryBuilder& builder) {
+std::vector<TreeRow> parse_rows(const Grid& grid, SummaryBuilder& builder) {
   using Column = std::optional<size_t>;
   const Column self = grid.column({"self cpu total"});
   const Column total = grid.column({"cpu total"});
@@ -46,9 +46,9 @@ std::vector<Row> parse_rows(const Grid& grid, SummaryBuilder& builder) {
   const Column device_total = grid.column({"cuda total"});
   const Column calls = grid.column({"number of calls", "occurrences"});
   builder.note_left_out(grid);
-  std::vector<Row> rows;
+  std::vector<TreeRow> rows;
   for (GridRow line : grid.rows) {
-    Row row;
+    TreeRow row;
     const std::string_view whole = line.line->text;
     // Under a last child the tree is indented with blanks, which splitting into cells took off.
     const std::string_view indent = whole.substr(0, whole.find_first_not_of(' '));
@@ -84,7 +84,7 @@ std::vector<Row> parse_rows(const Grid& grid, SummaryBuilder& builder) {
 }
 
 // The end of the events that are nested in the one at `first`. Their own times add up to its total.
-size_t end_of_nested(const std::vector<Row>& rows, size_t first) {
+size_t end_of_nested(const std::vector<TreeRow>& rows, size_t first) {
   const auto total = static_cast<double>(rows[first].total.value_or(0));
   auto missing = total - static_cast<double>(rows[first].self.value_or(0));
   size_t end = first + 1;
@@ -100,7 +100,7 @@ size_t end_of_nested(const std::vector<Row>& rows, size_t first) {
 
 // Whether the tree lists events under its modules. Events have operators' names, or else their own
 // times add up to each other's totals, which those of modules never do.
-bool shows_events(const std::vector<Row>& rows) {
+bool shows_events(const std::vector<TreeRow>& rows) {
   int balance = 0;
   for (size_t index = 0; index < rows.size(); ++index) {
     if (contains(rows[index].name, "::")) return true;
@@ -110,12 +110,12 @@ bool shows_events(const std::vector<Row>& rows) {
   return balance > 0;
 }
 
-void warn_of_totals(const std::vector<Row>& rows, bool has_events, SummaryBuilder& builder) {
+void warn_of_totals(const std::vector<TreeRow>& rows, bool has_events, SummaryBuilder& builder) {
   double self = 0;
   double total = 0;
   double device_total = 0;
   bool has_device_self = false;
-  for (const Row& row : rows) {
+  for (const TreeRow& row : rows) {
     self += static_cast<double>(row.self.value_or(0)) / 1e6;
     total += static_cast<double>(row.total.value_or(0)) / 1e6;
     device_total += static_cast<double>(row.device_total.value_or(0)) / 1e6;
@@ -135,13 +135,13 @@ void warn_of_totals(const std::vector<Row>& rows, bool has_events, SummaryBuilde
   builder.context().warnings.push_back({profile::WarningKind::double_counted, text});
 }
 
-void add_rows(const std::vector<Row>& rows, SummaryBuilder& builder) {
+void add_rows(const std::vector<TreeRow>& rows, SummaryBuilder& builder) {
   const bool has_events = shows_events(rows);
   std::vector<std::pair<size_t, profile::LayerId>> open = {
       {0, builder.layer("", rows.front().depth == 0 ? rows.front().name : "")}};
   size_t nested_until = 0;
   for (size_t index = 0; index < rows.size(); ++index) {
-    const Row& row = rows[index];
+    const TreeRow& row = rows[index];
     while (open.size() > 1 && open.back().first >= row.depth) open.pop_back();
     profile::SummaryRow figures{.calls = row.calls, .self = row.self, .device = row.device_self};
     if (!has_events || !row.self) {
@@ -164,7 +164,7 @@ void add_rows(const std::vector<Row>& rows, SummaryBuilder& builder) {
   }
   warn_of_totals(rows, has_events, builder);
   if (has_events &&
-      std::ranges::none_of(rows, [](const Row& row) { return row.calls.has_value(); })) {
+      std::ranges::none_of(rows, [](const TreeRow& row) { return row.calls.has_value(); })) {
     builder.context().warnings.push_back({profile::WarningKind::events_lost,
                                           "This version of torchprof shows only the last call of a "
                                           "layer that is called more than once."});
@@ -179,21 +179,25 @@ bool is_header(const Grid& grid, const Cells&) {
 
 GridKind wanted_tables() { return {is_header, {"self cpu total"}}; }
 
-Profiles read(Input& input) {
+Profiles read_torchprof_tree(Input& input) {
   Profiles profiles;
   for (const Grid& grid : find_grids(input, input.text().lines, wanted_tables())) {
     SummaryBuilder builder(input, "torchprof", "torchprof");
-    if (const std::vector<Row> rows = parse_rows(grid, builder); !rows.empty())
+    if (const std::vector<TreeRow> rows = parse_rows(grid, builder); !rows.empty())
       add_rows(rows, builder);
     if (!builder.is_empty()) profiles.push_back(std::move(builder).finish());
   }
   return profiles;
 }
 
-Confidence recognize(Input& input) { return certain_if(has_grid(input, wanted_tables())); }
+Confidence recognize_torchprof_tree(Input& input) {
+  return certain_if(has_grid(input, wanted_tables()));
+}
 
 }  // namespace
 
-Reader torchprof_tree_reader() { return {Form::text, recognize, read}; }
+Reader torchprof_tree_reader() {
+  return {Form::text, recognize_torchprof_tree, read_torchprof_tree};
+}
 
 }  // namespace layerprof::import

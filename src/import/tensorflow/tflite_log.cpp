@@ -78,16 +78,16 @@ void add_graph(Input& input, const TfLiteGraph& graph, Profiles& profiles) {
   if (!delegate.is_empty()) profiles.push_back(std::move(delegate).finish());
 }
 
-Profiles read(Input& input) {
+Profiles read_tflite_log(Input& input) {
   Profiles profiles;
   for (const TfLiteGraph& graph : find_tflite_graphs(input)) add_graph(input, graph, profiles);
   return profiles;
 }
 
-Confidence recognize(Input& input) { return certain_if(has_tflite_table(input)); }
+Confidence recognize_tflite_log(Input& input) { return certain_if(has_tflite_table(input)); }
 
 }  // namespace
 
-Reader tflite_log_reader() { return {Form::text, recognize, read}; }
+Reader tflite_log_reader() { return {Form::text, recognize_tflite_log, read_tflite_log}; }
 
 }  // namespace layerprof::import

@@ -10,8 +10,6 @@
 namespace layerprof::import {
 namespace {
 
-constexpr size_t npos = std::string_view::npos;
-
 // A row has its type, some figures that end with the mean time, two shares, its memory, its calls
 // and its name.
 struct Layout {
@@ -23,7 +21,7 @@ struct Layout {
 std::optional<Layout> layout_of(const std::string& lower) {
   const size_t type = lower.find("node type");
   const bool has_mean = contains(lower, "avg ms") || contains(lower, "avg_ms");
-  if (type == npos || !has_mean || !contains(lower, "cdf")) return std::nullopt;
+  if (type == std::string_view::npos || !has_mean || !contains(lower, "cdf")) return std::nullopt;
   const std::string_view headings = std::string_view(lower).substr(type);
   return Layout{.first_heading = type > 0 && lower[type - 1] == '[' ? type - 1 : type,
                 .figures_before_shares = contains(headings, "start") ? 3U : 2U,
@@ -54,7 +52,7 @@ std::optional<TfLiteRow> parse_row(const LooseTable& table, const Layout& layout
 std::optional<profile::Nanoseconds> microseconds_after(std::string_view label,
                                                        std::string_view line) {
   const size_t place = line.find(label);
-  if (place == npos) return std::nullopt;
+  if (place == std::string_view::npos) return std::nullopt;
   line = trim(line.substr(place + label.size()));
   return parse_time(line.substr(0, line.find_first_of(" ,;\"")), microsecond_digits,
                     DecimalMark::point);

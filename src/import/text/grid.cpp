@@ -9,7 +9,6 @@ namespace {
 
 using profile::ReadLimits;
 
-constexpr size_t npos = std::string_view::npos;
 constexpr char aligned = ' ';  // As a delimiter, it stands for two blanks or more.
 // With more, a line is taken for no table's headings. Nsight Compute has thousands of metrics.
 constexpr size_t most_columns = 8000;
@@ -27,14 +26,16 @@ size_t find_delimiter_outside_brackets(std::string_view line, char delimiter) {
     if (contains(")>]}", symbol) && depth > 0) --depth;
     if (depth == 0 && find_delimiter(line.substr(place, 2), delimiter) == 0) return place;
   }
-  return npos;
+  return std::string_view::npos;
 }
 
 // Takes the quoted text that starts `line` off it, if there is any.
 std::string take_quoted(std::string_view& line) {
   std::string text;
   const size_t start = line.find_first_not_of(' ');
-  if (start == npos || line[start] != '"' || line.find('"', start + 1) == npos) return text;
+  if (start == std::string_view::npos || line[start] != '"' ||
+      line.find('"', start + 1) == std::string_view::npos)
+    return text;
   for (line.remove_prefix(start + 1); !line.empty(); line.remove_prefix(1)) {
     if (line.starts_with('"')) {
       line.remove_prefix(1);
@@ -59,13 +60,13 @@ std::string take_cell(std::string_view& line, char delimiter, bool keeps_bracket
   std::string cell = delimiter == '|' ? "" : take_quoted(line);
   size_t end = keeps_brackets_whole ? find_delimiter_outside_brackets(line, delimiter)
                                     : find_delimiter(line, delimiter);
-  while (delimiter == '|' && end != npos && end > 0 && line[end - 1] == '\\') {
+  while (delimiter == '|' && end != std::string_view::npos && end > 0 && line[end - 1] == '\\') {
     (cell += line.substr(0, end - 1)) += '|';
     line.remove_prefix(end + 1);
     end = line.find(delimiter);
   }
   cell += line.substr(0, end);
-  line = end == npos ? std::string_view() : line.substr(end + 1);
+  line = end == std::string_view::npos ? std::string_view() : line.substr(end + 1);
   if (delimiter == aligned) line = trim(line);
   return std::string(delimiter == '|' ? without_emphasis(trim(cell)) : trim(cell));
 }
@@ -84,7 +85,7 @@ Cells split_cells(std::string_view line, char delimiter, bool keeps_brackets_who
 // Where each column starts, if the line underlines the columns one by one: "-----  ---  ----".
 std::vector<size_t> find_column_starts(std::string_view line) {
   std::vector<size_t> starts;
-  if (line.find_first_not_of("- ") != npos) return starts;
+  if (line.find_first_not_of("- ") != std::string_view::npos) return starts;
   for (const std::string_view dashes : words_of(line))
     starts.push_back(dashes.data() - line.data());
   return starts;
@@ -203,7 +204,7 @@ class GridFinder {
     const size_t next = next_line(index);
     if (!has_keyword(line.text)) return false;
     for (const char delimiter : {'|', '\t', ';', ',', aligned}) {
-      if (find_delimiter(line.text, delimiter) == npos) continue;
+      if (find_delimiter(line.text, delimiter) == std::string_view::npos) continue;
       Grid grid{.heading_line = &line, .headings = split(line.text, delimiter)};
       if (grid.headings.size() < 2 || grid.headings.size() > most_columns) continue;
       if (std::ranges::any_of(grid.headings, is_figure)) {
@@ -261,10 +262,11 @@ class GridFinder {
     const size_t first_heading_end = headings.find(grid.headings[0]) + grid.headings[0].size();
     const size_t second_column = headings.find(grid.headings[1], first_heading_end);
     size_t blank = cells[0].rfind(' ');
-    if (blank != npos && blank > 0 && unit_digits(cells[0].substr(blank))) {
+    if (blank != std::string_view::npos && blank > 0 && unit_digits(cells[0].substr(blank))) {
       blank = cells[0].rfind(' ', blank - 1);
     }
-    if (blank == npos || line.find_first_not_of(' ') + blank + 1 < second_column) return;
+    if (blank == std::string_view::npos || line.find_first_not_of(' ') + blank + 1 < second_column)
+      return;
     std::string figure = cells[0].substr(blank + 1);
     if (!is_figure(figure) || (cells.size() == 1 && is_digits(figure))) return;
     cells[0].resize(blank);
@@ -282,8 +284,9 @@ class GridFinder {
   bool is_broken_row(size_t index) const {
     const std::string_view line = trim(lines_[index].text);
     const std::string last_word(line.substr(line.rfind(' ') + 1));
-    const bool is_between_rows = !has_gap_ && !is_in_other_table_ && index + 1 < lines_.size() &&
-                                 find_delimiter(lines_[index + 1].text, delimiter_) != npos;
+    const bool is_between_rows =
+        !has_gap_ && !is_in_other_table_ && index + 1 < lines_.size() &&
+        find_delimiter(lines_[index + 1].text, delimiter_) != std::string_view::npos;
     return is_between_rows && contains(line, " ") && is_figure(last_word) && !is_digits(last_word);
   }
 
@@ -296,7 +299,8 @@ class GridFinder {
     row.cells = split(text, delimiter_);
     if (!has_gap_) split_overlong_name(text, row.cells);
     if (!has_gap_) split_by_underlines(text, row.cells);
-    if (row.cells.size() < 2 && (delimiter_ == aligned || text.find(delimiter_) == npos)) {
+    if (row.cells.size() < 2 &&
+        (delimiter_ == aligned || text.find(delimiter_) == std::string_view::npos)) {
       if (is_broken_row(first)) grid.broken_rows.push_back(row.line);
       has_gap_ = true;
       return index;

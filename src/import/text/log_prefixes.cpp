@@ -9,7 +9,6 @@
 namespace layerprof::import {
 namespace {
 
-constexpr size_t npos = std::string_view::npos;
 constexpr size_t longest_prefix = 256;
 constexpr std::string_view digits = "0123456789";
 
@@ -17,7 +16,7 @@ constexpr std::string_view digits = "0123456789";
 bool is_timestamp(std::string_view word) {
   const auto marks = [word](char mark) { return std::ranges::count(word, mark); };
   return word.size() >= 8 && is_digits(word.substr(0, 2)) &&
-         word.find_first_not_of("0123456789-/:.,TZ+") == npos &&
+         word.find_first_not_of("0123456789-/:.,TZ+") == std::string_view::npos &&
          (marks(':') >= 2 || marks('-') == 2 || marks('/') == 2) && marks(',') <= 1;
 }
 
@@ -39,11 +38,11 @@ size_t prefix_piece(std::string_view line, bool is_in_prefix) {
   if (is_timestamp(word) || is_log_level(word) || names_logger || word == ">") return word_end + 1;
   if (!line.starts_with('[') && !line.starts_with('(')) return 0;
   const size_t close = line.substr(0, 80).find(line[0] == '[' ? ']' : ')');
-  if (close == npos) return 0;
+  if (close == std::string_view::npos) return 0;
   const std::string_view inside = trim(line.substr(1, close - 1));
   const bool is_tag = line[0] == '(' ? contains(inside, "pid=")
                                      : is_in_prefix || is_log_level(inside) || inside.size() == 1 ||
-                                           inside.find_first_of(digits) != npos;
+                                           inside.find_first_of(digits) != std::string_view::npos;
   size_t end = close + 1;
   if (line.substr(end).starts_with(':')) ++end;
   const bool runs_into_text =
@@ -66,7 +65,7 @@ std::string_view without_common_prefix(std::string_view line) {
 size_t padded_number(std::string_view text) {
   if (text.front() > '9') return 0;  // A letter, as most are.
   const size_t start = text.substr(0, 8).find_first_not_of(' ');
-  if (start == npos) return 0;
+  if (start == std::string_view::npos) return 0;
   size_t end = start;
   while (end < text.size() && text[end] >= '0' && text[end] <= '9') ++end;
   return end > start ? end : 0;
@@ -96,7 +95,7 @@ std::string_view shared_start(std::span<const std::string_view> lines) {
     start = start.substr(0, alike_lengths(start, line).first);
   }
   start = start.substr(0, start.find_last_of(" \t:|]>)#") + 1);
-  if (start.find_first_not_of(" \t|\"-=+") == npos) return {};
+  if (start.find_first_not_of(" \t|\"-=+") == std::string_view::npos) return {};
   return start.substr(0, start.find_last_not_of(" \t") + 2);
 }
 
@@ -149,7 +148,8 @@ std::string_view prefix_of_table(std::span<const Line> lines) {
   const std::string_view prefix = texts.size() < 2 ? "" : shared_start(texts);
   if (prefix.empty() || contains(prefix, "%")) return {};
   const std::string_view rest = texts.front().substr(prefix.size());
-  const bool is_log_like = ends_like_log_prefix(prefix) || prefix.find_first_of(digits) != npos;
+  const bool is_log_like =
+      ends_like_log_prefix(prefix) || prefix.find_first_of(digits) != std::string_view::npos;
   if (is_rule_or_banner(rest)) return prefix;
   const bool has_headings =
       is_log_like && are_headings_and_row(rest, without_prefix(texts[1], prefix));

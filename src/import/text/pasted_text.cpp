@@ -16,7 +16,6 @@ namespace {
 
 using profile::ReadLimits;
 
-constexpr size_t npos = std::string_view::npos;
 constexpr int64_t largest_text_bytes = 256 << 20;
 constexpr size_t longest_line_bytes = 1 << 20;
 
@@ -157,7 +156,7 @@ PastedText read_pasted_text(profile::ByteStream& stream, ReadLimits& limits) {
 
 std::vector<std::string_view> words_of(std::string_view line) {
   std::vector<std::string_view> words;
-  for (size_t start = 0; (start = line.find_first_not_of(" \t", start)) != npos;
+  for (size_t start = 0; (start = line.find_first_not_of(" \t", start)) != std::string_view::npos;
        start += words.back().size()) {
     words.push_back(line.substr(start, line.find_first_of(" \t", start) - start));
   }
@@ -168,6 +167,8 @@ std::string_view from_word_to_word(std::string_view first, std::string_view last
   return {first.begin(), last.end()};
 }
 
-bool is_rule(std::string_view line) { return line.find_first_not_of("-=+|:,;\" \t") == npos; }
+bool is_rule(std::string_view line) {
+  return line.find_first_not_of("-=+|:,;\" \t") == std::string_view::npos;
+}
 
 }  // namespace layerprof::import

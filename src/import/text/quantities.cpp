@@ -13,7 +13,6 @@ namespace layerprof::import {
 namespace {
 
 constexpr std::string_view decimal_digits = "0123456789";
-constexpr size_t npos = std::string_view::npos;
 
 }  // namespace
 
@@ -43,15 +42,15 @@ std::optional<int64_t> scale_decimal(std::string_view number, int digits) {
   const bool is_negative = number.starts_with('-');
   if (is_negative || number.starts_with('+')) number.remove_prefix(1);
   size_t length = 0;
-  size_t point = npos;
+  size_t point = std::string_view::npos;
   for (; length < number.size(); ++length) {
-    if (number[length] == '.' && point == npos) {
+    if (number[length] == '.' && point == std::string_view::npos) {
       point = length;
     } else if (number[length] < '0' || number[length] > '9') {
       break;
     }
   }
-  if (length == (point == npos ? 0 : 1)) return std::nullopt;
+  if (length == (point == std::string_view::npos ? 0 : 1)) return std::nullopt;
   if (std::string_view exponent = number.substr(length); !exponent.empty()) {
     if (exponent[0] != 'e' && exponent[0] != 'E') return std::nullopt;
     exponent.remove_prefix(exponent.substr(1).starts_with('+') ? 2 : 1);
@@ -76,11 +75,11 @@ std::optional<int64_t> scale_decimal(std::string_view number, int digits) {
 
 std::optional<DecimalMark> mark_shown_by(std::string_view cell) {
   const size_t start = cell.find_first_of(decimal_digits);
-  if (start == npos) return std::nullopt;
+  if (start == std::string_view::npos) return std::nullopt;
   const std::string_view number =
       cell.substr(start, cell.find_first_not_of("0123456789.,", start) - start);
   const size_t last = number.find_last_of(".,");
-  if (last == npos) return std::nullopt;
+  if (last == std::string_view::npos) return std::nullopt;
   const bool is_comma = number[last] == ',';
   const size_t first = number.find_first_of(".,");
   if (first != last && number[first] == number[last]) {  // Only thousands repeat their mark.
@@ -129,8 +128,8 @@ std::optional<profile::Nanoseconds> parse_time(std::string_view text, std::optio
   if (!unit) return std::nullopt;
   std::string number(text.substr(0, end));
   const char grouping = mark == DecimalMark::comma ? '.' : ',';
-  for (size_t place = 0;
-       (place = number.find_first_of(std::string{grouping, ' ', '\'', '_'}, place)) != npos;) {
+  for (size_t place = 0; (place = number.find_first_of(std::string{grouping, ' ', '\'', '_'},
+                                                       place)) != std::string_view::npos;) {
     const size_t group_end =
         std::min(number.find_first_not_of(decimal_digits, place + 1), number.size());
     // In India all groups but the last have two digits: "12,34,567".
@@ -147,7 +146,7 @@ std::optional<profile::Nanoseconds> parse_time(std::string_view text, std::optio
 std::optional<profile::Nanoseconds> parse_printed_time(std::string_view text,
                                                        std::optional<int> unit) {
   const size_t last = text.find_last_of(".,");
-  const bool is_comma = last != npos && text[last] == ',';
+  const bool is_comma = last != std::string_view::npos && text[last] == ',';
   return parse_time(text, unit, is_comma ? DecimalMark::comma : DecimalMark::point);
 }
 

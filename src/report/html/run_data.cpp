@@ -67,7 +67,7 @@ std::vector<bool> choose_samples(std::span<const Level> levels, const profile::R
 }
 
 // One of the areas that are stacked.
-struct Series {
+struct MemorySeries {
   std::string name;
   std::optional<std::string> path;  // Of a layer that stands for it.
   double held = 0;
@@ -75,11 +75,12 @@ struct Series {
 };
 
 // The last two are for the other layers, and for what no layer holds.
-std::vector<Series> name_layer_series(const Result& result, std::vector<size_t>& series_of_layer) {
+std::vector<MemorySeries> name_layer_series(const Result& result,
+                                            std::vector<size_t>& series_of_layer) {
   constexpr size_t most_named = 5;
   const Holders holders = find_holders(result);
   const size_t count = std::min(most_named, holders.portions.size());
-  std::vector<Series> series;
+  std::vector<MemorySeries> series;
   std::vector<size_t> of_row(holders.tree.rows.size(), count);
   std::vector<bool> is_whole(holders.tree.rows.size(), false);
   for (const analyze::Portion& portion : std::span(holders.portions).first(count)) {
@@ -100,8 +101,8 @@ std::vector<Series> name_layer_series(const Result& result, std::vector<size_t>&
   return series;
 }
 
-void add_series(DataWriter& json, std::string_view name, const std::vector<Series>& all) {
-  json.add_each(name, all, [&json](const Series& series) {
+void add_series(DataWriter& json, std::string_view name, const std::vector<MemorySeries>& all) {
+  json.add_each(name, all, [&json](const MemorySeries& series) {
     json.add("name", series.name);
     if (series.path) json.key("path").value(printable(*series.path));
     json.key("bytes").value(series.bytes);
@@ -110,12 +111,12 @@ void add_series(DataWriter& json, std::string_view name, const std::vector<Serie
 
 void add_memory(DataWriter& json, const Result& result, const analyze::Lifetimes& lifetimes,
                 const profile::Run& window) {
-  std::vector<Series> kinds;
+  std::vector<MemorySeries> kinds;
   kinds.reserve(profile::memory_kind_names.size());
   for (const std::string_view name : profile::memory_kind_names)
     kinds.push_back({std::string(name)});
   std::vector<size_t> series_of_layer;
-  std::vector<Series> layers = name_layer_series(result, series_of_layer);
+  std::vector<MemorySeries> layers = name_layer_series(result, series_of_layer);
   kinds.back().held = layers.back().held =
       static_cast<double>(result.context.memory.unlisted_bytes.value_or(0));
 
@@ -130,8 +131,8 @@ void add_memory(DataWriter& json, const Result& result, const analyze::Lifetimes
     (is_held ? layers[series_of_layer[tensor.layer]] : layers.back()).held += change;
     if (!is_kept[index]) continue;
     times.push_back(in_ms(std::max(levels[index].moment.time, window.start) - window.start));
-    for (Series& series : kinds) series.bytes.push_back(series.held);
-    for (Series& series : layers) series.bytes.push_back(series.held);
+    for (MemorySeries& series : kinds) series.bytes.push_back(series.held);
+    for (MemorySeries& series : layers) series.bytes.push_back(series.held);
   }
   json.key("memory").begin_object();
   json.key("times").value(times);

@@ -124,12 +124,12 @@ class Depthwise final : public Kernel {
   OutputRange inside_;
 };
 
-bool applies(const IntegerConv& problem) { return problem.is_depthwise(); }
+bool depthwise_applies(const IntegerConv& problem) { return problem.is_depthwise(); }
 
 // A choice's tile is a run of pixels by two vectors of channels. Its sums should stay in the
 // first-level cache.
-std::vector<Candidate> propose(std::string_view name, const IntegerConv& problem,
-                               const Machine& machine) {
+std::vector<Candidate> propose_depthwise(std::string_view name, const IntegerConv& problem,
+                                         const Machine& machine) {
   constexpr int64_t run_cycles = 100;
   const int64_t lines = problem.batch * problem.y.output;
   const int64_t vectors = divide_up(problem.out_channels, machine.routines->lanes);
@@ -150,14 +150,15 @@ std::vector<Candidate> propose(std::string_view name, const IntegerConv& problem
   return candidates;
 }
 
-std::unique_ptr<Kernel> make(const IntegerConv& problem, const Choice& choice,
-                             const cpu::Routines& routines) {
+std::unique_ptr<Kernel> make_depthwise(const IntegerConv& problem, const Choice& choice,
+                                       const cpu::Routines& routines) {
   if (choice.tile_vectors != 2) return nullptr;
   return std::make_unique<Depthwise>(problem, choice, routines);
 }
 
 }  // namespace
 
-extern const Algorithm<IntegerConv> depthwise_algorithm = {"depthwise", applies, propose, make};
+extern const Algorithm<IntegerConv> depthwise_algorithm = {"depthwise", depthwise_applies,
+                                                           propose_depthwise, make_depthwise};
 
 }  // namespace layerprof::engine::cpu::int8

@@ -225,8 +225,8 @@ class Direct final : public Kernel {
   int64_t sum_stride_;
 };
 
-double estimate(const ConvShape& problem, const Choice& choice, int64_t per_word,
-                const Machine& machine) {
+double estimate_direct(const ConvShape& problem, const Choice& choice, int64_t per_word,
+                       const Machine& machine) {
   const Routines& routines = *machine.routines->int8;
   const int64_t lanes = machine.routines->lanes;
   const int64_t depth = window_depth(problem, per_word);
@@ -258,8 +258,8 @@ double estimate(const ConvShape& problem, const Choice& choice, int64_t per_word
 }
 
 template <int64_t PerWord>
-std::vector<Candidate> propose(std::string_view name, const IntegerConv& problem,
-                               const Machine& machine) {
+std::vector<Candidate> propose_direct(std::string_view name, const IntegerConv& problem,
+                                      const Machine& machine) {
   constexpr int64_t most_rows = 256;
   const int64_t lanes = machine.routines->lanes;
   const ConvShape merged = merge_groups(problem, lanes);
@@ -268,13 +268,13 @@ std::vector<Candidate> propose(std::string_view name, const IntegerConv& problem
                         problem.output_pixels(), most_rows, machine),
       [&](Choice& choice) {
         choice.panel_block = panels_per_line(choice, lanes);
-        return estimate(merged, choice, PerWord, machine);
+        return estimate_direct(merged, choice, PerWord, machine);
       });
 }
 
 template <int64_t PerWord>
-std::unique_ptr<Kernel> make(const IntegerConv& problem, const Choice& choice,
-                             const cpu::Routines& routines) {
+std::unique_ptr<Kernel> make_direct(const IntegerConv& problem, const Choice& choice,
+                                    const cpu::Routines& routines) {
   if (!has_tile(tiles_for(*routines.int8, PerWord), choice)) return nullptr;
   return std::make_unique<Direct>(problem, choice, routines, PerWord);
 }
@@ -285,9 +285,9 @@ bool has_byte_weights(const IntegerConv& problem) { return !problem.has_wide_wei
 
 }  // namespace
 
-extern const Algorithm<IntegerConv> direct_algorithm = {"direct", always, propose<pairs>,
-                                                        make<pairs>};
-extern const Algorithm<IntegerConv> dot_algorithm = {"dot", has_byte_weights, propose<quads>,
-                                                     make<quads>};
+extern const Algorithm<IntegerConv> direct_algorithm = {"direct", always, propose_direct<pairs>,
+                                                        make_direct<pairs>};
+extern const Algorithm<IntegerConv> dot_algorithm = {"dot", has_byte_weights, propose_direct<quads>,
+                                                     make_direct<quads>};
 
 }  // namespace layerprof::engine::cpu::int8

@@ -207,8 +207,8 @@ class Winograd final : public Kernel {
   int64_t product_stride_;
 };
 
-double estimate(const ConvShape& problem, const Choice& choice, int64_t side, int64_t tile_count,
-                const Machine& machine) {
+double estimate_winograd(const ConvShape& problem, const Choice& choice, int64_t side,
+                         int64_t tile_count, const Machine& machine) {
   const int64_t lanes = machine.routines->lanes;
   const int64_t planes = (side + 2) * (side + 2);
   const int64_t depth = depth_in_words(problem.group_inputs(), 2);
@@ -239,8 +239,8 @@ double estimate(const ConvShape& problem, const Choice& choice, int64_t side, in
 }
 
 template <int64_t Side>
-std::vector<Candidate> propose(std::string_view name, const IntegerConv& problem,
-                               const Machine& machine) {
+std::vector<Candidate> propose_winograd(std::string_view name, const IntegerConv& problem,
+                                        const Machine& machine) {
   if (!suits_groups(problem, *machine.routines)) return {};
   constexpr int64_t most_tiles = 96;
   const int64_t tiles = WinogradTiles(problem, Side).count();
@@ -249,13 +249,13 @@ std::vector<Candidate> propose(std::string_view name, const IntegerConv& problem
                         most_tiles, machine),
       [&](Choice& choice) {
         choice.panel_block = panels_per_line(choice, machine.routines->lanes);
-        return estimate(problem, choice, Side, tiles, machine);
+        return estimate_winograd(problem, choice, Side, tiles, machine);
       });
 }
 
 template <int64_t Side>
-std::unique_ptr<Kernel> make(const IntegerConv& problem, const Choice& choice,
-                             const cpu::Routines& routines) {
+std::unique_ptr<Kernel> make_winograd(const IntegerConv& problem, const Choice& choice,
+                                      const cpu::Routines& routines) {
   if (!has_tile(routines.int8->multiply_pairs, choice) || !suits_groups(problem, routines)) {
     return nullptr;
   }
@@ -263,15 +263,15 @@ std::unique_ptr<Kernel> make(const IntegerConv& problem, const Choice& choice,
 }
 
 template <int64_t Side>
-bool applies(const IntegerConv& problem) {
+bool winograd_applies(const IntegerConv& problem) {
   return suits_winograd(problem) && is_exact<Side>(problem);
 }
 
 }  // namespace
 
-extern const Algorithm<IntegerConv> winograd2_algorithm = {"winograd2", applies<2>, propose<2>,
-                                                           make<2>};
-extern const Algorithm<IntegerConv> winograd4_algorithm = {"winograd4", applies<4>, propose<4>,
-                                                           make<4>};
+extern const Algorithm<IntegerConv> winograd2_algorithm = {"winograd2", winograd_applies<2>,
+                                                           propose_winograd<2>, make_winograd<2>};
+extern const Algorithm<IntegerConv> winograd4_algorithm = {"winograd4", winograd_applies<4>,
+                                                           propose_winograd<4>, make_winograd<4>};
 
 }  // namespace layerprof::engine::cpu::int8

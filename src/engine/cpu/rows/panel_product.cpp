@@ -197,17 +197,17 @@ class PanelProduct final : public Kernel {
   int64_t chunk_steps_;
 };
 
-bool applies(const MatrixProduct& problem) { return !suits_winograd(problem); }
+bool panels_applies(const MatrixProduct& problem) { return !suits_winograd(problem); }
 
-std::vector<Candidate> propose(std::string_view /*name*/, const MatrixProduct& problem,
-                               const Machine& machine) {
+std::vector<Candidate> propose_panels(std::string_view /*name*/, const MatrixProduct& problem,
+                                      const Machine& machine) {
   const Format format(problem, *machine.routines);
   if (format.tiles == nullptr) return {};
   return vary(usual_panel_choice(problem, machine), problem, format.has_float_rows, machine);
 }
 
-std::unique_ptr<Kernel> make(const MatrixProduct& problem, const Choice& choice,
-                             const cpu::Routines& routines) {
+std::unique_ptr<Kernel> make_panels(const MatrixProduct& problem, const Choice& choice,
+                                    const cpu::Routines& routines) {
   const Format format(problem, routines);
   if (format.tiles == nullptr) return nullptr;
   return std::make_unique<PanelProduct>(problem, format, choice, routines);
@@ -228,6 +228,7 @@ Choice usual_panel_choice(const MatrixProduct& problem, const Machine& machine) 
   return choice;
 }
 
-const Algorithm<MatrixProduct> panel_algorithm = {"panels", applies, propose, make};
+const Algorithm<MatrixProduct> panel_algorithm = {"panels", panels_applies, propose_panels,
+                                                  make_panels};
 
 }  // namespace layerprof::engine::cpu::rows

@@ -16,7 +16,7 @@
 namespace layerprof::engine::cpu::rows {
 namespace {
 
-constexpr int64_t tiles_in_strip = 6;
+constexpr int64_t winograd_tiles_in_strip = 6;
 
 struct Pieces {
   explicit Pieces(int64_t all_taps)
@@ -103,7 +103,8 @@ class WinogradProduct final : public Kernel {
           loops_(*kernel.routines_.rows),
           operands_(operands),
           zeros_(scratch.take<float>(problem_.depth)),
-          strip_(scratch.take<float>(tiles_in_strip * winograd_outputs * kernel.format_.width)),
+          strip_(scratch.take<float>(winograd_tiles_in_strip * winograd_outputs *
+                                     kernel.format_.width)),
           inputs_(scratch.take<float>(pieces_.planes * kernel.input_stride_)),
           products_(scratch.take<float>(pieces_.planes * kernel.product_stride_)),
           plain_rows_(problem_, kernel.format_, kernel.routines_, kernel.blocks_.most_rows(),
@@ -139,9 +140,9 @@ class WinogradProduct final : public Kernel {
 
       const int64_t tiles = divide_up(block.count, winograd_outputs);
       multiply_planes(weights, width, tiles);
-      for (int64_t tile = 0; tile < tiles; tile += tiles_in_strip) {
+      for (int64_t tile = 0; tile < tiles; tile += winograd_tiles_in_strip) {
         const int64_t row = tile * winograd_outputs;
-        const int64_t count = std::min(tiles_in_strip, tiles - tile);
+        const int64_t count = std::min(winograd_tiles_in_strip, tiles - tile);
         loops_.winograd_output[pieces_.taps - fewest_winograd_taps](
             {&products_[tile * width], kernel_.product_stride_, width, count, bias, strip_.data()});
         Results(problem_, operands_, block, row, column)
@@ -229,13 +230,13 @@ class WinogradProduct final : public Kernel {
   int64_t product_stride_;
 };
 
-std::vector<Candidate> propose(std::string_view /*name*/, const MatrixProduct& problem,
-                               const Machine& machine) {
+std::vector<Candidate> propose_winograd(std::string_view /*name*/, const MatrixProduct& problem,
+                                        const Machine& machine) {
   return vary(usual_winograd_choice(problem, machine), problem, false, machine);
 }
 
-std::unique_ptr<Kernel> make(const MatrixProduct& problem, const Choice& choice,
-                             const cpu::Routines& routines) {
+std::unique_ptr<Kernel> make_winograd(const MatrixProduct& problem, const Choice& choice,
+                                      const cpu::Routines& routines) {
   return std::make_unique<WinogradProduct>(problem, choice, routines);
 }
 
@@ -260,6 +261,7 @@ Choice usual_winograd_choice(const MatrixProduct& problem, const Machine& machin
   return choice;
 }
 
-const Algorithm<MatrixProduct> winograd_algorithm = {"winograd", suits_winograd, propose, make};
+const Algorithm<MatrixProduct> winograd_algorithm = {"winograd", suits_winograd, propose_winograd,
+                                                     make_winograd};
 
 }  // namespace layerprof::engine::cpu::rows
