@@ -28,7 +28,9 @@ STEPS = 32
 BARE_SECONDS = 3
 
 
-def bare_times(loop: BareLoop, prompt: int) -> dict[str, float]:
+def bare_times(folder: Path, threads: int, prompt: int) -> dict[str, float]:
+    """Each call opens new sessions, as a report does, so that no one session's luck decides."""
+    loop = BareLoop(folder, threads)
     for _ in range(2):
         loop.generate(prompt, 2)
     generations = []
@@ -42,13 +44,12 @@ def compare(name: str, threads: int, pairs: int) -> None:
     folder = pretrained.export(name)
     prompt = 4 if name.startswith("whisper") else 256
     rows = defaultdict(list)
-    loop = BareLoop(folder, threads)
-    after = bare_times(loop, prompt)
+    after = bare_times(folder, threads, prompt)
     for _ in range(pairs):
         start = time.perf_counter()
         report = layerprof.run(folder, prompt=[prompt], generate=STEPS, threads=threads).to_dict()
         seconds = time.perf_counter() - start
-        before, after = after, bare_times(loop, prompt)
+        before, after = after, bare_times(folder, threads, prompt)
         bare = {phase: (before[phase] + after[phase]) / 2 for phase in after}
         for result in report["results"]:
             ms, phase = result["wall_ms"]["mean"], result["phase"]

@@ -61,12 +61,15 @@ def time_in_sequence(parts: Sequence[Callable[[], object]]) -> list[float]:
 
 def print_share(folder: Path, rows: int, threads: int) -> None:
     whole = save_model(folder / "whole.onnx", rows, TINY_NODES)
-    product = open_session(save_model(folder / "product.onnx", rows, 0), threads)
-    chain = open_session(save_model(folder / "chain.onnx", 0, TINY_NODES), 1)
-    parts = [partial(product.run, None, feeds_for(rows)), partial(chain.run, None, feeds_for(0))]
-    run_whole = partial(open_session(whole, threads).run, None, feeds_for(rows))
+    product = save_model(folder / "product.onnx", rows, 0)
+    chain = save_model(folder / "chain.onnx", 0, TINY_NODES)
     figures = []
-    for _ in range(SHARE_TRIES):
+    for _ in range(SHARE_TRIES):  # Each opens new sessions, as a report does.
+        parts = [
+            partial(open_session(product, threads).run, None, feeds_for(rows)),
+            partial(open_session(chain, 1).run, None, feeds_for(0)),
+        ]
+        run_whole = partial(open_session(whole, threads).run, None, feeds_for(rows))
         true_ms, _ = time_in_sequence(parts)
         (whole_ms,) = time_in_sequence([run_whole])
         (result,) = layerprof.run(whole, threads=threads, time=SECONDS).to_dict()["results"]
