@@ -2,7 +2,9 @@ find_package(GTest CONFIG REQUIRED)
 find_package(rapidcheck CONFIG REQUIRED)
 
 layerprof_test(platform SOURCES platform/platform_test.cpp USES layerprof::platform)
-layerprof_test(measure SOURCES measure/measure_test.cpp USES layerprof::measure)
+layerprof_test(measure
+  SOURCES measure/ceilings_test.cpp measure/measure_test.cpp
+  USES layerprof::ceilings)
 layerprof_test(graph
   SOURCES
     graph/categories_test.cpp graph/cost_test.cpp graph/kernel_names_test.cpp

@@ -38,7 +38,7 @@ class CeilingsCache {
  public:
   explicit CeilingsCache(int threads)
       : threads_(std::min(threads, processor_.cores)),
-        key_(fmt::format("version 2; {}; {}; caches {}; threads {}", processor_.name,
+        key_(fmt::format("version 3; {}; {}; caches {}; threads {}", processor_.name,
                          measure::instruction_set(), fmt::join(processor_.cache_bytes, " "),
                          threads_)) {
     // Machines that share a home folder each get a file.

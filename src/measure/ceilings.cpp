@@ -32,7 +32,8 @@ std::vector<Level> list_levels(const Processor& processor, int threads) {
         {capacity, previous == 0 ? capacity / 2 : std::min(4 * previous, capacity / 2)});
     previous = capacity;
   }
-  int64_t beyond_caches = std::clamp<int64_t>(4 * previous, 128 << 20, 1 << 30);
+  // Cores may have a last level each, and it keeps part of a set that is a few times too large.
+  int64_t beyond_caches = std::clamp<int64_t>(8 * previous, 256 << 20, 1 << 30);
   if (const auto available = available_memory_bytes()) {
     beyond_caches = std::clamp<int64_t>(*available / 4, 16 << 20, beyond_caches);
   }
@@ -40,8 +41,10 @@ std::vector<Level> list_levels(const Processor& processor, int threads) {
   return levels;
 }
 
-// Two steps over one working set: the first only reads it, and the second also writes it back.
-std::array<Step, 2> memory_steps(int64_t bytes, int threads) {
+using MemoryLoop = double (*)(std::span<float>, int64_t);
+
+// Two steps over one working set: the first reads it in order, and the second runs `other_loop`.
+std::array<Step, 2> memory_steps(int64_t bytes, int threads, MemoryLoop other_loop) {
   const size_t count = static_cast<size_t>(bytes / threads) / sizeof(float);
   const auto buffers = std::make_shared<std::vector<hwy::AlignedFreeUniquePtr<float[]>>>();
   for (int thread = 0; thread < threads; ++thread) {
@@ -51,10 +54,10 @@ std::array<Step, 2> memory_steps(int64_t bytes, int threads) {
   }
   constexpr int64_t step_bytes = 4 << 20;  // This takes far longer than reading the clock.
   const int64_t repeats = std::max<int64_t>(step_bytes * threads / bytes, 1);
-  const auto step_of = [&](double (*loop)(std::span<float>, int64_t)) -> Step {
+  const auto step_of = [&](MemoryLoop loop) -> Step {
     return [=](int thread) { return loop({(*buffers)[thread].get(), count}, repeats); };
   };
-  return {step_of(read_floats), step_of(update_floats)};
+  return {step_of(read_floats), step_of(other_loop)};
 }
 
 }  // namespace
@@ -73,7 +76,12 @@ Ceilings measure_ceilings(const Processor& processor, int threads) {
   add_loop([](int) { return multiply_add_bytes_in_fours(repeats); });
   const std::vector<Level> levels = list_levels(processor, runner.threads());
   for (const Level& level : levels) {
-    std::ranges::for_each(memory_steps(level.working_set_bytes, runner.threads()), add_loop);
+    // What comes from memory is mostly weights, which are only read. Reading and writing back moves
+    // up to twice as many bytes a second, and no product could come near that.
+    const MemoryLoop other_loop =
+        &level == &levels.back() ? read_floats_side_by_side : update_floats;
+    std::ranges::for_each(memory_steps(level.working_set_bytes, runner.threads(), other_loop),
+                          add_loop);
   }
 
   const Peaks peaks = find_peaks(loops, steady_now);

@@ -108,6 +108,23 @@ double updates(float* data, size_t count, int64_t repeats) {
   return stream<true>(data, count, repeats);
 }
 
+double reads_side_by_side(const float* data, size_t count) {
+  const hn::ScalableTag<float> tag;
+  constexpr size_t streams = 8;
+  const size_t lanes = hn::Lanes(tag);
+  // Streams that are a power of two apart would compete for the same sets of the cache.
+  constexpr size_t stagger = 272;
+  const size_t length = (count / streams - stagger) / lanes * lanes;
+  for (size_t offset = 0; offset < length; offset += lanes) {
+#pragma GCC unroll 8
+    for (size_t index = 0; index < streams; ++index) {
+      auto values = hn::Load(tag, data + index * length + offset);
+      conceal(values);
+    }
+  }
+  return static_cast<double>(streams * length * sizeof(float));
+}
+
 int64_t target() { return HWY_TARGET; }
 
 }  // namespace layerprof::measure::HWY_NAMESPACE
@@ -121,6 +138,7 @@ HWY_EXPORT(bytes_in_pairs);
 HWY_EXPORT(bytes_in_fours);
 HWY_EXPORT(reads);
 HWY_EXPORT(updates);
+HWY_EXPORT(reads_side_by_side);
 HWY_EXPORT(target);
 
 std::string_view instruction_set() { return hwy::TargetName(HWY_DYNAMIC_DISPATCH(target)()); }
@@ -137,6 +155,14 @@ double multiply_add_bytes_in_fours(int64_t repeats) {
 
 double read_floats(std::span<float> data, int64_t repeats) {
   return HWY_DYNAMIC_DISPATCH(reads)(data.data(), data.size(), repeats);
+}
+
+double read_floats_side_by_side(std::span<float> data, int64_t repeats) {
+  double bytes = 0;
+  for (int64_t repeat = 0; repeat < repeats; ++repeat) {
+    bytes += HWY_DYNAMIC_DISPATCH(reads_side_by_side)(data.data(), data.size());
+  }
+  return bytes;
 }
 
 double update_floats(std::span<float> data, int64_t repeats) {

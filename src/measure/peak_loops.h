@@ -20,5 +20,8 @@ double multiply_add_bytes_in_fours(int64_t repeats);  // The fastest with VNNI o
 // These return bytes moved. `data` must be aligned for any vector.
 double read_floats(std::span<float> data, int64_t repeats);
 double update_floats(std::span<float> data, int64_t repeats);
+// Reads several parts of a large array at once, as a product reads rows of its weights. That keeps
+// more requests to memory in flight.
+double read_floats_side_by_side(std::span<float> data, int64_t repeats);
 
 }  // namespace layerprof::measure
