@@ -219,6 +219,18 @@ def test_after_running_out_the_report_names_who_asked_and_who_held(options, caps
         )
 
 
+@pytest.mark.parametrize("failing", range(2, 8))
+def test_checkpointing_is_advised_whichever_block_runs_out(failing):
+    net, x = Net(), torch.rand(8192, WIDTH)
+    net.blocks[failing].register_forward_pre_hook(lambda _, inputs: Greedy().forward(*inputs))
+    with pytest.raises(RuntimeError), layerprof.Profile(net, profile_memory=True) as prof:
+        net(x)
+    findings = result_of(prof.report())["findings"]
+    (finding,) = (one for one in findings if "checkpointing the" in one["text"])
+    # One finished block is held whole. Each of the others keeps one tensor of its ten.
+    assert finding["bytes"] == pytest.approx(9 * x.nbytes * (failing - 1), rel=0.1)
+
+
 @pytest.mark.parametrize("options", [{"profile_memory": True}, {}])
 def test_after_running_out_the_advice_frees_what_it_says(options):
     def run_out(rows, checkpoints):

@@ -22,6 +22,7 @@ class BlockFinder {
   explicit BlockFinder(const Result& result)
       : layers_(result.layers),
         are_named_by_type_(result.context.source.names_layers_by_type),
+        was_cut_short_(result.context.memory.failure.has_value()),
         children_(layers_.size()),
         names_(layers_.size()) {
     for (int id = 0; id < std::ssize(layers_); ++id) {
@@ -97,11 +98,14 @@ class BlockFinder {
     // Single layers are blocks only in a list of nothing else. "relu_1" is just a second call.
     const bool is_list = usual.second.empty() ? stem.empty() && blocks == siblings
                                               : 2 * blocks.size() > siblings.size();
-    return is_list && blocks.size() > 1 && have_equal_work(blocks) ? blocks : std::vector<int>();
+    if (!is_list || blocks.size() < 2) return {};
+    // A run that runs out of memory does part of one block's work, and none of the later ones'.
+    return was_cut_short_ || have_equal_work(blocks) ? blocks : std::vector<int>();
   }
 
   const std::vector<LayerRow>& layers_;
   bool are_named_by_type_;
+  bool was_cut_short_;
   std::vector<std::vector<int>> children_;
   std::vector<std::string> names_;
 };
