@@ -15,6 +15,7 @@ layerprof_library(report
     csv.cpp
     fields.cpp
     figures.cpp
+    finding_lists.cpp
     flat_views.cpp
     formats.cpp
     generation_view.cpp

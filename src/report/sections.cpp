@@ -16,6 +16,7 @@
 #include "report/category_view.h"
 #include "report/comparison_view.h"
 #include "report/figures.h"
+#include "report/finding_lists.h"
 #include "report/generation_view.h"
 #include "report/group_view.h"
 #include "report/memory_view.h"
@@ -130,26 +131,6 @@ Table make_table(const Result& result, const Options& options) {
   return table;
 }
 
-// A finding that holds at several shapes of a sweep is given once, for the first of them.
-std::vector<std::string> list_findings(std::span<const Result> results) {
-  std::map<int, int> shapes_with;  // By rule.
-  for (const Result& result : results) {
-    for (const analyze::Finding& finding : result.findings) ++shapes_with[finding.rule];
-  }
-  std::vector<std::string> texts;
-  for (const Result& result : results) {
-    for (const analyze::Finding& finding : result.findings) {
-      const int others = std::exchange(shapes_with[finding.rule], 0) - 1;
-      if (others < 0) continue;
-      const std::string also = others > 0 ? fmt::format(" (and {} more)", others) : "";
-      texts.push_back(results.size() == 1 ? finding.text
-                                          : fmt::format("{}{}: {}", result.context.run_case.title,
-                                                        also, finding.text));
-    }
-  }
-  return texts;
-}
-
 // A table of results side by side has one time a row, so it must say whose that is.
 Table with_note_on_clock(Table table, std::span<const Result> results) {
   if (std::ranges::any_of(results, [](const Result& one) { return one.is_led_by_device(); })) {
@@ -181,7 +162,7 @@ Section describe(std::span<const Result> results) {
     }
     add_problems(result, prefix, section.warnings);
   }
-  section.findings = list_findings(results);
+  section.findings = list_findings_of_sweep(results);
   return section;
 }
 
@@ -266,12 +247,9 @@ void add_comparison(const analyze::Report& report, size_t first, size_t count,
           return with_note_on_clock(backend_view(report, first, shown, chosen), results);
         });
   }
+  section.findings = list_findings_of_backends(results);
   for (const Result& result : results) {
-    const std::string prefix = result.context.contender_name() + ": ";
-    for (const analyze::Finding& finding : result.findings) {
-      section.findings.push_back(prefix + finding.text);
-    }
-    add_problems(result, prefix, section.warnings);
+    add_problems(result, result.context.contender_name() + ": ", section.warnings);
   }
   sections.push_back(std::move(section));
 }

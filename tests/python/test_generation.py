@@ -297,3 +297,13 @@ def test_padding_is_found_in_the_users_mask(tmp_path):
     result = profile(model, f"--input=attention_mask={tmp_path}/mask.npy")
     assert findings_of(result)["padding"]["ms"] == pytest.approx(0.75 * result["profiled_ms"])
     assert "padding" not in findings_of(profile(model))
+
+
+def test_a_finding_that_two_back_ends_share_is_given_once(tmp_path):
+    model = tiny_decoders.encoder().save(tmp_path / "encoder.onnx")
+    mask = tmp_path / "mask.npy"
+    np.save(mask, np.arange(16) < np.array([[2], [6]]))
+    report = layerprof.run(model, None, ["ort", "native"], inputs={"attention_mask": mask}, runs=3)
+    text = " ".join(str(report).split())
+    assert text.count("goes to padding") == 1
+    assert "ort (and native): Up to" in text
