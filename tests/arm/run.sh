@@ -16,7 +16,7 @@ mkdir -p "$packages/layerprof/_native/lib"
 cp build/arm/lib/liblayerprof_ort_plugin.so "$packages/layerprof/_native/lib"
 
 if [ $# = 0 ]; then
-  set -- tests/python/test_engine_{attention*,edge_cases,operators,products,speech}.py
+  set -- tests/python/test_engine_{attention*,edge_cases,operators,products,speech,standard}.py
 fi
 export QEMU_CPU=${QEMU_CPU:-neoverse-n1} PYTHONPATH=$packages
 exec .env/arm-tools/bin/qemu-execve-aarch64 -L .env/arm-tools/aarch64-conda-linux-gnu/sysroot \

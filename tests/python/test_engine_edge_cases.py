@@ -3,8 +3,8 @@
 import numpy as np
 import onnx
 import pytest
-import test_engine_operators as operators
 from plugin_support import Network, assert_agrees, assignment, plugin_session, runtime_session
+from random_operators import RANDOM_OPERATORS
 
 
 def image_input(net, shape):
@@ -112,7 +112,7 @@ def test_a_max_pool_never_makes_a_value_finite(value, device):
     np.testing.assert_array_equal(session.run(None, {"input0": pixels})[0], value)
 
 
-@pytest.mark.parametrize("make", operators.RANDOM_OPERATORS)
+@pytest.mark.parametrize("make", RANDOM_OPERATORS)
 def test_results_are_finite_exactly_where_the_runtimes_are(make):
     for seed in range(60):
         net = Network(seed)

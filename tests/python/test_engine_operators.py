@@ -1,15 +1,10 @@
-"""Each operator that the engine claims, against the ONNX standard and against ONNX Runtime."""
+"""Each operator that the engine claims, on random graphs and on unusual values."""
 
-import collections
-import functools
 import math
-import warnings
 
 import numpy as np
 import onnx
 import pytest
-from onnx import numpy_helper
-from onnxruntime.capi import onnxruntime_pybind11_state as runtime_errors
 from plugin_support import (
     IS_ARM,
     VARIANTS,
@@ -21,251 +16,12 @@ from plugin_support import (
     plugin_session,
     runtime_session,
 )
-
-ON_EITHER_DEVICE = {
-    *("Conv", "Gemm", "MaxPool", "AveragePool", "GlobalMaxPool", "GlobalAveragePool", "ReduceMean"),
-    *("Add", "Sub", "Mul", "Div", "PRelu", "Relu", "LeakyRelu", "Clip", "Sigmoid", "HardSigmoid"),
-    *("HardSwish", "Tanh", "BatchNormalization", "Identity", "Reshape", "Flatten", "Squeeze"),
-    *("Unsqueeze", "Transpose", "DepthToSpace", "Concat", "Resize", "Shape"),
-    *("ReduceSum", "Slice", "Split", "Expand"),
-}
-COMPARISONS = ("Equal", "Less", "LessOrEqual", "Greater", "GreaterOrEqual")
-NORMALISATIONS = (
-    *("LayerNormalization", "RMSNormalization", "InstanceNormalization", "GroupNormalization"),
+from random_operators import (
+    NEWEST_OPSET,
+    PROCESSOR_OPERATORS,
+    RANDOM_OPERATORS,
+    random_step_on_a_cube,
 )
-CLAIMED = ON_EITHER_DEVICE | {
-    *("DeformConv", "MatMul", "Softmax", "Gelu", "Elu", "Softplus", "Erf", "Exp", "Log", "Sin"),
-    *("Cos", "Sqrt", "Reciprocal", "Neg", "Abs", "Floor", "Ceil", "Round", "Pow", "Min", "Max"),
-    *("IsNaN", "Not", "And", "Or", "Where", "Pad", "Trilu", "ConvTranspose", "Attention"),
-    *("RotaryEmbedding", "STFT", *COMPARISONS, *NORMALISATIONS),
-}
-# These take data at every input. The others' further inputs are weights and settings.
-ALL_DATA = {"Add", "Sub", "Mul", "Div", "PRelu", "Concat"} | {
-    *("MatMul", "Pow", "Min", "Max", "And", "Or", "Where", "Attention", *COMPARISONS),
-}
-# Beyond this the runtime refuses a model; none of our operators has changed its meaning since.
-NEWEST_OPSET = 23
-
-
-@functools.cache
-def standard_cases():
-    from onnx.backend.test.case import node
-
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        cases = node.collect_testcases(None)
-    suitable = []
-    for case in cases:
-        nodes = case.model.graph.node
-        first = case.model.graph.input[0].type.tensor_type if case.model.graph.input else None
-        if len(nodes) != 1 or nodes[0].op_type not in CLAIMED:
-            continue
-        is_logical = nodes[0].op_type in ("Not", "And", "Or", "Where")
-        # The runtime does not know the inputs that Attention has gained since.
-        is_too_new = nodes[0].op_type == "Attention" and case.model.opset_import[0].version > 23
-        if first.elem_type == (9 if is_logical else 1) and not is_too_new:
-            suitable.append(case)
-    return suitable
-
-
-def with_constant_settings(case):
-    """The standard feeds weights as inputs; in a real model, and for us, they are constants."""
-    model = onnx.ModelProto()
-    model.CopyFrom(case.model)
-    model.ir_version = 10
-    model.opset_import[0].version = min(model.opset_import[0].version, NEWEST_OPSET)
-    if model.graph.node[0].op_type == "Not":  # It dates from set 1, which we leave to the runtime.
-        model.opset_import[0].version = NEWEST_OPSET
-    if model.graph.node[0].op_type == "LayerNormalization":  # Only training reads the moments.
-        del model.graph.node[0].output[1:], model.graph.output[1:]
-    values = dict(
-        zip([entry.name for entry in model.graph.input], case.data_sets[0][0], strict=True)
-    )
-    if model.graph.node[0].op_type not in ALL_DATA:
-        for entry in model.graph.input[1:]:
-            array = np.asarray(values.pop(entry.name))
-            model.graph.initializer.append(numpy_helper.from_array(array, entry.name))
-        del model.graph.input[1:]
-    return model, {name: np.asarray(value) for name, value in values.items()}
-
-
-def test_the_standards_node_tests_pass_for_all_that_we_claim(device):
-    claimed = CLAIMED if device == "cpu" else ON_EITHER_DEVICE
-    passed = collections.Counter()
-    for case in standard_cases():
-        op = case.model.graph.node[0].op_type
-        if op not in claimed:
-            continue
-        model, feeds = with_constant_settings(case)
-        try:
-            session = plugin_session(model, optimise=False, claim="everything", device=device)
-        except (
-            runtime_errors.NotImplemented
-        ):  # We left the node, and the runtime has no kernel for its types.
-            continue
-        if assignment(session)[1]:
-            continue
-        rtol = 2e-3 if device == "cuda" and op in ("Conv", "Gemm") else case.rtol
-        results = case.data_sets[0][1][: len(model.graph.output)]
-        atol = 1e-4 if op == "STFT" else 1e-6  # Its sums are of thousands, and some cancel.
-        for actual, expected in zip(session.run(None, feeds), results, strict=True):
-            assert actual.shape == expected.shape, case.name
-            np.testing.assert_allclose(actual, expected, rtol, atol, err_msg=case.name)
-        passed[op] += 1
-    # A GPU takes only a mean over an image's height and width, of which the standard has no case.
-    # Nor has it one of Equal or Trilu on floats. Other tests here have them.
-    assert set(passed) == claimed - ({"Equal", "Trilu"} if device == "cpu" else {"ReduceMean"})
-    assert passed.total() >= (300 if device == "cpu" else 150)
-
-
-def window_attributes(net, kernel, *, is_pool):
-    attributes = {"strides": [net.pick(1, 1, 2, 3) for _ in kernel]}
-    if net.pick(True, False, False):
-        attributes["auto_pad"] = net.pick("SAME_UPPER", "SAME_LOWER", "VALID")
-        attributes["strides"] = np.minimum(attributes["strides"], np.add(kernel, 1)).tolist()
-    else:
-        attributes["pads"] = [int(net.random.integers(side + (not is_pool))) for side in kernel * 2]
-        attributes["dilations"] = [net.pick(1, 1, 2) for _ in kernel]
-    return attributes
-
-
-def random_conv(net, image, shape):
-    groups = net.pick(1, 1, shape[1], *(size for size in (2, 3) if shape[1] % size == 0))
-    kernel = net.pick([1, 1], [3, 3], [3, 3], [5, 5], [1, 3], [2, 4])
-    outputs = groups * net.pick(1, 1, 2, 9)
-    weights = net.floats(outputs, shape[1] // groups, *kernel, scale=0.3)
-    bias = net.pick([], [net.floats(outputs)])
-    attributes = window_attributes(net, kernel, is_pool=False)
-    return net.add("Conv", image, weights, *bias, group=groups, **attributes)
-
-
-def random_pool(net, image, shape):
-    if net.pick(True, False, False):
-        op = net.pick("GlobalAveragePool", "GlobalMaxPool", "ReduceMean")
-        if op != "ReduceMean":
-            return net.add(op, image)
-        return net.add(op, image, np.array(net.pick([2, 3], [-1, -2])), keepdims=net.pick(0, 1))
-    kernel = [net.pick(1, 2, 3), net.pick(2, 3)]
-    attributes = window_attributes(net, kernel, is_pool=True)
-    if net.pick(True, False):
-        return net.add(
-            "MaxPool", image, kernel_shape=kernel, ceil_mode=net.pick(0, 1), **attributes
-        )
-    attributes.update(count_include_pad=net.pick(0, 1), ceil_mode=net.pick(0, 1))
-    return net.add("AveragePool", image, kernel_shape=kernel, **attributes)
-
-
-def random_arithmetic(net, image, shape):
-    other = [net.pick(size, 1) for size in shape][net.random.integers(5) :]
-    op = net.pick("Add", "Sub", "Mul", "Div", "PRelu", "BatchNormalization")
-    if op == "BatchNormalization":
-        scale, shift, mean, variance = net.floats(4, shape[1])
-        return net.add(op, image, scale, shift, mean, np.abs(variance) + 0.1)
-    if op == "Div":
-        return net.add(op, image, np.abs(net.floats(*other)) + np.float32(0.5))
-    operand = net.input(*other) if net.pick(True, False) else net.floats(*other)
-    return net.add(
-        op, *([image, operand] if op == "PRelu" else [image, operand][:: net.pick(1, -1)])
-    )
-
-
-def random_activation(net, image, shape):
-    op = net.pick("Relu", "LeakyRelu", "Clip", "Sigmoid", "HardSigmoid", "HardSwish", "Tanh", "")
-    if op == "Clip":
-        return net.add(op, image, net.pick("", np.float32(-0.3)), net.pick("", np.float32(0.6)))
-    if op:
-        return net.add(op, image)
-    return net.add("Mul", net.add(net.pick("Sigmoid", "HardSigmoid"), image), image)
-
-
-def random_resize(net, image, shape):
-    attributes = {
-        "mode": net.pick("nearest", "linear"),
-        "nearest_mode": net.pick("round_prefer_floor", "round_prefer_ceil", "floor", "ceil"),
-        "coordinate_transformation_mode": net.pick(
-            "half_pixel", "pytorch_half_pixel", "align_corners", "asymmetric"
-        ),
-    }
-    if net.pick(True, False):
-        scales = np.array([1, 1, net.pick(0.5, 1, 2, 3), net.pick(0.75, 1.5, 2)], np.float32)
-        return net.add("Resize", image, "", scales, **attributes)
-    sizes = np.array([*shape[:2], *net.random.integers(1, 20, 2)])
-    return net.add("Resize", image, "", "", sizes, **attributes)
-
-
-def random_movement(net, image, shape):
-    kind = net.pick("Transpose", "Concat", "Flatten", "DepthToSpace", "shuffle", "Gemm")
-    if kind == "Transpose":
-        return net.add("Relu", net.add(kind, image, perm=net.random.permutation(4).tolist()))
-    if kind == "Concat":
-        axis = int(net.random.integers(-4, 4))
-        other = list(shape)
-        other[axis] = net.pick(1, 5)
-        return net.add(kind, image, net.input(*other), image, net.floats(*other), axis=axis)
-    if kind == "Flatten":
-        return net.add(kind, image, axis=int(net.random.integers(-4, 5)))
-    if kind == "DepthToSpace":
-        wide = net.conv(image, shape[1], 4 * net.pick(1, 5), 1)
-        return net.add(kind, wide, blocksize=2, mode=net.pick("DCR", "CRD"))
-    if kind == "shuffle":
-        halves = net.add("Reshape", net.add("Concat", image, image, axis=1), [0, 2, -1, *shape[2:]])
-        mixed = net.add("Transpose", halves, perm=[0, 2, 1, 3, 4])
-        return net.conv(net.add("Reshape", mixed, [0, -1, *shape[2:]]), 2 * shape[1], 3)
-    transposed = net.pick(0, 1)
-    weights = net.floats(*[int(np.prod(shape[1:])), 11][:: 1 - 2 * transposed])
-    addend = net.pick([], [net.floats(11)], [net.floats(shape[0], 1)], [net.floats()])
-    flat = net.add("Flatten", image)
-    return net.add(kind, flat, weights, *addend, transB=transposed, alpha=0.5, beta=2.0)
-
-
-def random_part(net, image, shape):
-    """A view of some of the image, which then leaves the engine or is computed on."""
-    kind, axis = net.pick("Slice", "Split", "Gather", "stack", "Expand"), net.pick(0, 1, 1, -2, 3)
-    if kind == "Slice":
-        bounds = [[net.pick(0, 1, -1, -99)], [net.pick(2, -1, 2**62)], [axis], [net.pick(1, 1, 3)]]
-        part = net.add(kind, image, *map(np.array, bounds))
-    elif kind == "Split":
-        part = net.pick(*net.split(image, [shape[axis] - 1, 1], axis))
-    elif kind == "Gather":
-        part = net.add(kind, image, np.array(net.pick(0, -1)), axis=axis)
-    elif kind == "stack":
-        frames = [net.add("Unsqueeze", one, [1]) for one in (image, net.add("Tanh", image))]
-        folded = net.add("Reshape", net.add("Concat", *frames, axis=1), [-1, *shape[1:]])
-        part = net.add("Slice", folded, [1], [shape[0] + 1], [0])
-        return net.add("Add", part, net.conv(part, shape[1], shape[1]))
-    else:
-        column = net.add("Slice", image, [0], [1], [axis])
-        part = net.add(kind, column, np.array([net.pick(1, 2), *shape]))
-    then = net.pick("Identity", "Sigmoid", "Mul", "Flatten")
-    return net.add(then, *[part] * (2 if then == "Mul" else 1))
-
-
-def test_a_triangle_agrees_with_the_runtime():
-    def build(net):
-        shape = [net.between(1, 20) for _ in range(net.between(2, 4))]
-        shift = net.pick([], [np.array(net.between(-25, 25))])
-        return net.add("Trilu", net.fed(net.floats(*shape)), *shift, upper=net.pick(0, 1))
-
-    check_seeds(build, 30, tolerance=0)
-
-
-def random_sum(net, image, shape):
-    axes = np.array(net.pick([1], [1], [-1], [0, 2], [2, 3], [3, 1, 0, 2]))
-    total = net.add("ReduceSum", image, axes, keepdims=net.pick(1, 1, 0))
-    keeps_axes = net.nodes[-1].attribute[0].i
-    return net.add("Mul", image, total) if keeps_axes else total
-
-
-RANDOM_OPERATORS = [
-    random_conv,
-    random_pool,
-    random_arithmetic,
-    random_activation,
-    random_resize,
-    random_movement,
-    random_part,
-    random_sum,
-]
 
 
 @pytest.mark.parametrize("make", RANDOM_OPERATORS)
@@ -303,133 +59,6 @@ def test_random_operators_agree_with_the_runtime_in_either_layout(make, device):
     assert len(declined) < len(seeds) / 4
 
 
-def random_function(net, image, shape):
-    op = net.pick(*("Gelu", "Elu", "Softplus", "Erf", "Exp", "Sin", "Cos", "Neg", "Abs"), "", "")
-    if op == "Gelu":
-        return net.add(op, image, approximate=net.pick("none", "tanh"))
-    if op:
-        return net.add(op, net.add("Clip", image, np.float32(-4), np.float32(4)))
-    positive = net.add("Add", net.add("Abs", image), np.float32(0.5))
-    op = net.pick("Log", "Sqrt", "Reciprocal", "Pow")
-    exponent = [np.float32(net.pick(2, 3, 0.5, -1, -0.5, 1.3, 0))] if op == "Pow" else []
-    return net.add(op, positive, *exponent)
-
-
-def random_operand(net, shape):
-    values = net.floats(*[net.pick(size, size, 1) for size in shape][net.between(0, len(shape)) :])
-    return net.fed(values) if net.pick(True, False) else values
-
-
-def random_selection(net, image, shape):
-    """The conditions read inputs alone, so that rounding cannot change them."""
-    tests = [
-        net.add(net.pick(*COMPARISONS), net.fed(net.floats(*shape).round()), np.float32(0)),
-        net.fed(net.floats(*shape[net.between(0, 3) :]) > 0),
-    ]
-    test = net.pick(*tests, None)
-    if test is None:
-        test = net.add(net.pick("And", "Or"), net.add("Not", tests[0]), tests[1])
-    if net.pick(True, False, False):
-        return net.add("Mul", image, net.add("Cast", test, to=onnx.TensorProto.FLOAT))
-    return net.add("Where", test, *[image, random_operand(net, shape)][:: net.pick(1, -1)])
-
-
-def random_chain(net, image, shape):
-    """Its steps read earlier steps too, and some of those are also outputs."""
-    values = [image]
-    for _ in range(net.between(2, 14)):
-        op = net.pick("Add", "Sub", "Mul", "Min", "Max", "function", "Tanh", "selection")
-        if op == "function":
-            values.append(net.add("Tanh", random_function(net, values[-1], shape)))
-        elif op == "selection":
-            values.append(random_selection(net, values[-1], shape))
-        elif op == "Tanh":
-            values.append(net.add(op, values[-1]))
-        else:
-            other = net.pick(*values) if net.pick(True, False) else random_operand(net, shape)
-            values.append(net.add(op, *[values[-1], other][:: net.pick(1, -1)]))
-    # The offset keeps a result that cancels to zero from magnifying the relative error.
-    ends = dict.fromkeys([values[-1], net.pick(*values), net.pick(values[-1], *values)])
-    return [net.add("Add", end, np.float32(2)) for end in ends]
-
-
-def random_normalisation(net, image, shape):
-    op, axis = net.pick("Softmax", *NORMALISATIONS), net.between(-3, 3)
-    if op == "Softmax":
-        return net.add(op, image, axis=axis)
-    if op == "InstanceNormalization":
-        return net.add(op, image, *net.floats(2, shape[1]), epsilon=1e-3)
-    if op == "GroupNormalization":
-        groups = net.pick(*(size for size in (1, 2, 3, shape[1]) if shape[1] % size == 0))
-        return net.add(op, image, *net.floats(2, shape[1]), num_groups=groups)
-    terms = net.floats(1 if op == "RMSNormalization" else net.pick(1, 2), *shape[axis:])
-    return net.add(op, image, *terms, axis=axis)
-
-
-def random_mean(net, image, shape):
-    axes = net.random.permutation(4)[: net.between(1, 4)] - net.pick(0, 4)
-    shifted = net.add("Add", image, np.float32(1))
-    return net.add("ReduceMean", shifted, axes, keepdims=net.pick(0, 1))
-
-
-def random_matmul(net, image, shape):
-    batch = [net.pick(size, 1) for size in shape[:2]][net.between(0, 2) :]
-    side = net.pick(1, 5, 33)
-    is_left = net.pick(True, False)
-    other = [shape[3], side] if is_left else [side, shape[2]]
-    values = net.floats(*net.pick([*batch, *other], [*batch, *other], [shape[2 + is_left]]))
-    operands = [image, net.fed(values) if net.pick(True, False) else values]
-    return net.add("MatMul", *operands[:: 1 if is_left else -1])
-
-
-def random_pad(net, image, shape):
-    mode = net.pick("constant", "edge", "reflect")
-    axes = net.random.permutation([2, 3] if mode == "reflect" else 4)[: net.between(1, 4)]
-    least = [-2 if mode == "constant" and axis > 1 else 0 for axis in axes] * 2
-    pads = np.array([net.between(fewest, 4) for fewest in least])
-    padded = net.add("Pad", image, pads, net.pick("", np.float32(1.5)), axes - 4, mode=mode)
-    return net.add(net.pick("Identity", "Tanh"), padded)
-
-
-def random_transposed_conv(net, image, shape):
-    groups = net.pick(1, 1, shape[1])
-    kernel = net.pick([2, 2], [3, 3], [4, 4], [1, 3], [5, 2])
-    strides = [net.between(1, min(3, 2 * side)) for side in kernel]
-    outputs = net.pick(1, 2, 9)
-    return net.add(
-        "ConvTranspose",
-        image,
-        net.floats(shape[1], outputs, *kernel),
-        *net.pick([], [net.floats(groups * outputs)]),
-        group=groups,
-        strides=strides,
-        pads=[net.between(0, side - 1) for side in kernel * 2],
-        output_padding=[net.between(0, stride - 1) for stride in strides],
-    )
-
-
-def random_signal_conv(net, image, shape):
-    signal = net.add("Reshape", image, [0, 0, -1])
-    groups = net.pick(1, 1, shape[1])
-    kernel, outputs = net.pick(1, 2, 3, 5, 7), groups * net.pick(1, 2, 17)
-    attributes = window_attributes(net, [kernel], is_pool=False)
-    weights = net.floats(outputs, shape[1] // groups, kernel)
-    return net.add("Conv", signal, weights, net.floats(outputs), group=groups, **attributes)
-
-
-PROCESSOR_OPERATORS = [
-    random_function,
-    random_selection,
-    random_chain,
-    random_normalisation,
-    random_mean,
-    random_matmul,
-    random_pad,
-    random_transposed_conv,
-    random_signal_conv,
-]
-
-
 @pytest.mark.parametrize("make", PROCESSOR_OPERATORS)
 def test_random_operators_of_the_processor_alone_agree_with_the_runtime(make):
     def build(net):
@@ -440,6 +69,19 @@ def test_random_operators_of_the_processor_alone_agree_with_the_runtime(make):
         return make(net, image, shape)
 
     check_seeds(build, 60, tolerance=5e-5, opset=NEWEST_OPSET)
+
+
+def test_random_graphs_on_cubes_agree_with_the_runtime():
+    """Where all axes have one size, a shape does not show that two views differ."""
+
+    def build(net):
+        side = net.pick(3, 8, 17)
+        values = [net.fed(net.floats(side, side, side))]
+        for _ in range(net.between(3, 10)):
+            values.append(random_step_on_a_cube(net, values, side))
+        return list(dict.fromkeys([values[-1], net.pick(values[-1], net.pick(*values[1:]))]))
+
+    check_seeds(build, 150, tolerance=2e-4)
 
 
 UNUSUAL_VALUES = np.array(
@@ -537,51 +179,10 @@ def test_a_transpose_in_the_middle_of_a_chain_is_kept(shape):
     check_seeds(build, 10)
 
 
-def random_step_on_a_cube(net, values, side):
-    x, other = values[-1], net.pick(*values)
-    kind = net.pick("view", "view", "view", "arithmetic", "arithmetic", "product", "rows")
-    axis = net.between(0, 2)
-    if kind == "view":
-        way = net.pick("Transpose", "Transpose", "Expand", "Concat", "Reshape", "Pad")
-        if way == "Transpose":
-            return net.add(way, x, perm=net.random.permutation(3).tolist())
-        if way == "Expand":
-            return net.add(way, net.add("Slice", x, [1], [2], [axis]), [side] * 3)
-        if way == "Reshape":
-            return net.add(way, net.add("Transpose", net.add(way, x, [side, -1])), [side] * 3)
-        if way == "Pad":
-            return net.add(way, x, [1, -1], "", [axis])
-        twice = net.add(way, x, other, axis=axis)
-        return net.add("Slice", twice, [net.pick(0, 1)], [2 * side], [axis], [2])
-    if kind == "arithmetic":
-        op = net.pick("Add", "Sub", "Max", "Mul", "LeakyRelu", "Tanh", "Sin")
-        if op in ("LeakyRelu", "Tanh", "Sin"):
-            return net.add(op, x)
-        other = random_operand(net, [side] * 3) if op == "Mul" or net.pick(True, False) else other
-        return net.add(op, *[x, other][:: net.pick(1, -1)])
-    if kind == "product":
-        way = net.pick("linear", "Conv", "MatMul")
-        if way == "Conv":
-            return net.add(way, x, net.floats(side, side, 3, scale=0.5 / side**0.5), pads=[1, 1])
-        if way == "linear":
-            return net.linear(x, side, side)
-        return net.add(way, net.add("Softmax", x), other)
-    op = net.pick("Softmax", "ReduceMean", "LayerNormalization", "InstanceNormalization")
-    if op == "Softmax":
-        return net.add(op, x, axis=axis)
-    if op == "ReduceMean":
-        return net.add("Add", other, net.add(op, x, [axis], keepdims=net.pick(0, 1)))
-    return net.add(op, x, *net.floats(2, side), epsilon=0.1)
-
-
-def test_random_graphs_on_cubes_agree_with_the_runtime():
-    """Where all axes have one size, a shape does not show that two views differ."""
-
+def test_a_triangle_agrees_with_the_runtime():
     def build(net):
-        side = net.pick(3, 8, 17)
-        values = [net.fed(net.floats(side, side, side))]
-        for _ in range(net.between(3, 10)):
-            values.append(random_step_on_a_cube(net, values, side))
-        return list(dict.fromkeys([values[-1], net.pick(values[-1], net.pick(*values[1:]))]))
+        shape = [net.between(1, 20) for _ in range(net.between(2, 4))]
+        shift = net.pick([], [np.array(net.between(-25, 25))])
+        return net.add("Trilu", net.fed(net.floats(*shape)), *shift, upper=net.pick(0, 1))
 
-    check_seeds(build, 150, tolerance=2e-4)
+    check_seeds(build, 30, tolerance=0)
