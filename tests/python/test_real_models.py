@@ -163,6 +163,10 @@ def test_the_demo_is_the_espcn_of_the_examples(exported):
 def test_other_families_are_mapped(name, exported):
     result = profile(exported(name))
     assert not any(result["lost"].values())
-    assert result["layers"][0]["executed_flops"] == pytest.approx(result["layers"][0]["flops"])
+    # This export scales the queries and the keys, 50x768 each, in 12 blocks. The runtime fuses both
+    # scales into the product, where each counts for the 12x50x50 scores.
+    saved = 12 * 2 * (50 * 768 - 12 * 50 * 50) if name == "vit_b_32_dynamo" else 0
+    model = result["layers"][0]
+    assert model["executed_flops"] == pytest.approx(model["flops"] - saved)
     unfused = profile(exported(name), "--no-fuse")
-    assert result["layers"][0]["flops"] == pytest.approx(unfused["layers"][0]["flops"], rel=0.005)
+    assert model["flops"] == pytest.approx(unfused["layers"][0]["flops"], rel=0.005)
