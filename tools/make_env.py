@@ -3,6 +3,7 @@
     python3 tools/make_env.py environment.yml .env/build
 
 It does nothing while the environment matches the file, and updates it in place otherwise.
+A package that is named for x86, such as `gxx_linux-64`, stands for its counterpart on Arm.
 """
 
 from __future__ import annotations
@@ -38,6 +39,7 @@ async def install_conda_packages(
     import rattler
 
     target = rattler.Platform(platform) if platform else rattler.Platform.current()
+    specs = [spec.replace("_linux-64", f"_{target}") for spec in specs]
     system = rattler.VirtualPackage.detect()
     records = await rattler.solve(
         channels, specs, platforms=[target, rattler.Platform("noarch")], virtual_packages=system

@@ -1,3 +1,4 @@
+find_package(Protobuf CONFIG REQUIRED)
 find_package(ONNX CONFIG REQUIRED)
 find_package(miniz CONFIG REQUIRED)
 
