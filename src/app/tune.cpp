@@ -82,7 +82,8 @@ class Tuner {
       const Nanoseconds share = (kernel_deadline - steady_now()) / (std::ssize(passes_) - index);
       records.push_back(search_shape(passes_[index], steady_now() + share));
     }
-    if (groups_.empty()) {
+    const std::set<std::string> groups = groups_in(records);
+    if (groups.empty()) {
       // The engine takes nothing, or the model cannot run. In the second case the confirmation
       // throws, so the plan is saved only after it.
       RunRequest trial = confirmation_;
@@ -92,11 +93,11 @@ class Tuner {
       return conclude(std::move(profiles), records);
     }
 
-    for (const std::string& group : groups_) plan_->section.vetoes.erase(group);
+    for (const std::string& group : groups) plan_->section.vetoes.erase(group);
     plan_->save();
     std::vector<Profile> profiles = confirm(confirmation_);
-    if (may_leave_to_runtime(profiles) && is_slower_at_every_shape(profiles)) {
-      plan_->section.vetoes.insert(groups_.begin(), groups_.end());
+    if (may_leave_to_runtime(profiles, records) && is_slower_at_every_shape(profiles)) {
+      plan_->section.vetoes.insert(groups.begin(), groups.end());
       plan_->save();
       for (ShapeRecord& record : records) record.tuning.vetoed = true;
     }
@@ -104,6 +105,13 @@ class Tuner {
   }
 
  private:
+  static std::set<std::string> groups_in(std::span<const ShapeRecord> records) {
+    std::set<std::string> groups;
+    for (const ShapeRecord& record : records)
+      groups.insert(record.groups.begin(), record.groups.end());
+    return groups;
+  }
+
   void choose_precisions(Nanoseconds deadline) {
     precisions_ = tune_precisions({runtime_, model_, config_, machine_.description(), *samples_,
                                    *request_.max_error, deadline},
@@ -126,7 +134,7 @@ class Tuner {
   }
 
   std::vector<Profile> conclude(std::vector<Profile> profiles, std::vector<ShapeRecord>& records) {
-    const bool uses_engine = !groups_.empty() && !records.front().tuning.vetoed;
+    const bool uses_engine = !groups_in(records).empty() && !records.front().tuning.vetoed;
     const std::filesystem::path plan = confirmation_.backend_options.plan;
     // Programs written for the first release may expect the file, so only --max-error omits it.
     if (!uses_engine && request_.max_error && !had_plan_) {
@@ -192,9 +200,12 @@ class Tuner {
 
   // Whether a plan may leave the model to the runtime. It may not if some versions of the runtime
   // cannot run the model, or if the runtime's integer sums saturate where the engine's are exact.
-  bool may_leave_to_runtime(const std::vector<Profile>& profiles) const {
+  bool may_leave_to_runtime(std::span<const Profile> profiles,
+                            std::span<const ShapeRecord> records) const {
     const auto differs = [](const Profile& profile) { return profile.context.output_error() > 0; };
-    return !may_need_engine() && !(has_integer_problem_ && std::ranges::any_of(profiles, differs));
+    const bool saturates = std::ranges::any_of(records, &ShapeRecord::has_integer_problem) &&
+                           std::ranges::any_of(profiles, differs);
+    return !may_need_engine() && !saturates;
   }
 
   bool may_need_engine() const {
@@ -219,8 +230,6 @@ class Tuner {
                                        deadline, passes_.size() > 1},
                                       *plan_, status_);
     record.tuning.plan = std::filesystem::path(confirmation_.backend_options.plan).filename();
-    groups_.insert(record.groups.begin(), record.groups.end());
-    has_integer_problem_ = has_integer_problem_ || record.has_integer_problem;
     for (const std::string& layer : record.layers) withdraw_precision(layer);
     return record;
   }
@@ -294,8 +303,6 @@ class Tuner {
   engine::cpu::Machine machine_;
   std::shared_ptr<engine::Gpu> gpu_;  // Null if the engine runs on the processor.
   std::optional<PlanFile> plan_;
-  std::set<std::string> groups_;  // The keys of the groups that the engine takes.
-  bool has_integer_problem_ = false;
   tune::ChosenPrecisions precisions_;
   Nanoseconds precision_time_ = 0;
   bool has_withdrawn_precisions_ = false;

@@ -72,12 +72,12 @@ bool can_run(const Graph& graph, const Node& node, const std::vector<bool>& shap
       !shape_derived[node.input(0)]) {
     return false;
   }
-  if (found->data_inputs == own_rule) return found->accepts(graph, node);
+  const auto accepts = [&] { return found->accepts == nullptr || found->accepts(graph, node); };
+  if (found->data_inputs == own_rule) return accepts();
   if (!has_no_output_from(node, 1) && node.op != "Split") return false;
   // These two take quantised inputs, and they check the types themselves.
-  if (quantises(node) || dequantises(node)) return found->accepts(graph, node);
-  return has_plain_inputs(graph, node, found->data_inputs, shape_derived, device) &&
-         (found->accepts == nullptr || found->accepts(graph, node));
+  if (quantises(node) || dequantises(node)) return accepts();
+  return has_plain_inputs(graph, node, found->data_inputs, shape_derived, device) && accepts();
 }
 
 // For a node that can_run() accepts. A GPU has no quantised or deformable kernels.

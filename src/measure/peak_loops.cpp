@@ -1,5 +1,7 @@
 #include "measure/peak_loops.h"
 
+#include <algorithm>
+
 // Arrays of vectors cannot be made of scalable ones, and newer AVX-512 adds nothing used here.
 #define HWY_DISABLED_TARGETS \
   (HWY_ALL_SVE | HWY_SSSE3 | HWY_SSE4 | HWY_AVX3_ZEN4 | HWY_AVX3_SPR | HWY_AVX10_2)
@@ -108,21 +110,24 @@ double updates(float* data, size_t count, int64_t repeats) {
   return stream<true>(data, count, repeats);
 }
 
-double reads_side_by_side(const float* data, size_t count) {
+double reads_side_by_side(const float* data, size_t count, int64_t repeats) {
   const hn::ScalableTag<float> tag;
   constexpr size_t streams = 8;
   const size_t lanes = hn::Lanes(tag);
   // Streams that are a power of two apart would compete for the same sets of the cache.
   constexpr size_t stagger = 272;
-  const size_t length = (count / streams - stagger) / lanes * lanes;
-  for (size_t offset = 0; offset < length; offset += lanes) {
+  const size_t part = count / streams;
+  const size_t length = (part - std::min(stagger, part / 2)) / lanes * lanes;
+  for (int64_t repeat = 0; repeat < repeats; ++repeat) {
+    for (size_t offset = 0; offset < length; offset += lanes) {
 #pragma GCC unroll 8
-    for (size_t index = 0; index < streams; ++index) {
-      auto values = hn::Load(tag, data + index * length + offset);
-      conceal(values);
+      for (size_t index = 0; index < streams; ++index) {
+        auto values = hn::Load(tag, data + index * length + offset);
+        conceal(values);
+      }
     }
   }
-  return static_cast<double>(streams * length * sizeof(float));
+  return static_cast<double>(repeats) * static_cast<double>(streams * length * sizeof(float));
 }
 
 int64_t target() { return HWY_TARGET; }
@@ -158,11 +163,7 @@ double read_floats(std::span<float> data, int64_t repeats) {
 }
 
 double read_floats_side_by_side(std::span<float> data, int64_t repeats) {
-  double bytes = 0;
-  for (int64_t repeat = 0; repeat < repeats; ++repeat) {
-    bytes += HWY_DYNAMIC_DISPATCH(reads_side_by_side)(data.data(), data.size());
-  }
-  return bytes;
+  return HWY_DYNAMIC_DISPATCH(reads_side_by_side)(data.data(), data.size(), repeats);
 }
 
 double update_floats(std::span<float> data, int64_t repeats) {

@@ -171,8 +171,6 @@ void lower_packed(Builder& builder, const Node& node) {
                                  read_masks(builder, node, 3, 5, parts[1]), work, true)));
 }
 
-bool is_adopted_attention(const Graph& /*graph*/, const Node& /*node*/) { return true; }
-
 // ONNX Runtime's GroupQueryAttention.
 
 constexpr size_t lengths_input = 5;
@@ -289,7 +287,8 @@ void lower_rotary(Builder& builder, const Node& node) {
 
 constexpr Operator attention_table[] = {
     {"Attention", own_rule, accepts_standard, lower_standard},
-    {"Attention", own_rule, is_adopted_attention, lower_packed, own_domain},
+    // Rewriting has already checked this one.
+    {"Attention", own_rule, nullptr, lower_packed, own_domain},
     {"MultiHeadAttention", own_rule, accepts_multi_head, lower_multi_head, microsoft_domain},
     {"GroupQueryAttention", own_rule, accepts_grouped, lower_grouped, microsoft_domain},
     {"RotaryEmbedding", own_rule, accepts_rotary, lower_rotary},

@@ -171,8 +171,6 @@ void lower_batches(Builder& builder, const Node& node) {
   builder.set_result(builder.reshape(result, shape));
 }
 
-bool is_adopted_product(const Graph& /*graph*/, const Node& /*node*/) { return true; }
-
 constexpr Operator matrix_table[] = {
     {"MatMul", 2, accepts_batches, lower_batches},
     // Rewriting has already checked these.
@@ -181,10 +179,10 @@ constexpr Operator matrix_table[] = {
     {"Conv", 1, nullptr, lower_conv_as_product, own_domain},
     {"ConvTranspose", 1, nullptr, lower_transposed_conv_as_product, own_domain},
     {"STFT", 1, nullptr, lower_fourier_transform, own_domain},
-    {"MatMulNBits", own_rule, is_adopted_product, lower_block_matmul, own_domain},
-    {"DynamicQuantizeLinear", own_rule, is_adopted_product, lower_dynamic_quantise, own_domain},
-    {"MatMulInteger", own_rule, is_adopted_product, lower_matmul, own_domain},
-    {"ConvInteger", own_rule, is_adopted_product, lower_conv_as_product, own_domain},
+    {"MatMulNBits", own_rule, nullptr, lower_block_matmul, own_domain},
+    {"DynamicQuantizeLinear", own_rule, nullptr, lower_dynamic_quantise, own_domain},
+    {"MatMulInteger", own_rule, nullptr, lower_matmul, own_domain},
+    {"ConvInteger", own_rule, nullptr, lower_conv_as_product, own_domain},
 };
 
 }  // namespace

@@ -23,7 +23,7 @@ struct Operator {
 };
 
 inline constexpr size_t all_inputs = SIZE_MAX;
-// As `data_inputs`: the operator's own rule checks all of the node's inputs and outputs.
+// As `data_inputs`: only `accepts` checks the node's inputs and outputs.
 inline constexpr size_t own_rule = SIZE_MAX - 1;
 
 inline constexpr std::string_view microsoft_domain = "com.microsoft";

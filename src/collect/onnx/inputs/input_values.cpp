@@ -101,7 +101,7 @@ Generator choose_generator(const Graph& graph, TensorId id, const Shapes& shapes
         std::ranges::any_of(std::array{"speed", "scale", "rate", "temperature"}, is_named)) {
       return constant(1);
     }
-    // So does its style. With values from 0 to 1, Kokoro's audio is four times as long as speech.
+    // So does its style, whose real values are small and centred on zero.
     if (std::ranges::any_of(std::array{"style", "speaker", "spk"}, is_named)) {
       return [&random](size_t) { return std::uniform_real_distribution(-0.1F, 0.1F)(random); };
     }
