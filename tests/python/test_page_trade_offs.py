@@ -20,3 +20,12 @@ def test_each_mix_is_a_point_and_the_plans_lies_within_the_limit(tmp_path):
         limit_x = page.tab.locator("#trade-offs .limit").evaluate("line => line.getBBox().x")
         assert float(point.get_attribute("cx")) < limit_x
         page.close()
+
+
+def test_a_tuning_and_its_error_are_described_once(tmp_path):
+    output_of("show", STORED, "-o", tmp_path / "report.html")
+    with chromium() as browser:
+        page = Page(browser, tmp_path / "report.html")
+        (remarks,) = page.texts("#remarks")
+        assert (remarks.count("Tuned "), remarks.count("within the limit")) == (1, 1)
+        page.close()

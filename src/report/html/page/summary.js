@@ -29,10 +29,11 @@ function drawHeadline() {
 
   const isOwnAnswer = answers[0] === result;
   const own = `${result.name}: ${result.lead}${result.aside ? ` (${result.aside})` : ""}.`;
-  const remarks = [
-    pairs.flatMap((pair) => pair.details ?? []),
-    [!isOwnAnswer && result.lead && own, ...(result.details ?? [])],
-  ];
+  // A tuning is described both by its comparison and by its own result.
+  const ofPairs = pairs.flatMap((pair) => pair.details ?? []);
+  const said = [...ofPairs, ...answers.map((answer) => answer.lead)];
+  const ofResult = (result.details ?? []).filter((sentence) => !said.includes(sentence));
+  const remarks = [ofPairs, [!isOwnAnswer && result.lead && own, ...ofResult]];
   fill(
     find("#remarks"),
     (result.answers ?? []).map((text) => element("p", { class: "further" }, text)),
