@@ -84,7 +84,7 @@ format: lint-env test-env
 	python3 tools/lint_cpp.py --format
 
 check-all: GPU_KERNELS = all
-check-all: lint test test-other-pytorch test-slow test-arm analyze sanitize
+check-all: lint analyze sanitize test test-other-pytorch test-slow test-arm
 
 analyze: configure lint-env
 	python3 tools/lint_cpp.py --analyze
@@ -123,6 +123,7 @@ bench: install-for-tests bench-env browser
 	$(TEST_BIN)/python bench/compare_verdicts.py
 	$(TEST_BIN)/python bench/noise.py
 	$(TEST_BIN)/python bench/page.py
+	$(TEST_BIN)/python bench/samples.py
 	$(TEST_BIN)/python bench/torch_overhead.py
 	$(TEST_BIN)/python bench/torch_table.py
 	PIP_ROOT_USER_ACTION=ignore $(BENCH_BIN)/python -m pip install --quiet --force-reinstall \
