@@ -61,7 +61,7 @@ bool has_block_weights(const Graph& graph, const Node& node) {
   const auto columns = node.attribute<int64_t>("N", 0);
   const auto bits = node.attribute<int64_t>("bits", 4);
   const auto block = node.attribute<int64_t>("block_size", 0);
-  if (std::min({depth, columns, block}) < 1 || std::max({depth, columns, block}) > largest ||
+  if (depth < 1 || columns < 1 || block < 1 || std::max({depth, columns, block}) > largest ||
       (bits != 4 && bits != 8) || block % MatrixProduct::block_unit != 0) {
     return false;
   }

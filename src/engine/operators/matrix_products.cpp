@@ -2,6 +2,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cassert>
 
 #include "engine/operators/convolutions.h"
 #include "engine/operators/gemm.h"
@@ -189,6 +190,7 @@ constexpr Operator matrix_table[] = {
 
 View multiply_rows(Builder& builder, const View& input, int64_t depth, int64_t columns,
                    const std::optional<View>& range) {
+  assert(depth > 0);  // Empty weights are left to the runtime.
   const Shape shape = product_shape(input.shape, depth, columns);
   const AxisOrder order = row_major(shape.size());
   const int64_t rows = count_elements(input.shape) / depth;

@@ -2,6 +2,7 @@
 // exact on whole numbers, so it serves the integer kernels too.
 #pragma once
 
+#include <cassert>
 #include <cmath>
 #include <cstdint>
 
@@ -33,6 +34,7 @@ template <typename Array>
 double reference_output(const ConvShape& shape, const Array& input, const Array& weights,
                         int64_t index, int64_t offset_groups = 0,
                         const cpu::Deformation& deformation = {}) {
+  assert(offset_groups == 0 || deformation.offsets != nullptr);
   const WindowAxis& y = shape.y;
   const WindowAxis& x = shape.x;
   const int64_t output_channel = index % shape.out_channels;

@@ -126,7 +126,8 @@ void merge_normalisation(Editor& editor, Node& node) {
   Node* const centring = editor.producer(inputs[0], "Sub");
   Node* const mean =
       centring != nullptr ? editor.producer(centring->input(1), "ReduceMean") : nullptr;
-  if (axis_of_mean(editor, mean) == axis && mean->input(0) == centring->input(0)) {
+  if (mean != nullptr && axis_of_mean(editor, mean) == axis &&
+      mean->input(0) == centring->input(0)) {
     std::vector<Node*> with_mean = parts;
     with_mean.insert(with_mean.end(), {mean, centring});
     if (editor.are_private(with_mean, *last)) {

@@ -174,7 +174,7 @@ void Recorder::end_batch(bool keeps_session) {
 Recording Recorder::finish(std::optional<Session>* session) {
   // The engine would go on timing its steps.
   end_batch(session != nullptr && !steps_ && recording_.executed);
-  if (session_) session->emplace(std::move(*session_));
+  if (session != nullptr && session_) session->emplace(std::move(*session_));
   session_.reset();
   if (gpu_) recording_.device_trace.profile = std::move(*gpu_).finish();
   if (steps_) {
