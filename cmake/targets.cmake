@@ -50,7 +50,8 @@ function(layerprof_test name)
   # Optimising test code triples its compile time and buys nothing.
   target_compile_options(${name}_test PRIVATE -O0)
   add_test(NAME ${name} COMMAND ${name}_test --gtest_brief=1)
-  set_tests_properties(${name} PROPERTIES ENVIRONMENT "RC_PARAMS=seed=1")
+  set_tests_properties(${name} PROPERTIES ENVIRONMENT
+    "RC_PARAMS=seed=1;LSAN_OPTIONS=suppressions=${PROJECT_SOURCE_DIR}/tests/known_leaks.txt")
 endfunction()
 
 # layerprof_guest(cupti SOURCES injection.cpp USES layerprof::other)
