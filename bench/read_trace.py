@@ -84,7 +84,11 @@ def main() -> None:
     trace = ROOT / "models" / "training_trace.json"
     if not trace.exists():
         trace.parent.mkdir(exist_ok=True)
-        in_own_process(f"record({trace!r}, 500)")
+        # Recording begins with small trial traces, and an interrupted run must not leave one here.
+        with tempfile.TemporaryDirectory(dir=trace.parent) as folder:
+            recorded = Path(folder, trace.name)
+            in_own_process(f"record({recorded!r}, 500)")
+            recorded.rename(trace)
 
     ours, theirs = [], []
     for _ in range(arguments.pairs):
